@@ -1,0 +1,5 @@
+"""`python -m hetreg`."""
+
+from hetreg.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,6 @@
+from hetreg.arrays import Floats
+
+__version__: str
+
+def largest_magnitude(values: Floats) -> float: ...
+def dependent_columns(matrix: Floats) -> list[int]: ...

@@ -1,0 +1,29 @@
+"""What became of the rows and columns that a fit was given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import SupportsInt
+
+from hetreg.errors import counted, listing
+
+
+@dataclass
+class Account:
+    """It is saved with the model, so it holds counts and column names, never a row's id or values."""
+
+    rows_given: int
+    rows_used: int
+    notes: list[str] = field(default_factory=list)
+
+    def drop_rows(self, count: SupportsInt, reason: str) -> None:
+        if count:
+            self.rows_used -= int(count)
+            self.notes.append(f"Dropped {counted(count, 'row')} {reason}.")
+
+    def note_columns(self, names: Sequence[str], fate: str) -> None:
+        """Record the `fate`, such as "constant, so without effect", of any columns that are named."""
+        if len(names):
+            self.notes.append(f"{counted(len(names), 'column')} {fate}: {listing(names)}.")
+
+    def lines(self) -> list[str]:
+        return [f"Used {self.rows_used:,} of {counted(self.rows_given, 'row')}.", *self.notes]

@@ -1,0 +1,76 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Switch = Annotated[bool, Parameter(negative=(), show_default=False)]
+
+
+@Parameter(name="*", group="Run")
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    out: Path
+    """The result folder."""
+    force: Switch = False
+    """Replace the results of an earlier run in that folder."""
+    threads: int | None = None
+    """Threads to use; by default, one for each core."""
+    seed: int = 0
+    """Seed of the random numbers."""
+    quiet: Switch = False
+    """Print neither progress nor the summary."""
+
+    def for_estimator(self) -> dict[str, Any]:
+        return {"n_jobs": self.threads, "random_state": self.seed, "progress": not self.quiet}
+
+
+@Parameter(name="*", group="Table")
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    id: tuple[str, ...] = ()
+    """Columns that identify a row. They are not features, and are copied to per-row results."""
+    exclude: tuple[str, ...] = ()
+    """Columns to leave out."""
+    categorical: tuple[str, ...] = ()
+    """Columns to treat as categories even though they hold numbers."""
+    missing: Literal["error", "drop", "impute"] = "error"
+    """What to do with missing features: stop, drop those rows, or use the column's mean."""
+    transpose: Switch = False
+    """The file has one row for each feature and one column for each sample."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for files in which it is ambiguous."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+
+    def read(self, path: Path, text: tuple[str, ...] = ()) -> pl.DataFrame:
+        """The file's table, ids included. Columns in `text`, such as a cohort's label, keep their spelling."""
+        import polars as pl
+
+        from hetreg import frames
+        from hetreg.io.tables import read_table
+
+        as_text = (*self.id, *self.categorical, *text)
+        table = read_table(path, text=as_text, transpose=self.transpose, decimal=self.decimal, sheet=self.sheet)
+        return table.with_columns(frames.column(name).cast(pl.Categorical) for name in self.categorical)
+
+    def split(self, table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The id columns, checked for repeats, and the columns that go to the model."""
+        from hetreg import frames
+        from hetreg.errors import InputError, listing
+
+        ids = frames.pick(table, list(self.id), "--id")
+        if self.id and (repeated := ids.filter(ids.is_duplicated()).unique(maintain_order=True)).height:
+            shown = listing(" ".join(map(str, row)) for row in repeated.rows())
+            raise InputError(f"the id {shown} is repeated in {listing(self.id)}; keep one row for each id")
+        return ids, frames.without(table, [*self.id, *self.exclude], "--exclude")
+
+
+DEFAULT_TABLE_OPTIONS = TableOptions()

@@ -1,0 +1,113 @@
+"""The result folder that every fit command writes."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hetreg._core import __version__
+from hetreg.cli.options import RunOptions
+from hetreg.errors import InputError
+from hetreg.files import atomic_folder
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from hetreg.models.base import Estimator
+
+RECORD = "run.json"
+command_line: ContextVar[list[str]] = ContextVar("command_line")
+
+
+class Results:
+    """A result folder in the making."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.settings: dict[str, Any] = {}
+        self.summary = ""
+
+    def add_tables(self, tables: dict[str, pl.DataFrame]) -> None:
+        from hetreg.io.export import write_table
+
+        for name, table in tables.items():
+            write_table(table, self.folder / f"{name}.csv")
+
+    def add_model(self, model: Estimator[Any, Any], ids: pl.DataFrame | None = None) -> None:
+        """Write a fitted model with its tables and report. `ids` label its per-row results."""
+        self.add_tables(model.tables())
+        if (rows := model.row_table()) is not None:
+            self.add_tables({"rows": labelled(rows, ids)})
+        model.save(self.folder / "model.hetreg")
+        model.report(self.folder / "report.html")
+        self.settings, self.summary = model.settings_, model.describe()
+
+
+def labelled(rows: pl.DataFrame, ids: pl.DataFrame | None) -> pl.DataFrame:
+    """Per-row results behind their ids or, without ids, their row numbers from 1."""
+    if ids is None or not ids.width:
+        return rows.with_row_index("row", offset=1)
+    return ids.rename({name: f"{name}_id" for name in ids.columns if name in rows.columns}).hstack(rows)
+
+
+@contextmanager
+def result_folder(options: RunOptions, inputs: Sequence[Path]) -> Iterator[Results]:
+    """Check the destination before the work starts, and put the results there, whole, when it ends well."""
+    users_files = _files_to_keep(options.out, options.force)
+    if absent := [path for path in inputs if not path.exists()]:
+        raise InputError(f"{absent[0]}: there is no such file")
+    with atomic_folder(options.out) as folder:
+        results = Results(folder)
+        yield results
+        (folder / "summary.txt").write_text(results.summary + "\n", encoding="utf-8")
+        with ThreadPoolExecutor(2) as pool:
+            checksums = dict(zip(map(str, inputs), pool.map(_checksum, inputs), strict=True))
+        record = {
+            "hetreg": __version__,
+            "command": shlex.join(["hetreg", *command_line.get([])]),
+            "settings": results.settings,
+            "input_sha256": checksums,
+            "files": sorted([RECORD, *(path.name for path in folder.iterdir())]),
+        }
+        (folder / RECORD).write_text(json.dumps(record, indent=2), encoding="utf-8")
+        for path in users_files:
+            if (folder / path.name).exists():
+                raise InputError(f"{path} is not from hetreg, and a result has its name; move it or change --out")
+            if path.is_dir() and not path.is_symlink():
+                shutil.copytree(path, folder / path.name, symlinks=True)
+            else:
+                shutil.copy2(path, folder, follow_symlinks=False)
+    if not options.quiet:
+        print(f"{results.summary}\n\nReport: {options.out / 'report.html'}")
+
+
+def _files_to_keep(out: Path, force: bool) -> list[Path]:
+    """What the user has put into an earlier result folder. Any other folder that holds something is refused."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"--out {out} is a file; name a folder")
+    if Path.cwd().is_relative_to(out.resolve()):
+        raise InputError(f"--out {out} holds the current folder, which cannot be replaced; name a new folder")
+    if not out.exists() or not any(out.iterdir()):
+        return []
+    try:
+        results = set(json.loads((out / RECORD).read_text(encoding="utf-8"))["files"])
+    except (OSError, ValueError, LookupError, TypeError):
+        raise InputError(f"--out {out} holds files that are not hetreg's results; name a new folder") from None
+    if not force:
+        raise InputError(f"--out {out} already holds results; name a new folder, or replace them with --force")
+    return [path for path in out.iterdir() if path.name not in results]
+
+
+def _checksum(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,154 @@
+"""Turning new rows, in any form, into the terms of a fitted model. NumPy only, unless the rows are a frame."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from hetreg.arrays import Floats, Integers
+from hetreg.errors import InputError, listing, require_columns
+from hetreg.labels import label_key, label_text
+from hetreg.schema import Schema, as_table_array, is_frame
+
+
+class Encoder:
+    """Reads some of a schema's terms, and perhaps a label column, from new rows in any form."""
+
+    def __init__(self, schema: Schema, terms: Integers, label: str | None = None) -> None:
+        self._width, self._label = len(schema.columns), label
+        self._names = [schema.terms[term] for term in terms]
+        self._fills = np.array([schema.fills.get(name, np.nan) for name in self._names])
+        positions = schema.term_columns[terms]
+        self._sources = [schema.columns[position] for position in positions]
+        numeric = np.array([source not in schema.levels for source in self._sources], bool)
+        self._number_slots, self._number_positions = np.flatnonzero(numeric), positions[numeric]
+        self._numbers = [self._sources[slot] for slot in self._number_slots]
+        texts = [name for name in schema.levels if name == label or name in self._sources]
+        self._text_positions = {name: schema.columns.index(name) for name in texts}
+        self._levels = {name: schema.levels[name] for name in texts}
+        self._codes = {name: {label_key(x): code for code, x in enumerate(self._levels[name])} for name in texts}
+        self._indicators = {
+            int(slot): (source, self._levels[source].index(self._names[slot][len(source) + 1 :]))
+            for slot in np.flatnonzero(~numeric)
+            for source in [self._sources[slot]]
+        }
+        """For each position in `terms` that is an indicator, its column and level."""
+        self.columns = list(dict.fromkeys(self._numbers + texts))
+        """The columns that new rows must have."""
+
+    def read(self, X: Any) -> tuple[Floats, Integers | None]:
+        """The terms' values, with no value missing, and each row's level of the label column."""
+        values, groups = self.read_unchecked(X)
+        return self.complete(values), groups
+
+    def read_unchecked(self, X: Any) -> tuple[Floats, Integers | None]:
+        """As `read`, but missing values are still NaN."""
+        if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f":
+            numbers, texts = self._from_array(X)
+        elif isinstance(X, dict | Mapping):
+            numbers, texts = self._from_dict(X)
+        elif isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping)):
+            numbers, texts = self._from_records(X)
+        elif is_frame(X):
+            numbers, texts = self._from_frame(X)
+        else:
+            numbers, texts = self._from_array(as_table_array(X))
+        if not texts:
+            return numbers, None
+        values = numbers
+        if self._indicators:
+            values = np.empty((len(numbers), len(self._names)))
+            values[:, self._number_slots] = numbers
+            for slot, (name, level) in self._indicators.items():
+                values[:, slot] = np.where(texts[name] < 0, np.nan, texts[name] == level)
+        return values, None if self._label is None else texts[self._label]
+
+    def complete(self, values: Floats) -> Floats:
+        """Fill missing values where the model knows how, and refuse the rest."""
+        values = np.where(np.isnan(values), self._fills, values)
+        if len(bad := np.argwhere(~np.isfinite(values))):
+            columns = dict.fromkeys(self._sources[slot] for slot in np.unique(bad[:, 1]))
+            raise InputError(
+                f"column {listing(columns)} has missing (NaN) or infinite values, first in row {bad[0, 0] + 1}; "
+                "drop those rows, or fit with missing='impute' (--missing impute)"
+            )
+        return values
+
+    def _from_array(self, array: Any) -> tuple[Floats, dict[str, Integers]]:
+        if array.shape[1] != self._width:
+            raise InputError(
+                f"X has {array.shape[1]} features, but the model is expecting {self._width} features as input; "
+                "an array needs every column in the order of fit, while a frame or dict needs only those in use"
+            )
+        if type(array) is not np.ndarray:
+            cells = array.tocsc()[:, self._number_positions].toarray()
+        elif len(array) == 1:  # `take` starts faster than indexing, but copies a column-major array whole
+            cells = array.take(self._number_positions, 1)
+        else:
+            cells = array[:, self._number_positions]
+        texts = {name: self._level_codes(name, array[:, at].tolist()) for name, at in self._text_positions.items()}
+        return self._floats(cells), texts
+
+    def _from_dict(self, row: Mapping[str, Any]) -> tuple[Floats, dict[str, Integers]]:
+        first: Any = row.get(self.columns[0]) if self.columns else next(iter(row.values()), None)
+        if isinstance(first, str) or not hasattr(first, "__len__"):
+            return self._from_records((row,))
+        require_columns(self.columns, row, "X")
+        if any(not hasattr(row[name], "__len__") or len(row[name]) != len(first) for name in self.columns):
+            raise InputError("the columns of the dict differ in length")
+        cells = np.transpose([row[name] for name in self._numbers]).reshape(len(first), len(self._numbers))
+        return self._floats(cells), {name: self._level_codes(name, row[name]) for name in self._levels}
+
+    def _from_records(self, rows: Sequence[Mapping[str, Any]]) -> tuple[Floats, dict[str, Integers]]:
+        try:
+            cells = [[row[name] for name in self._numbers] for row in rows]
+            texts = {name: self._level_codes(name, [row[name] for row in rows]) for name in self._levels}
+        except KeyError:
+            for number, row in enumerate(rows):
+                require_columns(self.columns, row, f"row {number + 1}")
+            raise
+        return self._floats(cells) if rows else np.empty((0, len(self._numbers))), texts
+
+    def _from_frame(self, table: Any) -> tuple[Floats, dict[str, Integers]]:
+        from hetreg import frames
+
+        frame = frames.to_polars(table, self.columns)
+        texts = {}
+        for name in self._levels:
+            codes, levels, _ = frames.encode_labels(frame.get_column(name))
+            texts[name] = self._level_codes(name, [*levels, None] if (codes < 0).any() else levels)[codes]
+        distinct = {name: position for position, name in enumerate(dict.fromkeys(self._numbers))}
+        values = frames.number_matrix(frames.pick(frame, list(distinct)))
+        if len(distinct) < len(self._numbers):  # a column with both a shared and a per-group effect
+            values = values[:, [distinct[name] for name in self._numbers]]
+        return values, texts
+
+    def _floats(self, cells: Any) -> Floats:
+        try:
+            values = np.asarray(cells, np.float64)
+            if values.ndim == 2:
+                return values
+        except (TypeError, ValueError, OverflowError):
+            pass
+        return np.array(
+            [[_number(*pair, at) for pair in zip(self._numbers, row, strict=True)] for at, row in enumerate(cells)]
+        )
+
+    def _level_codes(self, name: str, cells: Iterable[Any]) -> Integers:
+        known, codes = self._codes[name], []
+        for cell in cells:
+            key = label_key(cell)
+            if key not in known and (key is not None or name == self._label):
+                raise InputError(
+                    f"column {name!r} has {'a missing value' if key is None else f'the value {cell!r}'}, "
+                    f"which the model has not seen; it knows {listing(self._levels[name], 10)}"
+                )
+            codes.append(known.get(key, -1))
+        return np.array(codes, np.int64)
+
+
+def _number(name: str, cell: Any, row: int) -> float:
+    try:
+        return np.nan if label_text(cell) is None else float(cell)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"column {name!r}, row {row + 1}: {cell!r} is not a number") from None

@@ -1,0 +1,42 @@
+"""The errors that hetreg raises, and the wording that their messages share."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from itertools import islice
+from typing import SupportsInt
+
+
+class InputError(ValueError):
+    """The data, a file or an option is at fault. The message names the cause and the remedy."""
+
+
+class NotFittedError(InputError, AttributeError):
+    """A result was asked of a model that does not hold it."""
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, quoted, and a count of the rest."""
+    items = list(items)
+    shown = ", ".join(repr(str(item)) for item in islice(items, most))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(count: SupportsInt, noun: str, plural: str | None = None) -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{int(count):,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def require_choice(option: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a value that is not one of an option's choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{option} must be one of {listing(choices, len(choices))}, not {value!r}")
+
+
+def require_columns(wanted: Iterable[str], present: Iterable[str], role: str) -> None:
+    """Refuse names that are not columns, suggesting the nearest. `role` says what the names were given as."""
+    known = dict.fromkeys(present)
+    if absent := [name for name in wanted if name not in known]:
+        folded = {name.strip().casefold(): name for name in islice(known, 5000)}
+        near = get_close_matches(str(absent[0]).casefold(), folded, n=1)
+        hint = f"did you mean {folded[near[0]]!r}?" if near else f"the columns are {listing(known, 8)}"
+        raise InputError(f"{role}: there is no column {listing(absent)}; {hint}")

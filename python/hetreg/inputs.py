@@ -1,0 +1,336 @@
+"""From what users pass to `fit` to checked arrays. Every regression goes through `prepare`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hetreg import _core
+from hetreg.account import Account
+from hetreg.arrays import Flags, Floats, Integers
+from hetreg.errors import InputError, counted, listing, require_choice, require_columns
+from hetreg.runtime import require_memory
+from hetreg.schema import Schema, as_table_array, is_frame, is_sparse
+
+if TYPE_CHECKING:
+    import polars as pl
+
+LARGEST_VALUE = 1e100
+"""Sums of squares of larger numbers come near overflow."""
+FEW_LEVELS = 10
+"""Text with no more levels than this is never taken for ids."""
+
+
+@dataclass
+class Dataset:
+    """The rows that a fit uses, as finite numbers."""
+
+    matrix: Any
+    """rows × terms: float64, contiguous in either order and perhaps the user's own, or CSC if `sparse` was allowed."""
+    response: Floats
+    weights: Floats | None
+    """Positive: rows of weight zero are dropped."""
+    labels: dict[str, Integers]
+    """Each row's level in `schema.levels[name]`. Every level occurs."""
+    rows: Integers
+    """The rows' positions in the input."""
+    response_name: str
+    schema: Schema
+    account: Account
+
+
+def prepare(
+    X: Any,
+    y: Any,
+    *,
+    labels: Sequence[str | int] = (),
+    sample_weight: Any = None,
+    missing: str = "error",
+    sparse: bool = False,
+    least_columns: int = 1,
+) -> Dataset:
+    """Check and encode `X` and `y`. `labels` are columns that name groups; they become `schema.labels`, in order."""
+    require_choice("missing", missing, ("error", "drop", "impute"))
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None; give a column's name or an array")
+    named = is_frame(X) or isinstance(X, Mapping)
+    if not named:
+        X = as_table_array(X)
+        if is_sparse(X) and not sparse:
+            raise InputError("this model does not take sparse matrices; pass X.toarray()")
+    if named or labels or X.dtype.kind not in "fiub":
+        from hetreg import frames
+
+        X = frames.to_polars(X if named else _array_columns(X))
+    response_name = y if isinstance(y, str) else "y"
+    X, response = _take_vector(X, y, "y")
+    X, weights = _take_vector(X, sample_weight, "sample_weight") if sample_weight is not None else (X, None)
+    if X.shape[1] < least_columns:
+        raise InputError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
+    if not is_sparse(X):
+        require_memory(8.0 * X.shape[0] * X.shape[1], "X as 64-bit numbers", "use fewer rows or columns")
+
+    account = Account(len(response), len(response))
+    keep = _rows_with_response(response, weights, response_name, account)
+    if is_frame(X):
+        matrix, schema, codes = _encode_frame(X, keep, labels, missing, account)
+        schema.named = named
+    else:
+        schema, codes = Schema([f"x{number}" for number in range(X.shape[1])], named=False), {}
+        matrix = _numeric_matrix(X, keep, missing, account)
+    if account.rows_used < 2:
+        raise InputError(
+            f"a fit needs two rows or more, and has {counted(account.rows_used, 'sample')}. " + " ".join(account.notes)
+        )
+    _settle_missing(matrix, schema, missing, account)
+    if weights is not None:
+        weights = weights[keep]
+    rows = np.flatnonzero(keep)
+    return Dataset(
+        matrix, response if keep.all() else response[keep], weights, codes, rows, response_name, schema, account
+    )
+
+
+def vector(values: Any, name: str, rows: int) -> Floats:
+    """One float per row, NaN where missing, from an array, a list or a series."""
+    try:
+        array = np.ma.filled(values.astype(float), np.nan) if hasattr(values, "filled") else np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} must hold one number for each row") from None
+    array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
+    if array.shape != (rows,):
+        raise InputError(f"{name} must hold one number for each of X's {rows:,} rows, but has shape {array.shape}")
+    if array.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: {name} must hold real numbers")
+    if array.dtype.kind not in "fiub":
+        import polars as pl
+
+        from hetreg import frames
+
+        array = frames.numbers(pl.Series(name, [None if x is None else str(x) for x in array], pl.String)).to_numpy()
+    return np.ascontiguousarray(array, np.float64)
+
+
+def _array_columns(array: Any) -> dict[str, Any]:
+    if array.dtype.kind in "OUS":
+        try:
+            array = array.astype(np.float64)
+        except ValueError:
+            return {f"x{number}": values.tolist() for number, values in enumerate(array.T)}
+    return {f"x{number}": values for number, values in enumerate(array.T)}
+
+
+def _take_vector(X: Any, given: Any, role: str) -> tuple[Any, Floats]:
+    """`X` and a vector that is either given itself or named among the columns, which then leaves `X`."""
+    if not isinstance(given, str):
+        return X, vector(given, role, X.shape[0])
+    if not is_frame(X):
+        raise InputError(f"{role}={given!r} names a column, but X is an array; pass a frame, or {role} as an array")
+    from hetreg import frames
+
+    rest = frames.without(X, [given], role)
+    return rest, np.ascontiguousarray(frames.numbers(X.get_column(given)).to_numpy())
+
+
+def _rows_with_response(response: Floats, weights: Floats | None, name: str, account: Account) -> Flags:
+    keep = ~np.isnan(response)
+    account.drop_rows(len(keep) - np.count_nonzero(keep), f"without a value of {name!r}")
+    if not _core.largest_magnitude(response) <= LARGEST_VALUE and len(
+        huge := np.flatnonzero(abs(response) > LARGEST_VALUE)
+    ):
+        raise InputError(f"{name!r} is infinite or beyond ±1e100 in row {huge[0] + 1}; correct it or leave it empty")
+    if weights is not None:
+        if len(bad := np.flatnonzero(keep & ~((weights >= 0) & (weights <= LARGEST_VALUE)))):
+            raise InputError(
+                f"sample_weight is {weights[bad[0]]} in row {bad[0] + 1}; it must be finite and not negative"
+            )
+        _drop(keep, weights == 0, "of weight zero", account)
+    return keep
+
+
+def _drop(keep: Flags, unwanted: Flags, reason: str, account: Account) -> None:
+    account.drop_rows(np.count_nonzero(keep & unwanted), reason)
+    keep &= ~unwanted
+
+
+def _numeric_matrix(X: Any, keep: Flags, missing: str, account: Account) -> Any:
+    """The kept rows of an array as floats, without a copy if possible. Rows that are dropped leave `keep`."""
+    if is_sparse(X):
+        X = X.tocsc().astype(np.float64)
+        X.sum_duplicates()
+    if missing == "drop":
+        gaps = np.isin(np.arange(len(keep)), X.indices[np.isnan(X.data)]) if is_sparse(X) else np.isnan(X).any(axis=1)
+        _drop(keep, gaps, "with a missing feature", account)
+    if is_sparse(X):
+        return X[keep].tocsc().sorted_indices()
+    X = X if keep.all() else X[keep]
+    own = missing == "impute"  # imputing must not write to the user's array
+    return np.array(X, np.float64, copy=own or None, order="F" if X.flags.f_contiguous else "C")
+
+
+def _encode_frame(
+    frame: pl.DataFrame, keep: Flags, labels: Sequence[str | int], missing: str, account: Account
+) -> tuple[Floats, Schema, dict[str, Integers]]:
+    import polars as pl
+
+    from hetreg import frames
+
+    columns = frame.columns
+    names = [
+        columns[name] if isinstance(name, int | np.integer) and 0 <= name < len(columns) else str(name)
+        for name in labels
+    ]
+    require_columns(names, columns, "the grouping column")
+    schema = Schema(columns, named=True, labels=names)
+    others = [name for name, dtype in zip(columns, frame.dtypes, strict=True) if dtype.__class__ is not pl.Float64]
+    texts = names + [name for name in others if name not in names and _is_text(frame.get_column(name))]
+    numbers = frames.number_matrix(frames.without(frame, texts))
+    encoded = {name: frames.encode_labels(frame.get_column(name)) for name in texts}
+    for name, (codes, _, folded) in encoded.items():
+        if folded:
+            account.notes.append(
+                f"In {name!r}, folded {listing(folded)} into labels that differ only by case or spaces."
+            )
+        if missing == "drop":
+            _drop(keep, codes < 0, f"without a value of {name!r}", account)
+        elif name in names and (count := np.count_nonzero(keep & (codes < 0))):
+            raise InputError(
+                f"column {name!r} is missing in {counted(count, 'row')}; drop them with missing='drop' (--missing drop)"
+            )
+    numbers = _numeric_matrix(numbers, keep, missing, account)
+    level_codes = {}
+    for name, (codes, levels, _) in encoded.items():
+        present = np.flatnonzero(np.bincount(codes[keep] + 1, minlength=len(levels) + 1)[1:])
+        schema.levels[name] = [levels[code] for code in present]
+        level_codes[name] = np.where(codes[keep] < 0, -1, np.searchsorted(present, codes[keep]))
+        if not len(present) and keep.any():
+            raise InputError(f"column {name!r} is empty; leave it out")
+    if not keep.any() or len(texts) == len(names):
+        return numbers, schema, level_codes
+    return _with_indicators(numbers, level_codes, schema, account), schema, {name: level_codes[name] for name in names}
+
+
+def _is_text(series: pl.Series) -> bool:
+    """Whether a column holds categories. Ids, and numbers with a stray word among them, are refused."""
+    import polars as pl
+
+    from hetreg import frames
+
+    if series.dtype in (pl.Categorical, pl.Enum):
+        return True
+    if series.dtype == pl.String:
+        cells = frames.without_markers(series).drop_nulls()
+        numeric = cells.cast(pl.Float64, strict=False).count()
+        if len(cells) / 2 < numeric < len(cells):
+            frames.numbers(series, "correct it, or mark the column as categorical (pl.Categorical, --categorical)")
+        # Numbers stay text in polars when "NA" stands among them.
+        is_text = numeric < len(cells) or len(cells) == series.count() > 0
+        looks_like_ids = is_text and cells.n_unique() > max(FEW_LEVELS, len(cells) / 2)
+    else:
+        is_text = False
+        looks_like_ids = (
+            series.dtype.is_integer() and frames.is_id_name(series.name) and series.n_unique() == len(series)
+        )
+    if looks_like_ids:
+        raise InputError(
+            f"column {series.name!r} looks like ids ({series.n_unique():,} different values in {len(series):,} rows); "
+            "leave it out (--id or --exclude), or cast it to floats or pl.Categorical if it is a feature"
+        )
+    return is_text
+
+
+def _with_indicators(numbers: Floats, codes: dict[str, Integers], schema: Schema, account: Account) -> Floats:
+    terms = schema.terms
+    if len(set(terms)) < len(terms):
+        clashes = [name for name, count in Counter(terms).items() if count > 1]
+        raise InputError(f"{listing(clashes)} names both a column and a level of another; rename the column")
+    require_memory(8.0 * len(numbers) * len(terms), "X with its indicators", "leave out columns with many levels")
+    matrix, is_number = np.empty((len(numbers), len(terms)), order="F"), np.ones(len(terms), bool)
+    for name, levels in schema.levels.items():
+        if name not in schema.labels:
+            slots, code = schema.terms_of([name], "X"), codes[name][:, None]
+            matrix[:, slots] = np.where(code < 0, np.nan, code == np.arange(1, len(levels)))
+            is_number[slots] = False
+            account.notes.append(f"{name!r} has {counted(len(levels), 'level')}; the baseline is {levels[0]!r}.")
+    matrix[:, is_number] = numbers
+    return matrix
+
+
+def _settle_missing(matrix: Any, schema: Schema, missing: str, account: Account) -> None:
+    """Impute in place if asked to, and refuse whatever is still not a finite number."""
+    if missing == "impute":
+        if is_sparse(matrix):
+            raise InputError("missing='impute' needs a dense X; pass X.toarray()")
+        gaps = np.isnan(matrix)
+        known = len(matrix) - gaps.sum(axis=0)
+        if not known.all():
+            raise InputError(
+                f"column {listing(schema.terms[t] for t in np.flatnonzero(known == 0))} is empty; leave it out"
+            )
+        with np.errstate(all="ignore"):
+            means = np.nansum(matrix, axis=0) / known
+        np.copyto(matrix, means, where=gaps)
+        schema.fills = dict(zip(schema.terms, means.tolist(), strict=True))
+        filled = [schema.terms[term] for term in np.flatnonzero(known < len(matrix))]
+        account.note_columns(filled, f"with {counted(int(gaps.sum()), 'missing value')} set to the mean")
+    values = matrix.data if is_sparse(matrix) else matrix.ravel("K")
+    if _core.largest_magnitude(values) <= LARGEST_VALUE:
+        return
+    for bad, fault, remedy in (
+        (
+            np.isnan(values),
+            "missing values (NaN)",
+            "use missing='drop' or 'impute' (--missing), or leave the columns out",
+        ),
+        (abs(values) > LARGEST_VALUE, "infinite values or values beyond ±1e100", "correct them or leave them empty"),
+    ):
+        if len(cells := np.flatnonzero(bad)):
+            if is_sparse(matrix):
+                terms = np.searchsorted(matrix.indptr, cells, side="right") - 1
+            else:
+                terms = cells // len(matrix) if matrix.flags.f_contiguous else cells % matrix.shape[1]
+            counts = {
+                schema.columns[schema.term_columns[t]]: n
+                for t, n in zip(*np.unique(terms, return_counts=True), strict=True)
+            }
+            shown = ", ".join(f"{name!r} ({count:,})" for name, count in list(counts.items())[:8])
+            raise InputError(f"X has {fault} in {counted(len(counts), 'column')}: {shown}; {remedy}")
+
+
+def require_independent(matrix: Floats, names: Sequence[str], remedy: str = "leave one of them out") -> None:
+    """Refuse unpenalised columns that are collinear with each other or the intercept. Constant ones are passed over."""
+    # Independence in a few rows proves it for all, which spares tall data a full pass.
+    for rows in (matrix[:: max(1, len(matrix) // (2000 + 4 * len(names)))], matrix):
+        varies = np.flatnonzero(np.ptp(rows, axis=0) > 0)
+        if len(varies) < len(names) and len(rows) < len(matrix):
+            continue
+        if len(varies) >= len(matrix):
+            raise InputError(
+                f"{len(varies):,} unpenalised columns need more than {counted(len(matrix), 'sample')}; "
+                "use fewer, or a penalty"
+            )
+        centred = rows[:, varies] - rows[:, varies].mean(axis=0)
+        centred /= np.abs(centred).max(axis=0, initial=0)
+        centred /= np.linalg.norm(centred, axis=0)
+        involved = _core.dependent_columns(centred if centred.flags.forc else centred.copy())
+        if not involved:
+            return
+    raise InputError(
+        f"the unpenalised columns {listing((names[varies[j]] for j in involved), 10)} are collinear; {remedy}"
+    )
+
+
+def values_beside(X: Any, given: Any, role: str, rows: int) -> Floats:
+    """A vector that is given itself, or by its name among the columns of `X` or of the samples of genotypes."""
+    if not isinstance(given, str):
+        return vector(given, role, rows)
+    table = X if is_frame(X) or isinstance(X, Mapping) else getattr(X, "samples", None)
+    if table is not None:
+        from hetreg import frames
+
+        table = frames.to_polars(table, [given])
+    return _take_vector(table, given, role)[1]

@@ -1,0 +1,28 @@
+"""When two cells are the same label, and which cells mean "no value"."""
+
+from typing import Any
+
+import numpy as np
+
+MISSING_MARKERS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", ".", "#N/A", "<NA>", "NULL", "null")
+
+
+def label_text(value: Any) -> str | None:
+    """A cell as a label, so that 1, 1.0 and " 1" agree; None if it is missing."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    text = "" if value is None else " ".join(str(value).split())
+    return None if text in MISSING_MARKERS else text
+
+
+def label_key(value: Any) -> str | None:
+    """What is left of a label when case and spacing are ignored."""
+    text = label_text(value)
+    return None if text is None else text.casefold()
+
+
+def natural_order(label: str) -> tuple[int, float, str]:
+    """A sort key that puts 2 before 10, and numbers before words."""
+    return (0, float(label), label) if label.removeprefix("-").isdecimal() else (1, 0.0, label.casefold())

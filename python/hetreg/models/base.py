@@ -1,0 +1,315 @@
+"""What the estimators share: parameters, saving, summaries, plots, reports and prediction."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from importlib import import_module
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+from hetreg import modelfile
+from hetreg.account import Account
+from hetreg.arrays import Floats
+from hetreg.errors import InputError, NotFittedError, listing, require_choice
+from hetreg.files import PathLike
+from hetreg.runtime import Run, running
+from hetreg.schema import Schema
+from hetreg.scoring import Scorer, Weights
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
+
+    from hetreg.inputs import Dataset
+
+Result = TypeVar("Result")
+Rows = TypeVar("Rows")
+
+
+class Summary(str):
+    """The text that `summary` has printed. A prompt or notebook does not show it a second time."""
+
+    def __repr__(self) -> str:
+        return ""
+
+
+class Estimator(ABC, Generic[Result, Rows]):
+    """A fit leaves a `Result`, a dataclass that is saved, and `Rows`, the per-row results, which are not."""
+
+    kind: ClassVar[str]
+    """The name of the method's command, of its modules and of its model files' kind."""
+    title: ClassVar[str]
+    _result_type: ClassVar[type]
+
+    n_jobs: int | None
+    random_state: int
+    progress: bool
+
+    # ---- What each method supplies
+
+    @abstractmethod
+    def finding(self) -> str:
+        """What was found, in a sentence or two."""
+
+    @abstractmethod
+    def details(self) -> list[str]:
+        """What was chosen, and whether the fit converged."""
+
+    @abstractmethod
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """The result tables by name, as the command line writes them."""
+
+    @abstractmethod
+    def highlights(self) -> dict[str, pl.DataFrame]:
+        """The report's tables by caption, with the rows that matter most first."""
+
+    @abstractmethod
+    def plot_kinds(self) -> list[str]:
+        """The plots that this fit can draw. The first is the default."""
+
+    def row_table(self) -> pl.DataFrame | None:
+        """Results with one row for each row given to `fit`, if the method has any."""
+        return None
+
+    # ---- Parameters
+
+    @classmethod
+    def _parameters(cls) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(cls).parameters
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {name: getattr(self, name) for name in self._parameters()}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change constructor arguments. They take effect at the next `fit`."""
+        if unknown := params.keys() - self._parameters().keys():
+            raise InputError(f"{type(self).__name__} has no parameter {listing(sorted(unknown))}")
+        vars(self).update(params)
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        # scikit-learn's own cloning would strip the fit from a model that serves as a prior.
+        return type(self)(**self.get_params())
+
+    def __repr__(self) -> str:
+        defaults = self._parameters()
+        shown = {name: repr(value) for name, value in self.get_params().items()}
+        changed = [
+            f"{k}={v if len(v) < 70 else v[:66] + '…'}" for k, v in shown.items() if v != repr(defaults[k].default)
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    # ---- Fitting
+
+    def _running(self) -> AbstractContextManager[Run]:
+        return running(self.n_jobs, self.progress)
+
+    def _seed(self) -> int:
+        if not isinstance(self.random_state, Integral) or not 0 <= self.random_state < 2**63:
+            raise InputError(f"random_state must be a whole number from 0 up, not {self.random_state!r}")
+        return int(self.random_state)
+
+    def _keep(self, result: Result, rows: Rows | None, account: Account, **resolved: Any) -> None:
+        """End a fit. `resolved` gives plain values to save in place of parameters that are objects."""
+        self._fitted = result
+        self._per_row = rows
+        self._account = account
+        self._settings = self.get_params() | resolved
+
+    @property
+    def _result(self) -> Result:
+        try:
+            return self._fitted
+        except AttributeError:
+            raise _not_fitted(f"this {type(self).__name__} is not fitted yet; call fit first") from None
+
+    def _rows(self, wanted: str) -> Rows:
+        """The per-row results. `wanted` names the one asked for, in case they are gone."""
+        _ = self._result
+        if self._per_row is None:
+            raise NotFittedError(
+                f"{wanted} is a per-row result, which model files leave out; "
+                "read it from the run's result folder, or fit again"
+            )
+        return self._per_row
+
+    @property
+    def account_(self) -> Account:
+        """What became of the rows and columns given to `fit`."""
+        _ = self._result
+        return self._account
+
+    @property
+    def settings_(self) -> dict[str, Any]:
+        """The parameters that the fit used, as plain values."""
+        _ = self._result
+        return {name: _plain(value) for name, value in self._settings.items()}
+
+    # ---- Saving
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted model to one file, which `hetreg.load` reads."""
+        modelfile.write(path, self.kind, self._parts())
+
+    def _parts(self) -> dict[str, Any]:
+        return {"settings": self.settings_, "account": self.account_, "result": self._result}
+
+    @classmethod
+    def _restore(cls, part: Callable[[str, Any], Any]) -> Self:
+        model = cls(**part("settings", dict[str, Any]))
+        model._keep(part("result", cls._result_type), None, part("account", Account))
+        return model
+
+    # ---- Showing
+
+    def describe(self) -> str:
+        """The text of `summary`."""
+        return "\n".join([self.title, "", self.finding(), "", *self.details(), "", *self.account_.lines()])
+
+    def summary(self) -> Summary:
+        """Print what was found, what was chosen, whether it converged, and what was used and dropped."""
+        print(text := self.describe())
+        return Summary(text)
+
+    def plot(self, kind: str | None = None, **options: Any) -> Figure:
+        """Draw one of `plot_kinds()`, by default the first."""
+        kinds = self.plot_kinds()
+        require_choice("the plot's kind", kind := kind or kinds[0], kinds)
+        figure: Figure = import_module(f"hetreg.plots.{self.kind}").PLOTS[kind](self, **options)
+        return figure
+
+    def report(self, path: PathLike) -> None:
+        """Write one self-contained HTML file with the finding, figures, tables and settings."""
+        from hetreg import report
+
+        report.write(path, self.title, [report.section_of(self)])
+
+
+class Regressor(Estimator[Result, Rows]):
+    """An estimator that predicts, through the one `Scorer`."""
+
+    missing: str
+
+    def _keep_regression(
+        self, data: Dataset, weights: Weights, result: Result, rows: Rows | None, **resolved: Any
+    ) -> None:
+        """End a fit; see `_keep`."""
+        self._fitted_scorer, self._response_name = Scorer(data.schema, weights), data.response_name
+        self._keep(result, rows, data.account, **resolved)
+
+    @property
+    def _scorer(self) -> Scorer:
+        _ = self._result
+        return self._fitted_scorer
+
+    @property
+    def _schema(self) -> Schema:
+        return self._scorer.schema
+
+    @property
+    def response_name_(self) -> str:
+        """The name of the response column, or "y"."""
+        _ = self._result
+        return self._response_name
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._schema.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray[Any, Any]:
+        if not self._schema.named:
+            raise AttributeError("feature_names_in_ exists only after a fit on named columns")
+        return np.array(self._schema.columns, object)
+
+    @property
+    def terms_(self) -> list[str]:
+        """The names of the effects: number columns, and `column=level` for each indicator."""
+        return self._schema.terms
+
+    @property
+    def required_columns_(self) -> list[str]:
+        """The columns that `predict` needs in a frame or dict."""
+        return list(self._scorer.encoder.columns)
+
+    def predict(self, X: Any) -> Floats:
+        """One prediction for each row, with a trailing axis if there are several quantiles.
+
+        `X` is a full-width array, or a frame, a dict or a list of dicts with `required_columns_`.
+        """
+        return self._scorer.predict(X)
+
+    def expr(self) -> pl.Expr:
+        """A polars expression equal to `predict`: a float, or a struct with a field for each of several quantiles."""
+        from hetreg.expression import prediction
+
+        return prediction(self._scorer)
+
+    @abstractmethod
+    def _skill(self, response: Floats, predictions: Floats, weights: Floats) -> float:
+        """The value of `score`."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of a constant model's loss that this one removes: pinball D² for quantiles, else R²."""
+        from hetreg.inputs import values_beside
+
+        predictions = self.predict(X)
+        response = values_beside(X, y, "y", len(predictions))
+        weights = (
+            np.ones(len(response))
+            if sample_weight is None
+            else values_beside(X, sample_weight, "sample_weight", len(response))
+        )
+        if not (known := np.isfinite(response)).any():
+            raise InputError("y has no values to score against")
+        return self._skill(response[known], predictions[known], weights[known])
+
+    def _parts(self) -> dict[str, Any]:
+        scorer = self._scorer
+        return super()._parts() | {"response": self._response_name, "schema": scorer.schema, "weights": scorer.weights}
+
+    @classmethod
+    def _restore(cls, part: Callable[[str, Any], Any]) -> Self:
+        model = super()._restore(part)
+        model._fitted_scorer = Scorer(part("schema", Schema), part("weights", Weights))
+        model._response_name = part("response", str)
+        return model
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.regressor_tags, tags.target_tags.required = "regressor", RegressorTags(), True
+        tags.input_tags.allow_nan = self.missing != "error"
+        return tags
+
+
+def _not_fitted(message: str) -> NotFittedError:
+    """The error, which is also scikit-learn's own if the caller has imported that."""
+    if (theirs := sys.modules.get("sklearn.exceptions")) is None:
+        return NotFittedError(message)
+    error: NotFittedError = type("NotFittedError", (NotFittedError, theirs.NotFittedError), {})(message)
+    return error
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return [_plain(item) for item in value] if hasattr(value, "__iter__") and not isinstance(value, str) else value

@@ -1,0 +1,70 @@
+"""One self-contained HTML file: the finding first, then figures, tables, what was dropped and the settings."""
+
+from __future__ import annotations
+
+import base64
+import inspect
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from hetreg._core import __version__
+from hetreg.files import PathLike, atomic_file
+from hetreg.plots.style import png
+
+if TYPE_CHECKING:
+    from hetreg.models.base import Estimator
+
+MOST_ROWS = 25
+
+
+@dataclass
+class Section:
+    """One analysis. Figures and tables are keyed by their captions."""
+
+    title: str
+    finding: str
+    details: list[str]
+    figures: dict[str, Figure]
+    tables: dict[str, pl.DataFrame]
+    account: list[str]
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+def caption_of(draw: Any) -> str:
+    """The first paragraph of a plot function's docstring."""
+    return " ".join((inspect.getdoc(draw) or draw.__name__).split("\n\n")[0].split())
+
+
+def section_of(model: Estimator[Any, Any]) -> Section:
+    plots = import_module(f"hetreg.plots.{model.kind}").PLOTS
+    figures = {caption_of(plots[kind]): model.plot(kind) for kind in model.plot_kinds()}
+    account = model.account_.lines()
+    return Section(model.title, model.finding(), model.details(), figures, model.highlights(), account, model.settings_)
+
+
+def write(path: PathLike, title: str, sections: list[Section]) -> None:
+    environment = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
+    environment.filters |= {"cell": _cell, "image": lambda figure: base64.b64encode(png(figure)).decode()}
+    template = environment.get_template("report.html")
+    page = template.render(title=title, sections=sections, version=__version__, most_rows=MOST_ROWS)
+    with atomic_file(path) as partial:
+        partial.write_text(page, encoding="utf-8")
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+    if isinstance(value, dict):
+        value = [f"{key}: {_cell(item)}" for key, item in list(value.items())[:9]] + [""] * (len(value) - 9)
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value[:8])) + (f" and {len(value) - 8:,} more" if len(value) > 8 else "") or "–"
+    return f"{value:,}" if isinstance(value, int) and abs(value) > 9999 else str(value)

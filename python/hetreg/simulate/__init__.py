@@ -1,0 +1,1 @@
+"""The papers' simulation designs, each with its known truth."""

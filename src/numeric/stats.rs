@@ -1,0 +1,59 @@
+//! Order statistics and robust scales.
+
+/// Makes the median absolute deviation estimate a normal's standard deviation.
+pub const MAD_TO_SD: f64 = 1.4826;
+
+/// The linearly interpolated quantile (NumPy's default) of a non-empty slice, which it reorders.
+pub fn quantile(values: &mut [f64], level: f64) -> f64 {
+    let position = level * (values.len() - 1) as f64;
+    let (_, &mut lower, above) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
+    match position.fract() {
+        0.0 => lower,
+        share => lower + share * (above.iter().copied().fold(f64::INFINITY, f64::min) - lower),
+    }
+}
+
+/// The median of a non-empty slice, which it reorders.
+pub fn median(values: &mut [f64]) -> f64 {
+    quantile(values, 0.5)
+}
+
+pub fn mean(values: &[f64]) -> f64 {
+    super::simd::sum(values) / values.len() as f64
+}
+
+/// Each value's distance from the median, in no particular order.
+pub fn absolute_deviations(values: &[f64]) -> Vec<f64> {
+    let mut deviations = values.to_vec();
+    let centre = median(&mut deviations);
+    deviations.iter_mut().for_each(|value| *value = (*value - centre).abs());
+    deviations
+}
+
+/// A standard deviation that survives outliers and ties; zero only when all values are equal.
+///
+/// Ties shrink the MAD to nothing, so half the estimate from the 90th percentile of the deviations is a floor.
+pub fn robust_scale(values: &[f64]) -> f64 {
+    const NORMAL_Q95: f64 = 1.645;
+    let mut deviations = absolute_deviations(values);
+    let scale = (MAD_TO_SD * median(&mut deviations)).max(0.5 * quantile(&mut deviations, 0.9) / NORMAL_Q95);
+    if scale > 0.0 { scale } else { mean(&deviations) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantiles_interpolate() {
+        assert_eq!(quantile(&mut [4.0, 1.0, 3.0, 2.0], 0.25), 1.75);
+        assert_eq!(quantile(&mut [4.0, 1.0], 1.0), 4.0);
+    }
+
+    #[test]
+    fn ties_leave_a_positive_scale() {
+        let mut values = [0.0; 20];
+        values[0] = 10.0;
+        assert_eq!(robust_scale(&values), 0.5);
+    }
+}
