@@ -1,0 +1,210 @@
+"""Tables as people save them: delimited text, workbooks and parquet."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from hetreg import frames
+from hetreg.errors import InputError, listing, require_choice, require_columns
+from hetreg.files import PathLike
+from hetreg.io import cells, workbook
+from hetreg.io.layout import MOST_COLUMNS, column_names
+from hetreg.io.source import Source, existing_file, signature
+from hetreg.io.texttable import TextTable
+from hetreg.runtime import require_memory
+
+SAMPLE_IDS = "sample"
+"""The column that a transposed table's header becomes."""
+
+_FEATURES = re.compile(r"(hugo|ensembl|entrez)?[ _.]?(genes?|probe|feature|protein|symbol)([ _.]?(id|name|symbol))?")
+
+
+def read_table(
+    path: PathLike,
+    *,
+    text: str | Iterable[str] = (),
+    transpose: bool = False,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    header: bool = True,
+) -> pl.DataFrame:
+    """Read delimited text (compressed or not), a workbook or parquet. The kind is told by content, not by name.
+
+    Columns of numbers become numbers, and missing markers such as `NA` become nulls. Columns that are named like
+    ids or hold values such as 007 stay text. So does a column of numbers with a stray word, which a model reports
+    by its row if the column is used.
+
+    Parameters
+    ----------
+    text
+        Columns that stay text, as spelled.
+    transpose
+        The file has a row for each feature, named in its first column, and a column for each sample. The samples'
+        names become the column "sample", or take the name of the file's first column if that is in `text`.
+    decimal
+        "." or ",". Needed only if the file does not show which it is, as when all numbers look like 1,234.
+    sheet
+        The sheet of a workbook that holds several tables.
+    header
+        False if the file starts with values. The columns are then column_1, column_2 and so on.
+    """
+    file, text = existing_file(path), _names(text)
+    with reading(file):
+        table = open_table(file, decimal=decimal, sheet=sheet, header=header)
+        if transpose:
+            return _transposed(table, text, file, decimal)
+        _require(table, text, file)
+        return table.read(set(text))
+
+
+def scan_table(
+    path: PathLike,
+    *,
+    columns: Iterable[str],
+    text: str | Iterable[str] = (),
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> pl.LazyFrame:
+    """Some columns of `read_table`'s result, lazily. Text and parquet files may be larger than memory."""
+    file, text, columns = existing_file(path), _names(text), _names(columns)
+    with reading(file):
+        table = open_table(file, decimal=decimal, sheet=sheet)
+        _require(table, [*columns, *text], file)
+        return table.scan(columns, set(text))
+
+
+def table_columns(path: PathLike, *, sheet: str | None = None) -> list[str]:
+    """The names of `read_table`'s columns, from the start of the file."""
+    file = existing_file(path)
+    with reading(file):
+        return open_table(file, sheet=sheet).columns
+
+
+def require_table_columns(wanted: Iterable[str], columns: Sequence[str], first: pl.Series, source: PathLike) -> None:
+    """Refuse names that are not columns, and say if the table's `first` column shows it to be on its side."""
+    try:
+        require_columns(wanted := list(wanted), columns, str(source))
+    except InputError as error:
+        in_rows = first.dtype == pl.String and first.is_in(list(set(wanted) - set(columns))).any()
+        if in_rows or (len(columns) > 2 and _FEATURES.fullmatch(first.name.casefold())):
+            raise InputError(
+                f"{error}. The file seems to have features in rows and sample ids in its header; "
+                "read it with transpose=True (--transpose)"
+            ) from None
+        raise
+
+
+class ParquetTable:
+    """A parquet file, with the methods of `TextTable`. Its types are kept, except that ids become text."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._rows = path, pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        schema = self._rows.collect_schema()
+        # pandas stores an index without a name as a last column.
+        stored = ["row_id" if name == "__index_level_0__" else name for name in schema]
+        self.columns = column_names(stored, path)
+        self._dtypes = dict(zip(self.columns, schema.dtypes(), strict=True))
+
+    def read(self, text: set[str], ids: bool = True) -> pl.DataFrame:
+        height = self._rows.select(pl.len()).collect().item()
+        require_memory(8.0 * height * len(self.columns), f"the table in {self._path}", "keep fewer rows or columns")
+        table = self._rows.collect()
+        table.columns = self.columns
+        names = [name for name in self.columns if name in text or (ids and frames.is_id_name(name))]
+        return table.with_columns(self._as_text(frames.column(name), name) for name in names) if names else table
+
+    def scan(self, names: Sequence[str], text: set[str]) -> pl.LazyFrame:
+        stored = {name: pl.nth(at) for at, name in enumerate(self.columns)} if names else {}
+        return self._rows.select(
+            (self._as_text(stored[name], name) if name in text or frames.is_id_name(name) else stored[name]).alias(name)
+            for name in names
+        )
+
+    def _as_text(self, values: pl.Expr, name: str) -> pl.Expr:
+        spelled = values.cast(pl.String)
+        return cells.trimmed(spelled.str.strip_suffix(".0") if self._dtypes[name].is_float() else spelled)
+
+
+def open_table(
+    path: Path, *, decimal: str | None = None, sheet: str | None = None, header: bool = True, ragged: bool = False
+) -> TextTable | ParquetTable:
+    """A file of any kind, with its header read."""
+    if decimal is not None:
+        require_choice("decimal", decimal, (".", ","))
+    start = signature(path)
+    if start.startswith(workbook.SIGNATURES):
+        return TextTable([workbook.sheet_text(path, sheet)], path, decimal, header, separator="\t")
+    if sheet is not None:
+        raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}; leave that option out")
+    return (
+        ParquetTable(path) if start.startswith(b"PAR1\x15") else TextTable(Source(path), path, decimal, header, ragged)
+    )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report what polars finds wrong with a file as a fault of the input."""
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{path} cannot be read as a table: {str(error).splitlines()[0]}") from error
+
+
+def _names(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def _require(table: TextTable | ParquetTable, names: list[str], path: Path) -> None:
+    if set(names) - set(table.columns):
+        first = table.scan(table.columns[:1], set(table.columns[:1])).head(MOST_COLUMNS).collect()
+        require_table_columns(names, table.columns, first.to_series(), path)
+
+
+def _transposed(table: TextTable | ParquetTable, text: list[str], path: Path, decimal: str | None) -> pl.DataFrame:
+    corner = table.columns[0]
+    id_name = corner if corner in text else SAMPLE_IDS
+    rows = table.read({corner}, ids=False)
+    features, values = rows.to_series(), frames.without(rows, [corner])
+    if features.has_nulls() and isinstance(table, TextTable):
+        # NaN is also a gene.
+        features = table.rows.scan({0: pl.String()}, raw=True).collect().to_series().str.strip_chars().replace("", None)
+    if features.has_nulls():
+        raise InputError(
+            f"{path}: row {features.is_null().arg_true()[0] + 1:,} has no name in {corner!r}; name or delete it"
+        )
+    if len(features) > MOST_COLUMNS or values.is_empty():
+        raise InputError(f"{path} has {len(features):,} features and {values.width:,} samples; it cannot be transposed")
+    names = [id_name, *features]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{path}: the feature {listing(repeated)} has several rows; keep one, or rename them")
+    require_columns(text, names, str(path))
+    require_memory(2.0 * rows.estimated_size(), f"transposing {path}", "keep fewer features")
+    if all(dtype.is_numeric() for dtype in set(values.dtypes)) and set(text) <= {id_name}:
+        flipped = pl.from_numpy(values.cast(pl.Float64).to_numpy(order="c"), schema=names[1:], orient="col")
+        flipped = flipped.fill_nan(None) if any(values.null_count().row(0)) else flipped
+    else:
+        flipped = _transposed_text(table, names[1:], set(text), cells.Numbering(path, decimal))
+    return flipped.insert_column(0, pl.Series(id_name, values.columns))
+
+
+def _transposed_text(
+    table: TextTable | ParquetTable, features: list[str], text: set[str], numbering: cells.Numbering
+) -> pl.DataFrame:
+    """Rows such as sex or cohort stand among the numbers, so types are settled after turning."""
+    spelled = frames.without(table.read(set(table.columns)), table.columns[:1])
+    words = cells.tally(spelled.get_columns()[:1])[0]
+    columns = spelled.transpose(column_names=features).get_columns()
+    counts = cells.tally(columns)
+    if words[cells.Kind.WORD] > len(features) / 2 > (counts[:, cells.Kind.WORD] > spelled.width / 2).sum():
+        raise InputError(
+            f"{numbering.path}: column {spelled.columns[0]!r} describes the features and is not a sample; "
+            "to transpose, keep one column of feature names"
+        )
+    counts[[name in text or frames.is_id_name(name) for name in features]] = [
+        kind == cells.Kind.WORD for kind in cells.Kind
+    ]
+    return pl.DataFrame(cells.convert(columns, numbering.readings(features, counts)))

@@ -1,0 +1,122 @@
+"""Typed columns from a text file or a sheet.
+
+The first rows suggest each column's type and polars reads the file with those. Only columns that then prove
+otherwise are read again as text and examined cell by cell.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from hetreg import frames
+from hetreg.arrays import Integers
+from hetreg.io import cells
+from hetreg.io.cells import Kind, Numbering, Reading
+from hetreg.io.delimited import Delimited
+from hetreg.io.layout import find_layout
+from hetreg.runtime import require_memory
+
+WIDE = 1000
+"""With more columns than this and fractions among them, all numbers are floats: a gene is often 0 in every
+row of the sample, and each wrong guess costs a second reading."""
+
+_TEXT, _WHOLE, _REAL = pl.String(), pl.Int64(), pl.Float64()
+
+
+class TextTable:
+    """A table whose header has been read."""
+
+    def __init__(
+        self,
+        blocks: Iterable[bytes],
+        path: Path,
+        decimal: str | None,
+        header: bool = True,
+        ragged: bool = False,
+        separator: str | None = None,
+    ) -> None:
+        self._blocks, self._path, self._decimal, self._ragged = blocks, path, decimal, ragged
+        self.layout = find_layout(blocks, path, header, separator)
+        padding = set(self.layout.padding)
+        self.columns = [name for name in self.layout.names if name not in padding]
+
+    @cached_property
+    def rows(self) -> Delimited:
+        return Delimited(self._blocks, self.layout, self._path, self._ragged)
+
+    def read(self, text: Collection[str], ids: bool = True) -> pl.DataFrame:
+        """Every column. Those in `text` are not examined, nor, with `ids`, those named like ids."""
+        names = self.layout.names
+        dtypes, numbering, kept = self._guess(range(len(names)), text, ids)
+        size = self.rows.height * sum(16 if dtype is _TEXT else 8 for dtype in dtypes.values())
+        require_memory(size, f"the table in {self._path}", "keep fewer rows or columns")
+        try:
+            columns = self.rows.scan(dtypes).collect().get_columns()
+        except pl.exceptions.ComputeError:
+            columns = self.rows.scan(dtypes, lenient=True).collect().get_columns()
+            doubtful = {at: _TEXT for at, series in enumerate(columns) if series.has_nulls()}
+            for at, series in zip(doubtful, self.rows.scan(doubtful).collect(), strict=True):
+                columns[at], dtypes[at] = series, _TEXT
+        unsettled = [at for at, dtype in dtypes.items() if dtype is _TEXT and at not in kept]
+        found = numbering.readings([names[at] for at in unsettled], cells.tally([columns[at] for at in unsettled]))
+        positions = [*unsettled, *kept]
+        converted = cells.convert([columns[at] for at in positions], found + [cells.TEXT] * len(kept))
+        for at, series in zip(positions, converted, strict=True):
+            columns[at] = series
+        table = pl.DataFrame(columns)
+        table.columns = names
+        return frames.without(table, [name for name in self.layout.padding if not table.get_column(name).count()])
+
+    def scan(self, names: Sequence[str], text: Collection[str]) -> pl.LazyFrame:
+        """Some columns, lazily. Their types are settled first, in a streaming pass."""
+        position = {name: at for at, name in enumerate(self.layout.names)}
+        dtypes, numbering, kept = self._guess([position[name] for name in names], text, ids=True)
+        try:
+            counts = self._tally(dtypes, kept)
+        except pl.exceptions.ComputeError:
+            gaps = self.rows.scan(dtypes, lenient=True).null_count().collect(engine="streaming").row(0)
+            dtypes = {at: _TEXT if gap else dtype for (at, dtype), gap in zip(dtypes.items(), gaps, strict=True)}
+            counts = self._tally(dtypes, kept)
+        unsettled = [at for at, dtype in dtypes.items() if dtype is _TEXT and at not in kept]
+        found = numbering.readings([self.layout.names[at] for at in unsettled], counts)
+        readings: dict[int, Reading] = dict(zip(unsettled, found, strict=True)) | dict.fromkeys(kept, cells.TEXT)
+        return self.rows.scan(dtypes).select(
+            (readings[at](pl.col(str(at))) if at in readings else pl.col(str(at))).alias(name)
+            for at, name in zip(dtypes, names, strict=True)
+        )
+
+    def _tally(self, dtypes: dict[int, pl.DataType], kept: Collection[int]) -> Integers:
+        """The spellings in the text columns. Raises if another column does not fit its type."""
+        unsettled = [str(at) for at, dtype in dtypes.items() if dtype is _TEXT and at not in kept]
+        counts = np.zeros((len(unsettled), len(Kind)), np.int64)
+        for batch in self.rows.scan(dtypes).collect_batches():
+            counts += cells.tally([batch.get_column(name) for name in unsettled])
+        return counts
+
+    @cached_property
+    def _sample_counts(self) -> Integers:
+        sample, width = self.layout.sample, len(self.layout.names)
+        flat = pl.Series([cell for row in sample for cell in row], dtype=pl.String)
+        return cells.count_kinds(flat, np.tile(np.arange(width), len(sample)), width)
+
+    def _guess(
+        self, positions: Sequence[int], text: Collection[str], ids: bool
+    ) -> tuple[dict[int, pl.DataType], Numbering, set[int]]:
+        """The types to read with, the file's way with numbers, and the columns that stay text."""
+        names, counts = self.layout.names, self._sample_counts.copy()
+        as_text = [at for at, name in enumerate(names) if name in text or (ids and frames.is_id_name(name))]
+        counts[as_text] = np.arange(len(Kind)) == Kind.WORD
+        numbering = Numbering(self._path, self._decimal, cells.evident_mark(counts), self.layout.separator == ";")
+        mark = self._decimal or numbering.evident or ("," if numbering.semicolons else ".")
+        plain = counts[:, [Kind.CODE, Kind.COMMA, Kind.EITHER_COMMA, Kind.WORD]].sum(axis=1) == 0
+        real = plain & (counts[:, [Kind.REAL, Kind.POINT, Kind.EITHER_POINT]].sum(axis=1) > 0)
+        whole = plain & ~real & (not self.rows.has_padded_numbers)
+        if len(names) > WIDE and real.any():
+            real |= whole
+        whole &= counts[:, Kind.WHOLE] > 0
+        real &= mark == "."
+        dtypes: dict[int, pl.DataType] = {at: _REAL if real[at] else _WHOLE if whole[at] else _TEXT for at in positions}
+        return dtypes, numbering, set(as_text).intersection(positions)
