@@ -5,12 +5,17 @@
 
 #![deny(unsafe_code)]
 
+pub mod design;
 pub mod error;
+pub mod loss;
 pub mod numeric;
+pub mod penalty;
 pub mod runtime;
 
+pub mod genetics;
 pub mod multisource;
 pub mod network;
+pub mod quantile;
 pub mod subgroups;
 
 #[cfg(feature = "python")]

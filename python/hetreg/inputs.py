@@ -14,10 +14,12 @@ from hetreg.account import Account
 from hetreg.arrays import Flags, Floats, Integers
 from hetreg.errors import InputError, counted, listing, require_choice, require_columns
 from hetreg.runtime import require_memory
-from hetreg.schema import Schema, as_table_array, is_frame, is_sparse
+from hetreg.schema import Schema, as_table_array, is_frame, is_genotypes, is_sparse
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from hetreg.io.genotypes import Genotypes
 
 LARGEST_VALUE = 1e100
 """Sums of squares of larger numbers come near overflow."""
@@ -328,9 +330,32 @@ def values_beside(X: Any, given: Any, role: str, rows: int) -> Floats:
     """A vector that is given itself, or by its name among the columns of `X` or of the samples of genotypes."""
     if not isinstance(given, str):
         return vector(given, role, rows)
-    table = X if is_frame(X) or isinstance(X, Mapping) else getattr(X, "samples", None)
-    if table is not None:
+    if is_genotypes(X):
+        X = X.sample_columns([given], role)[0]
+    elif is_frame(X) or isinstance(X, Mapping):
         from hetreg import frames
 
-        table = frames.to_polars(table, [given])
-    return _take_vector(table, given, role)[1]
+        X = frames.to_polars(X, [given])
+    return _take_vector(X, given, role)[1]
+
+
+def take_rows(X: Any, rows: Integers) -> Any:
+    """Some rows of a table, an array, a vector or genotypes, in the form they came in."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if is_frame(X) or isinstance(X, Mapping):
+        from hetreg import frames
+
+        return frames.to_polars(X)[rows]
+    return X.tocsr()[rows] if is_sparse(X) else X[rows] if is_genotypes(X) else np.asanyarray(X)[rows]
+
+
+def prepare_genotypes(
+    panel: Genotypes, y: Any, *, sample_weight: Any = None, missing: str = "error"
+) -> tuple[Genotypes, Dataset]:
+    """The samples of a panel that a fit uses, and `prepare` of their covariates."""
+    named = [given for given in (y, sample_weight) if isinstance(given, str)]
+    table, notes = panel.sample_columns([*panel.covariates, *named], "the samples' table")
+    data = prepare(table, y, sample_weight=sample_weight, missing=missing, least_columns=0)
+    data.account.notes[:0] = [*panel.notes, *notes]
+    return panel[data.rows], data

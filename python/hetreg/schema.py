@@ -20,6 +20,10 @@ def is_frame(X: Any) -> bool:
     return hasattr(type(X), "collect_schema") or (hasattr(X, "iloc") and X.ndim == 2)
 
 
+def is_genotypes(X: Any) -> bool:
+    return type(X).__module__ == "hetreg.io.genotypes"
+
+
 def is_sparse(X: Any) -> bool:
     return hasattr(type(X), "tocsc")
 

@@ -35,6 +35,12 @@ class Weights:
     """The outputs' levels if predictions keep a trailing axis, else None."""
 
     @classmethod
+    def shared(cls, intercepts: Floats, terms: Integers, slopes: Floats, quantiles: list[float] | None) -> Weights:
+        """Weights that are the same for every row."""
+        no_slopes = np.empty((1, 0, len(intercepts)))
+        return cls(intercepts[None], terms, np.ascontiguousarray(slopes), terms[:0], no_slopes, None, quantiles)
+
+    @classmethod
     def from_dense(
         cls,
         intercepts: Floats,

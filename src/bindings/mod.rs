@@ -1,8 +1,11 @@
 //! The Python module `hetreg._core`: convert arrays, release the GIL, map errors.
 
 mod checks;
+mod design;
+mod genetics;
 mod multisource;
 mod network;
+mod quantile;
 mod run;
 mod subgroups;
 
@@ -12,6 +15,8 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     checks::register(module)?;
+    genetics::register(module)?;
+    quantile::register(module)?;
     multisource::register(module)?;
     network::register(module)?;
     subgroups::register(module)

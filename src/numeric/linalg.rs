@@ -44,6 +44,11 @@ pub fn product(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
 /// [`multiply`] over the pool. The blocks have a fixed size, so the rounding is the same for any thread count.
 pub fn par_multiply<T: ComplexField>(target: MatMut<T>, accumulate: Accum, factor: T, a: MatRef<T>, b: MatRef<T>) {
     const BLOCK: usize = 256;
+    /// Below this many multiplications, waking another thread costs more than it saves.
+    const LEAST_WORK: usize = 1 << 22;
+    if target.nrows() * target.ncols() * a.ncols() < LEAST_WORK {
+        return multiply(target, accumulate, factor, a, b);
+    }
     if target.nrows() > target.ncols() {
         return par_multiply(target.transpose_mut(), accumulate, factor, b.transpose(), a.transpose());
     }
@@ -119,9 +124,9 @@ mod tests {
 
     #[test]
     fn blocked_product_matches_the_plain_one() {
-        let a = Mat::from_fn(600, 3, |i, j| (i * j % 7) as f64);
-        let b = Mat::from_fn(3, 5, |i, j| (i + j) as f64);
-        let mut blocked = Mat::zeros(600, 5);
+        let a = Mat::from_fn(600, 100, |i, j| (i * j % 7) as f64);
+        let b = Mat::from_fn(100, 80, |i, j| (i + j) as f64);
+        let mut blocked = Mat::zeros(600, 80);
         par_multiply(blocked.as_mut(), Accum::Replace, 1.0, a.as_ref(), b.as_ref());
         assert_eq!(blocked, product(a.as_ref(), b.as_ref()));
     }

@@ -89,6 +89,40 @@ pub fn axpy(target: &mut [f64], factor: f64, values: &[f64]) {
     )
 }
 
+/// `target += Σ factor · values`, over the first entries of each of `terms`. Four at a time spare loads of `target`.
+#[inline]
+pub fn add_combination<'a>(target: &mut [f64], mut terms: impl Iterator<Item = (f64, &'a [f64])>) {
+    #[inline(always)]
+    fn add_four<S: Simd>(simd: S, target: &mut [f64], terms: [(f64, &[f64]); 4]) {
+        let count = target.len();
+        let (head, tail) = S::as_mut_simd_f64s(target);
+        let [a, b, c, d] = terms.map(
+            #[inline(always)]
+            |(factor, values)| (simd.splat_f64s(factor), S::as_simd_f64s(&values[..count])),
+        );
+        for (i, sum) in head.iter_mut().enumerate() {
+            *sum = simd.mul_add_e_f64s(b.0, b.1.0[i], simd.mul_add_e_f64s(a.0, a.1.0[i], *sum));
+            *sum = simd.mul_add_e_f64s(d.0, d.1.0[i], simd.mul_add_e_f64s(c.0, c.1.0[i], *sum));
+        }
+        for (i, sum) in tail.iter_mut().enumerate() {
+            *sum += terms[0].0 * a.1.1[i] + terms[1].0 * b.1.1[i] + terms[2].0 * c.1.1[i] + terms[3].0 * d.1.1[i];
+        }
+    }
+    struct Add<'t, I>(&'t mut [f64], I);
+    impl<'a, I: Iterator<Item = (f64, &'a [f64])>> WithSimd for Add<'_, I> {
+        type Output = ();
+        #[inline(always)]
+        fn with_simd<S: Simd>(mut self, simd: S) {
+            while let Some(first) = self.1.next() {
+                let mut four = [first, (0.0, first.1), (0.0, first.1), (0.0, first.1)];
+                four[1..].iter_mut().zip(&mut self.1).for_each(|(slot, term)| *slot = term);
+                add_four(simd, self.0, four);
+            }
+        }
+    }
+    Arch::new().dispatch(Add(target, terms.by_ref().fuse()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

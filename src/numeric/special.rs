@@ -7,7 +7,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, SQRT_2};
 pub const FRAC_1_SQRT_TAU: f64 = 0.398_942_280_401_432_7;
 
 /// Adding this to a small float leaves its nearest integer in the low bits.
-const ROUNDER: f64 = 6_755_399_441_055_744.0;
+pub const ROUNDER: f64 = 6_755_399_441_055_744.0;
 
 /// The polynomial with these coefficients, highest power first.
 #[inline(always)]

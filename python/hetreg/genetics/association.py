@@ -1,0 +1,95 @@
+"""Tests of one variant at a time, for the mean and for quantiles."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from hetreg import _core
+from hetreg.account import Account
+from hetreg.arrays import Floats
+from hetreg.errors import InputError, counted
+from hetreg.inputs import prepare_genotypes, require_independent
+from hetreg.io.genotypes import Genotypes
+from hetreg.models.pinball import quantile_levels
+from hetreg.problem import Problem
+from hetreg.runtime import running
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+GENOME_WIDE = 5e-8
+CHI_SQUARE_MEDIAN = 0.4549364231195724
+
+
+@dataclass
+class Scan:
+    """The result of `scan`."""
+
+    table: pl.DataFrame
+    """The variants with `n`, the mean test's `beta`, `std_error` and `p_mean`, and a `p_q…` for each quantile."""
+    inflation: dict[str, float]
+    """For each column of p-values, the genomic inflation factor λ."""
+    trait: str
+    account: Account
+
+    def finding(self) -> str:
+        best = {test: self.table[test].arg_min() for test in self.inflation}
+        hits = self.table.select(pl.any_horizontal(pl.col(list(best)) < GENOME_WIDE).sum()).item()
+        found = f"{hits:,} of {counted(self.table.height, 'variant')} reach p < 5e-8 for {self.trait} in some test."
+        if not (leads := [(self.table[test][row], test, row) for test, row in best.items() if row is not None]):
+            return found
+        p_value, test, row = min(leads)
+        lead = self.table.row(row, named=True)
+        return f"{found} The strongest is {lead['name']} on chromosome {lead['chromosome']} ({test} = {p_value:.2g})."
+
+    def details(self) -> list[str]:
+        factors = ", ".join(f"{factor:.2f} for {test}" for test, factor in self.inflation.items())
+        return [
+            "The mean is tested by least squares, and each quantile by the rank-score test.",
+            f"Genomic inflation is {factors}. Well above 1, it points to many small effects, ancestry or relatives.",
+        ]
+
+    def plot(self, kind: str = "manhattan") -> "Figure":
+        """Draw "manhattan" or "qq"."""
+        from hetreg.plots.scan import draw
+
+        return draw(self, kind)
+
+
+def scan(panel: Genotypes, y: Any, quantile: Any = (), *, missing: str = "error", n_jobs: int | None = None) -> Scan:
+    """Test each variant, adjusted for the panel's covariates, on the samples that have a call for it.
+
+    The mean test is that of `plink2 --glm`; each `quantile` adds the rank-score test of quantreg's `anova.rq`.
+    """
+    from scipy.special import erfc, erfcinv, stdtr
+
+    levels = quantile_levels(quantile) if np.size(quantile) else []
+    panel, data = prepare_genotypes(panel, y, missing=missing)
+    require_independent(data.matrix, data.schema.terms)
+    if not np.ptp(data.response):
+        raise InputError(f"{data.response_name!r} is the same for every sample, so there is nothing to test")
+    adjusted = data.matrix[:, np.ptp(data.matrix, axis=0) > 0]
+    covariates = np.column_stack([np.ones(len(panel)), (adjusted - adjusted.mean(axis=0)) / adjusted.std(axis=0)])
+    with running(n_jobs) as run:
+        null_model = Problem(data.matrix, data.response, None, np.zeros(data.matrix.shape[1]), "none")
+        scores = [_core.quantile_rank_scores(null_model, level, run) for level in levels]
+        outcomes = np.column_stack([data.response - data.response.mean(), *scores])
+        samples, rank, squares, products, totals = _core.genotype_scan(panel.packed, covariates, outcomes, run)
+    products, totals = products.reshape(len(samples), -1), totals.reshape(len(samples), -1)
+    freedom = samples - rank - 1
+    squares[(squares == 0) | (freedom < 1)] = np.nan
+    beta = products[:, 0] / squares
+    error = np.sqrt(np.maximum(totals[:, 0] - beta * products[:, 0], 1e-300) / (np.maximum(freedom, 1) * squares))
+    tests: dict[str, Floats] = {"p_mean": 2 * stdtr(freedom, -abs(beta / error))}
+    for level, product in zip(levels, products.T[1:], strict=True):
+        tests[f"p_q{level:g}"] = erfc(abs(product) / np.sqrt(2 * level * (1 - level) * squares))
+    untested = np.isnan(squares)
+    if untested.any():
+        data.account.notes.append(f"{counted(untested.sum(), 'variant')} did not vary beyond the covariates: no test.")
+    medians = {name: 0.5 if untested.all() else np.median(values[~untested]) for name, values in tests.items()}
+    inflation = {name: float(2 * erfcinv(median) ** 2 / CHI_SQUARE_MEDIAN) for name, median in medians.items()}
+    tests = {name: np.maximum(values, np.finfo(float).tiny) for name, values in tests.items()}
+    columns = pl.DataFrame({"n": samples.astype(np.int64), "beta": beta, "std_error": error, **tests}, nan_to_null=True)
+    return Scan(panel.variants.hstack(columns), inflation, data.response_name, data.account)

@@ -1,0 +1,93 @@
+"""Variant statistics, quality filters and principal components."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from hetreg import _core
+from hetreg.arrays import Flags, Floats
+from hetreg.errors import InputError, counted
+from hetreg.io.genotypes import Genotypes
+from hetreg.runtime import require_memory, running
+
+COMPONENT_VARIANTS = 50_000
+"""Ancestry shows as well in this many variants, spread evenly, as in millions."""
+
+
+def is_autosomal(panel: Genotypes) -> Flags:
+    """PLINK numbers the human X, Y and MT 23, 24 and 26, so those count as autosomes only beside higher numbers."""
+    names = {name: name.upper().removeprefix("CHR") for name in panel.variants["chromosome"].unique()}
+    others = {"X", "Y", "Z", "W", "M", "MT"}
+    codes = set(names.values())
+    if not codes & others and not any(code.isdecimal() and int(code) > 26 for code in codes):
+        others |= {"23", "24", "26"}
+    return ~panel.variants["chromosome"].is_in([name for name, code in names.items() if code in others]).to_numpy()
+
+
+def variant_statistics(panel: Genotypes, *, hwe: bool = True, n_jobs: int | None = None) -> pl.DataFrame:
+    """`variants` with each one's `frequency` of allele 1, `maf`, `missing` share and exact Hardy-Weinberg `hwe_p`.
+
+    `hwe_p` is null off the autosomes, where males break the equilibrium.
+    """
+    with running(n_jobs) as run:
+        counts, p_values = _core.genotype_counts(panel.packed, hwe, run)
+    none, one, two, missing = counts.T
+    alleles = np.maximum(2 * (none + one + two), 1)
+    columns = {
+        "frequency": (one + 2 * two) / alleles,
+        "maf": (one + 2 * np.minimum(none, two)) / alleles,
+        "missing": missing / len(panel),
+    }
+    if hwe:
+        columns["hwe_p"] = np.where(is_autosomal(panel), p_values, np.nan)
+    return panel.variants.hstack(pl.DataFrame(columns, nan_to_null=True))
+
+
+def filter_variants(
+    panel: Genotypes, *, maf: float = 0.0, geno: float = 1.0, hwe: float = 0.0, n_jobs: int | None = None
+) -> Genotypes:
+    """Drop variants missing in more than a share `geno`, with a Hardy-Weinberg p below `hwe`, or rarer than `maf`."""
+    for name, value, most in (("maf", maf, 0.5), ("geno", geno, 1), ("hwe", hwe, 1)):
+        if not 0 <= value <= most:
+            raise InputError(f"{name} must be between 0 and {most}, not {value!r}")
+    if (maf, geno, hwe) == (0, 1, 0):
+        return panel
+    statistics = variant_statistics(panel, hwe=hwe > 0, n_jobs=n_jobs)
+    for passes, reason in (
+        (pl.col("missing") <= geno, f"missing in more than {geno:g} of the samples"),
+        ((pl.col("hwe_p") >= hwe).fill_null(True) if hwe else None, f"with a Hardy-Weinberg p below {hwe:g}"),
+        (pl.col("maf") >= maf, f"with a minor allele frequency below {maf:g}"),
+    ):
+        if passes is not None:
+            kept = statistics.select(passes).to_series()
+            panel, statistics = panel.keep_variants(kept, reason), statistics.filter(kept)
+    return panel
+
+
+def principal_components(
+    panel: Genotypes, count: int = 10, *, most_variants: int = COMPONENT_VARIANTS, n_jobs: int | None = None
+) -> tuple[pl.DataFrame, Floats]:
+    """FID, IID and PC1, PC2, …, and their eigenvalues, as `plink2 --pca meanimpute` defines them.
+
+    They come from at most `most_variants` autosomal variants, spread evenly.
+    """
+    autosomal = np.flatnonzero(is_autosomal(panel))
+    if not 0 < count <= 100 or not len(autosomal) or most_variants < 1:
+        raise InputError("principal components need autosomal variants, and a count from 1 to 100")
+    require_memory(8.0 * len(panel) * (count + 11) * 100, "the principal components", "ask for fewer")
+    chosen = autosomal[np.linspace(0, len(autosomal) - 1, min(len(autosomal), most_variants)).astype(np.int64)]
+    with running(n_jobs) as run:
+        values, vectors = _core.genotype_components(panel.at_variants(chosen).packed, count, run)
+    components = pl.DataFrame(vectors, schema=[f"PC{number + 1}" for number in range(count)], orient="row")
+    return panel.samples.select("FID", "IID").hstack(components), np.array(values)
+
+
+def with_components(panel: Genotypes, count: int, *, n_jobs: int | None = None) -> Genotypes:
+    """The panel with its first principal components as covariates."""
+    components = principal_components(panel, count, n_jobs=n_jobs)[0].drop("FID", "IID")
+    if taken := set(components.columns) & set(panel.covariates):
+        raise InputError(f"the covariates already have {min(taken)}; use those components or these, not both")
+    note = f"Adjusted for {counted(count, 'principal component')} of the genotypes."
+    panel = replace(panel, samples=panel.samples.with_columns(components.get_columns()), notes=(*panel.notes, note))
+    return panel.adjusting_for(components.columns)

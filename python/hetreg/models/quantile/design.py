@@ -1,0 +1,82 @@
+"""One view of the data of a quantile fit, whether it is a table or a panel of genotypes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hetreg.arrays import Floats, Integers
+from hetreg.errors import InputError, require_choice
+from hetreg.inputs import Dataset, prepare, prepare_genotypes, require_independent, vector
+from hetreg.problem import Problem, core_matrix
+from hetreg.runtime import require_memory
+from hetreg.schema import is_genotypes, is_sparse
+
+if TYPE_CHECKING:
+    from hetreg.io.genotypes import Genotypes
+
+
+@dataclass
+class Design:
+    data: Dataset
+    """With genotypes its schema lists the variants first, and its matrix holds the covariates alone."""
+    panel: Genotypes | None
+
+    @classmethod
+    def of(cls, X: Any, y: Any, sample_weight: Any, missing: str) -> Design:
+        if not is_genotypes(X):
+            return cls(prepare(X, y, sample_weight=sample_weight, missing=missing, sparse=True), None)
+        panel, data = prepare_genotypes(X, y, sample_weight=sample_weight, missing=missing)
+        data.schema = replace(data.schema, columns=panel.variants["name"].to_list() + data.schema.columns)
+        return cls(data, panel)
+
+    @property
+    def variant_count(self) -> int:
+        return 0 if self.panel is None else self.panel.variants.height
+
+    @property
+    def matrix(self) -> Any:
+        """As the core reads it."""
+        return core_matrix(self.data.matrix) if self.panel is None else (self.panel.packed, self.data.matrix)
+
+    def problem(self, penalty: str, unpenalized: Any, factor: Any, standardize: bool, solver: str) -> Problem:
+        require_choice("penalty", penalty, ("scad", "mcp", "lasso", "none"))
+        require_choice("solver", solver, ("auto", "cd"))
+        schema, factors = self.data.schema, self._factors(factor)
+        factors[schema.terms_of(unpenalized or () if np.ndim(unpenalized) == 0 else unpenalized, "unpenalized")] = 0
+        if self.panel is not None:
+            factors[self.variant_count :] = 0
+        if penalty == "none":
+            factors[:] = 0
+        free = np.flatnonzero(factors == 0)
+        require_independent(self._columns(free), [schema.terms[term] for term in free])
+        return Problem(self.matrix, self.data.response, self.data.weights, factors, penalty, bool(standardize), solver)
+
+    def _factors(self, given: Any) -> Floats:
+        schema = self.data.schema
+        if given is None:
+            return np.ones(len(schema.terms))
+        if isinstance(given, Mapping):
+            schema.terms_of(list(given), "penalty_factor")
+            given = [given.get(name, given.get(number, 1.0)) for number, name in enumerate(schema.columns)]
+        if np.shape(given) != (len(schema.columns),):
+            raise InputError(f"penalty_factor must map names to numbers, or list {len(schema.columns):,} numbers")
+        factors = vector(given, "penalty_factor", len(schema.columns))
+        if not ((factors == 0) | ((factors >= 1e-12) & (factors <= 1e12))).all():
+            raise InputError("each penalty_factor must be zero, or a number between 1e-12 and 1e12")
+        return factors[schema.term_columns]
+
+    def _columns(self, terms: Integers) -> Floats:
+        """Some terms as a dense matrix."""
+        matrix, variants = self.data.matrix, terms[terms < self.variant_count]
+        require_memory(16.0 * len(self.data.response) * len(terms), "holding the unpenalised columns", "penalise them")
+        if len(terms) - len(variants) < matrix.shape[1]:
+            matrix = matrix[:, terms[len(variants) :] - self.variant_count]
+        dense: Floats = matrix.toarray() if is_sparse(matrix) else matrix
+        if self.panel is None or not len(variants):
+            return dense
+        dosages = np.ma.masked_invalid(self.panel.at_variants(variants).to_numpy())
+        return np.column_stack([(dosages - dosages.mean(axis=0)).filled(0), dense])

@@ -1,0 +1,127 @@
+"""From any form of prior to what the core takes: columns believed to matter, or a score for each row."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hetreg import _core
+from hetreg.arrays import Floats, Integers
+from hetreg.errors import InputError, counted, listing
+from hetreg.inputs import take_rows, vector
+from hetreg.models.quantile.design import Design
+from hetreg.runtime import Run
+from hetreg.schema import is_frame
+
+if TYPE_CHECKING:
+    from hetreg.io.priors import Prior
+
+
+@dataclass
+class Knowledge:
+    terms: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    scores: list[Floats] = field(default_factory=list)
+    """One for each quantile, if the prior brings effects or a model."""
+    saved: Any = None
+    """The prior as plain values, for the model file."""
+
+
+def resolve(prior: Any, design: Design, X: Any, levels: list[float], run: Run) -> Knowledge:
+    """Match the prior to the data, and note in the account how that went."""
+    if prior is None:
+        return Knowledge()
+    if isinstance(prior, str | os.PathLike):
+        raise InputError(f"prior={prior!r} is text; pass read_prior(path) for a file, or a list of names")
+    if hasattr(prior, "predict"):
+        return _from_model(prior, design, X, levels)
+    if hasattr(prior, "match"):
+        terms, effects = _from_file(prior, design, run)
+    elif hasattr(prior, "items"):
+        given = dict(prior.items())
+        terms, effects = _from_effects(given, design)
+    elif hasattr(prior, "__iter__") and not is_frame(prior):
+        terms, effects = (
+            design.data.schema.terms_of(_present(list(prior), design.data.schema.columns, design), "prior"),
+            None,
+        )
+    else:
+        raise InputError(
+            "prior must be names or column numbers, a mapping of name to effect, a Prior or a fitted model"
+        )
+    schema = design.data.schema
+    if effects is not None:
+        score = _core.weighted_sum(design.matrix, terms, effects.tolist(), run)
+        names = [schema.terms[term] for term in terms]
+        return Knowledge(terms, [score] * len(levels), dict(zip(names, effects.tolist(), strict=True)))
+    if len(terms) > len(design.data.response) / 2:
+        raise InputError(
+            f"the prior names {counted(len(terms), 'column')}, too many to fit freely on {len(design.data.response):,} "
+            "rows; keep at most half as many as there are rows, or give their effects"
+        )
+    return Knowledge(terms, [], [schema.columns[column] for column in np.unique(schema.term_columns[terms])])
+
+
+def _present(wanted: list[Any], known: list[str], design: Design) -> list[Any]:
+    """The numbers and the known names among `wanted`. Published lists seldom match in full, so misses are counted."""
+    names = {item for item in wanted if isinstance(item, str)}
+    absent = names.difference(known) if names else set()
+    found = [item for item in wanted if not isinstance(item, str) or item not in absent]
+    if not found:
+        raise InputError(f"the prior ({listing(wanted) or 'empty'}) matches none of the columns ({listing(known)})")
+    misses = f"; {len(absent):,} not found: {listing(sorted(absent))}" if absent else ""
+    design.data.account.notes.append(f"The prior matched {counted(len(found), 'column')}{misses}.")
+    return found
+
+
+def _from_effects(given: Mapping[Any, Any], design: Design) -> tuple[Integers, Floats]:
+    schema = design.data.schema
+    if texts := [key for key in given if key in schema.levels]:
+        raise InputError(
+            f"the prior gives one effect for the text column {listing(texts)}; give one to each 'column=level'"
+        )
+    keys = _present(list(given), schema.terms, design)
+    term_of = {name: term for term, name in enumerate(schema.terms) if name in given}
+    terms = [[term_of[key]] if isinstance(key, str) else schema.terms_of([key], "prior") for key in keys]
+    effects = vector([given[key] for key in keys], "the prior's effects", len(keys))
+    if not (abs(effects) < 1e50).all():
+        raise InputError(f"the prior's effect of {keys[np.argmin(abs(effects) < 1e50)]!r} is not a finite number")
+    return np.concatenate(terms).astype(np.int64), np.repeat(effects, [len(each) for each in terms])
+
+
+def _from_file(prior: Prior, design: Design, run: Run) -> tuple[Integers, Floats | None]:
+    panel, notes = design.panel, design.data.account.notes
+    signed = prior.use == "effects" or (prior.use == "auto" and prior.has_effects)
+    match = prior.match(design.data.schema.terms if panel is None else panel.variants, signed=signed)
+    notes.append(match.describe())
+    kept = np.arange(len(match.columns))
+    if match.p_values is not None:
+        kept = np.argsort(match.p_values, kind="stable")
+        if prior.clump is not None:
+            ranked, nowhere = match.columns[kept], np.zeros(len(kept), np.int64)
+            if panel is None:
+                leads = _core.clump(design.matrix, ranked, nowhere, nowhere, 0, prior.clump, run)
+            else:
+                from hetreg.genetics.linkage import lead_variants
+
+                leads = lead_variants(panel, ranked, prior.clump, None, run).tolist()
+            kept = kept[np.unique(leads)]
+            notes.append(f"Clumping at r² < {prior.clump:g} kept {len(kept):,} of the prior's {len(ranked):,} matches.")
+    return match.columns[kept], None if match.effects is None else match.effects[kept]
+
+
+def _from_model(model: Any, design: Design, X: Any, levels: list[float]) -> Knowledge:
+    data = design.data
+    rows = take_rows(X, data.rows) if len(data.rows) < data.account.rows_given else X
+    if hasattr(model, "feature_names_in_") and not hasattr(model, "required_columns_") and is_frame(rows):
+        rows = rows[list(model.feature_names_in_)]  # scikit-learn's models refuse other columns
+    predictions = np.asarray(model.predict(rows), float).reshape(len(data.rows), -1)
+    theirs = np.atleast_1d(getattr(model, "quantile", 0.5)).astype(float)
+    if predictions.shape[1] != len(theirs) or not (abs(predictions) < 1e100).all():
+        raise InputError("the prior model must predict one finite number for each row")
+    data.account.notes.append(f"The prior is the prediction of a fitted {type(model).__name__}.")
+    scores = [np.ascontiguousarray(predictions[:, np.argmin(abs(theirs - level))]) for level in levels]
+    return Knowledge(scores=scores, saved=f"a fitted {type(model).__name__}")

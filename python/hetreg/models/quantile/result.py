@@ -1,0 +1,77 @@
+"""What a quantile fit leaves beside its weights. All of it is saved."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from hetreg.arrays import Floats, Integers
+
+
+@dataclass
+class Trace:
+    """Fits at several penalty levels."""
+
+    alphas: Floats
+    intercepts: Floats
+    duality_gaps: Floats
+    terms: Integers
+    """The terms that have an effect at some level."""
+    effects: Floats
+    """levels × `terms`."""
+
+    @classmethod
+    def of(cls, points: list[dict[str, Any]]) -> Self:
+        terms = np.unique(np.array([column for point in points for column in point["columns"]], np.int64))
+        effects = np.zeros((len(points), len(terms)))
+        for row, point in zip(effects, points, strict=True):
+            row[np.searchsorted(terms, point["columns"])] = point["effects"]
+        alphas, intercepts, gaps = (
+            np.array([point[key] for point in points], float) for key in ("alpha", "intercept", "gap")
+        )
+        return cls(alphas, intercepts, gaps, terms, effects)
+
+
+@dataclass
+class Level:
+    """The fit of one quantile."""
+
+    quantile: float
+    alpha: float
+    prior_weight: float
+    duality_gap: float
+    trials: Floats
+    """For each setting tried: alpha, the prior's weight, the criterion and the number of effects."""
+    path: Trace
+    """Empty unless alpha was searched for."""
+    standard_errors: Floats | None
+    """Of the intercept and then `QuantileResult.unpenalized`, if nothing was penalised."""
+
+
+@dataclass
+class Variant:
+    """A variant with an effect. The effect is for each copy of `allele1`."""
+
+    chromosome: str
+    id: str
+    position: int
+    allele1: str
+    allele2: str
+
+
+@dataclass
+class QuantileResult:
+    levels: list[Level]
+    rule: str
+    """How alpha was set: "select", "cv", "hbic", "fixed", or "none" without a penalty."""
+    null_entries: float
+    unpenalized: Integers
+    """The terms without a penalty, less the constant ones."""
+    prior_terms: Integers
+    spreads: Floats
+    """The standard deviation of each of `Weights.terms`."""
+    twins: dict[str, list[str]]
+    """For terms with an effect, the columns identical to them."""
+    variants: dict[str, Variant]
+    chromosome_lengths: dict[str, int]
+    """Empty unless the fit was on genotypes."""

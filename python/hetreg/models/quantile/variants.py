@@ -1,0 +1,100 @@
+"""Applying a fitted model to other genotypes, here or in PLINK."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from hetreg.arrays import Flags, Floats, Integers
+from hetreg.errors import InputError, listing
+from hetreg.files import PathLike, atomic_file
+from hetreg.io.genotypes import Genotypes
+from hetreg.labels import natural_order
+from hetreg.models.quantile.result import Variant
+
+if TYPE_CHECKING:
+    from hetreg.models.quantile.estimator import QuantileRegressor
+
+BATCH_ENTRIES = 2**24
+"""Samples are scored in batches of this many genotypes, so that a biobank is never expanded at once."""
+
+
+def predict_genotypes(model: QuantileRegressor, panel: Genotypes) -> Floats:
+    required, variants = model.required_columns_, model._result.variants
+    if not model._result.chromosome_lengths:
+        raise InputError("this model was fitted on a table, so it does not know its alleles; pass a table")
+    covariates, _ = panel.sample_columns([name for name in required if name not in variants], "the model's covariates")
+    positions, swapped = _locate(variants, panel)
+    chosen, batch = panel.at_variants(positions), BATCH_ENTRIES // max(len(variants), 1)
+    parts = []
+    for start in range(0, max(len(panel), 1), batch):
+        dosages = chosen[start : start + batch].to_numpy(model.n_jobs)
+        dosages[:, swapped] = 2 - dosages[:, swapped]
+        columns = [pl.Series(name, values) for name, values in zip(variants, dosages.T, strict=True)]
+        rows = pl.DataFrame(columns + covariates.slice(start, batch).get_columns(), height=len(dosages))
+        parts.append(model._scorer.predict(rows))
+    return np.concatenate(parts)
+
+
+def _locate(variants: dict[str, Variant], panel: Genotypes) -> tuple[Integers, Flags]:
+    """Where the model's variants are in the panel, and which of them have their alleles the other way round."""
+    if not variants:
+        return np.empty(0, np.int64), np.empty(0, bool)
+    place = pl.concat_str(pl.col("chromosome").str.replace("(?i)^chr", ""), "position", separator=":")
+    key = pl.when(pl.col("id") == ".").then(place).otherwise("id").alias("key")
+    ours = pl.DataFrame([{"name": name, **asdict(variant)} for name, variant in variants.items()]).with_columns(key)
+    theirs = panel.variants.with_row_index("at").with_columns(key)
+    if (ours["id"] == ".").any():
+        theirs = pl.concat([theirs, theirs.with_columns(key=place)])
+    pairs = ours.join(theirs, on="key", suffix="_new")
+
+    def agree(first: str, second: str) -> pl.Expr:
+        old, new = (
+            [pl.col(name).str.to_uppercase() for name in names] for names in (("allele1", "allele2"), (first, second))
+        )
+        # PLINK writes 0 or . for an allele that no sample has.
+        same = [(a == b) | b.is_in(["0", "."]) for a, b in zip(old, new, strict=True)]
+        return same[0] & same[1]
+
+    straight = agree("allele1_new", "allele2_new")
+    fitting = pairs.filter(straight | agree("allele2_new", "allele1_new")).with_columns(swapped=~straight)
+    # Among copies of an id, the one at the same position and then with the same name is meant.
+    ranked = fitting.sort(pl.col("position") != pl.col("position_new"), pl.col("name") != pl.col("name_new"), "at")
+    found = ours.select("name").join(ranked.unique("name", keep="first"), on="name", how="left", maintain_order="left")
+    if len(lost := found.filter(pl.col("at").is_null())["name"]):
+        if (clash := pairs.filter(pl.col("name").is_in(lost.implode()))).height:
+            row = clash.row(0, named=True)
+            raise InputError(
+                f"the variant {row['name']!r} has the alleles {row['allele1_new']}/{row['allele2_new']} here and "
+                f"{row['allele1']}/{row['allele2']} in the model; put both files on one strand"
+            )
+        raise InputError(
+            f"the genotypes lack the model's variant {listing(lost)}; refit on the variants that both have"
+        )
+    return found["at"].to_numpy().astype(np.int64), found["swapped"].to_numpy()
+
+
+def write_score(model: QuantileRegressor, path: PathLike) -> None:
+    result, weights = model._result, model._scorer.weights
+    if not result.variants:
+        raise InputError("a score file needs a model with effects of variants, fitted on genotypes")
+    slopes = {model.terms_[term]: row for term, row in zip(weights.terms, weights.slopes, strict=True)}
+    ids = {name: name if variant.id == "." else variant.id for name, variant in result.variants.items()}
+    lines = [(ids[name], variant.allele1, slopes[name]) for name, variant in result.variants.items()]
+    # A score file has no intercept. But everyone has two alleles of an autosomal variant, so half goes on each.
+    variants = list(result.variants.values())
+    carrier = min(range(len(lines)), key=lambda k: natural_order(variants[k].chromosome.lower().removeprefix("chr")))
+    name, allele, effects = lines[carrier]
+    half = weights.intercepts[0] / 2
+    lines[carrier : carrier + 1] = [(name, allele, effects + half), (name, variants[carrier].allele2, half)]
+    score = [["ID", "ALLELE", *(f"Q{level.quantile:g}" for level in result.levels)]]
+    score += [[name, allele, *map(repr, effects.tolist())] for name, allele, effects in lines]
+    frequencies = [["#ID", "REF", "ALT", "ALT_FREQS"]]
+    for name, variant in result.variants.items():
+        frequencies.append([ids[name], variant.allele2, variant.allele1, repr(float(model._schema.fills[name]) / 2)])
+    for target, rows in ((path, score), (f"{path}.afreq", frequencies)):
+        with atomic_file(target) as partial:
+            partial.write_text("".join("\t".join(row) + "\n" for row in rows), encoding="utf-8")

@@ -1,0 +1,95 @@
+//! Packed genotypes as a design: counts of allele 1, with the variant's mean in place of a missing call.
+
+use super::bed::{Counts, Panel};
+use super::rounded::Rounded;
+use super::{Design, Estimate, Moments, Probe};
+use crate::error::Result;
+use crate::numeric::simd::vectorized;
+use crate::runtime::Monitor;
+
+/// The kernel reads this many 16-bit words, of eight genotypes each, at a time.
+const WORDS: usize = 256;
+
+/// A vector's entries for one block of samples: `[k][w]` belongs to genotype k of word w.
+type Block = [[i16; WORDS]; 8];
+
+pub struct Genotypes<'a> {
+    panel: &'a Panel,
+    counts: Vec<Counts>,
+    moments: Vec<Moments>,
+}
+
+impl<'a> Genotypes<'a> {
+    pub fn new(panel: &'a Panel, monitor: &Monitor) -> Result<Self> {
+        let counts = panel.counts(monitor)?;
+        let moments = counts.iter().map(|counts| {
+            let mean = counts.mean();
+            let squares = (0..3).map(|copies| f64::from(counts.copies[copies]) * (copies as f64 - mean).powi(2));
+            Moments::new(mean, squares.sum::<f64>() / panel.samples().len() as f64)
+        });
+        Ok(Self { panel, moments: moments.collect(), counts })
+    }
+}
+
+impl Design for Genotypes<'_> {
+    fn rows(&self) -> usize {
+        self.panel.samples().len()
+    }
+
+    fn moments(&self) -> &[Moments] {
+        &self.moments
+    }
+
+    fn fill(&self, columns: &[usize], targets: &mut [&mut [f64]]) {
+        for (&column, target) in columns.iter().zip(targets) {
+            let moments = self.moments[column];
+            let values = [0.0, 1.0, 2.0].map(|copies| (copies - moments.mean) * moments.inverse_sd());
+            self.panel.decode(column, values, 0.0, target);
+        }
+    }
+
+    fn probe<'a>(&'a self, vector: &'a [f64]) -> Probe<'a> {
+        let rounded = Rounded::new(vector);
+        let mut blocks: Vec<Block> = vec![[[0; WORDS]; 8]; self.panel.stride().div_ceil(2 * WORDS)];
+        for (sample, &value) in self.panel.samples().iter().zip(&rounded.values) {
+            blocks[sample / (8 * WORDS)][sample % 8][sample / 8 % WORDS] = value;
+        }
+        Box::new(move |column| {
+            let (others, missing) = self.panel.with_padded_codes(column, 2 * WORDS * blocks.len(), |codes| {
+                // Copies of allele 2, and then missing calls, as two-bit numbers.
+                let others = packed_product(codes, &blocks, |low, high| high + (high & low));
+                let any_missing = self.counts[column].missing > 0;
+                (others, if any_missing { packed_product(codes, &blocks, |low, high| low & !high) } else { 0.0 })
+            });
+            let moments = self.moments[column];
+            let centred = (2.0 - moments.mean) * (rounded.total - missing) - others;
+            Estimate { value: centred * rounded.step * moments.inverse_sd(), error: rounded.error }
+        })
+    }
+}
+
+/// Σ recode(genotype) · vector, where `recode` maps the low and high bits of eight codes to eight two-bit numbers.
+#[inline(always)]
+fn packed_product(codes: &[u8], blocks: &[Block], recode: impl Fn(u16, u16) -> u16) -> f64 {
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut total = 0;
+            for (codes, block) in codes.as_chunks::<2>().0.as_chunks::<WORDS>().0.iter().zip(blocks) {
+                let mut sum = 0i32;
+                for (w, word) in codes.iter().enumerate() {
+                    let word = u16::from_le_bytes(*word);
+                    let numbers = recode(word & 0x5555, (word >> 1) & 0x5555);
+                    // Four products fit 16 bits, which doubles the lanes.
+                    let four = |first: usize| {
+                        let product = |k: usize| ((numbers >> (2 * k)) & 3) as i16 * block[k][w];
+                        product(first) + product(first + 1) + product(first + 2) + product(first + 3)
+                    };
+                    sum += i32::from(four(0)) + i32::from(four(4));
+                }
+                total += i64::from(sum);
+            }
+            total as f64
+        },
+    )
+}

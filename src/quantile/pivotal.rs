@@ -1,0 +1,92 @@
+//! The penalty level at which a chosen number of columns without any effect would enter.
+//!
+//! At the true coefficients a column's score is x'(τ − 1{U < τ})/n with U uniform, whatever the noise is, so it can
+//! be simulated (Belloni and Chernozhukov, "ℓ1-penalized quantile regression in high-dimensional sparse models").
+
+use rand::RngExt;
+use rand_distr::StandardNormal;
+use rayon::prelude::*;
+
+use super::study::Study;
+use crate::error::Result;
+use crate::numeric::random::generator;
+use crate::numeric::simd::{axpy, dot, sum};
+
+/// Two false entries are a small price for power, unless there are few columns to begin with.
+pub fn default_null_entries(study: &Study) -> f64 {
+    (0.05 * study.penalised() as f64).min(2.0)
+}
+
+pub fn pivotal_alpha(study: &Study, quantile: f64, null_entries: f64, seed: u64) -> Result<f64> {
+    let (rows, columns) = (study.design.rows() as f64, study.penalised());
+    if columns == 0 {
+        return Ok(0.0);
+    }
+    // The further out the tail, the less its quantile moves with the count of simulated entries.
+    let wanted_entries = if columns > 20_000 { 32.0 } else { 200.0 };
+    let draws = (wanted_entries / null_entries).clamp(4.0, 4000.0).ceil() as usize;
+    let rank = ((null_entries * draws as f64).round() as usize).clamp(1, draws * columns);
+    // With many rows on both sides of the fit, scores are normal as far out as a few columns reach.
+    let is_normal = rows * quantile * (1.0 - quantile) > 500.0 && columns <= 1000;
+    let mut scores = match is_normal {
+        true => normal_scores(study, quantile, draws, seed)?,
+        false => largest_scores(study, quantile, draws, rank, seed)?,
+    };
+    Ok(*scores.select_nth_unstable_by(rank - 1, |a, b| b.total_cmp(a)).1 / rows)
+}
+
+fn is_penalised(factor: f64) -> bool {
+    factor > 0.0 && factor.is_finite()
+}
+
+fn normal_scores(study: &Study, quantile: f64, draws: usize, seed: u64) -> Result<Vec<f64>> {
+    let columns: Vec<usize> = (0..study.factors.len()).filter(|&column| is_penalised(study.factors[column])).collect();
+    let weights = &study.weights;
+    let variances = study.design.summarise(&columns, study.monitor, |values| {
+        let mean = dot(values, weights) / values.len() as f64;
+        values.iter().zip(weights).map(|(value, weight)| (weight * (value - mean)).powi(2)).sum::<f64>()
+    })?;
+    let spread =
+        |(&column, variance): (&usize, f64)| (quantile * (1.0 - quantile) * variance).sqrt() / study.factors[column];
+    let spreads: Vec<f64> = columns.iter().zip(variances).map(spread).collect();
+    let mut random = generator(seed, 0);
+    let scores = spreads.iter().cycle().take(draws * spreads.len());
+    Ok(scores.map(|spread| spread * random.sample::<f64, _>(StandardNormal).abs()).collect())
+}
+
+/// At least the `rank` largest scores of all draws and columns.
+fn largest_scores(study: &Study, quantile: f64, draws: usize, rank: usize, seed: u64) -> Result<Vec<f64>> {
+    let Study { design, monitor, factors, weights, .. } = study;
+    let slopes = |draw: usize| {
+        let mut random = generator(seed, draw as u64);
+        let mut slopes: Vec<f64> =
+            weights.iter().map(|w| w * (quantile - f64::from(random.random::<f64>() < quantile))).collect();
+        // The intercept takes up their mean.
+        let mean = sum(&slopes) / slopes.len() as f64;
+        axpy(&mut slopes, -mean, weights);
+        slopes
+    };
+    // Estimates pick out twice as many as are needed, and those are then worked out exactly.
+    let keep_largest = |mut scores: Vec<(f64, usize, usize)>| {
+        if scores.len() > 2 * rank {
+            scores.select_nth_unstable_by(2 * rank, |a, b| b.0.total_cmp(&a.0));
+        }
+        scores[..scores.len().min(2 * rank)].to_vec()
+    };
+    monitor.begin("Choosing the penalty", draws);
+    let estimated = (0..draws).into_par_iter().map(|draw| {
+        let scores = design.sweep(&slopes(draw), None, monitor, |column, score| {
+            is_penalised(factors[column]).then(|| (score.value.abs() / factors[column], draw, column))
+        })?;
+        monitor.step()?;
+        Ok(keep_largest(scores))
+    });
+    let mut largest = keep_largest(estimated.collect::<Result<Vec<_>>>()?.concat());
+    largest.sort_unstable_by_key(|&(_, draw, column)| (draw, column));
+    let exact = largest.par_chunk_by(|a, b| a.1 == b.1).map(|scores| {
+        let columns: Vec<usize> = scores.iter().map(|score| score.2).collect();
+        let products = design.products(&columns, &slopes(scores[0].1), monitor)?;
+        Ok(products.iter().zip(columns).map(|(product, column)| product.abs() / factors[column]).collect::<Vec<_>>())
+    });
+    Ok(exact.collect::<Result<Vec<_>>>()?.concat())
+}

@@ -1,0 +1,65 @@
+//! Prior knowledge, as a second response that the fit is drawn towards.
+
+use std::sync::Arc;
+
+use super::reweighting::{Fitter, Shape};
+use super::simplex::Simplex;
+use super::study::Study;
+use super::subproblem::{INTERCEPT, Subproblem, Target};
+use crate::design::{Dense, Design};
+use crate::error::Result;
+use crate::numeric::linalg::column;
+
+#[derive(Clone, Debug)]
+pub enum Prior {
+    /// Columns believed to matter.
+    Variables(Vec<usize>),
+    /// Each row's value of an earlier model, in any units.
+    Score(Vec<f64>),
+}
+
+impl Prior {
+    /// The fit that trusts the prior fully (the paper's X·βᵖ), learnt only from the rows that `target` weights.
+    pub(super) fn pseudo_response(
+        &self,
+        study: &Study,
+        shape: Shape,
+        target: &Arc<Target>,
+        alpha: f64,
+    ) -> Result<Vec<f64>> {
+        match self {
+            Self::Variables(columns) => {
+                let mut free = columns.clone();
+                for set in &study.twins {
+                    free.iter_mut().filter(|column| set.contains(column)).for_each(|column| *column = set[0]);
+                }
+                free.sort_unstable();
+                free.dedup();
+                Ok(Fitter::new(study, shape, target.clone()).fit(alpha, &free)?.fitted)
+            }
+            Self::Score(score) => {
+                let score: &dyn Design = &Dense::new(column(score), study.monitor)?;
+                let mut problem = Subproblem::new(score.rows(), target.clone());
+                let indices = std::iter::once(INTERCEPT - 1).chain(study.unpenalised.iter().copied());
+                let columns = score.gather(&[0]).into_iter().chain(study.design.gather(&study.unpenalised));
+                indices.zip(columns).for_each(|(index, values)| problem.add(index, values, 0.0, 0.0));
+                let mut simplex = Simplex::new();
+                simplex.solve(&mut problem, study.monitor)?;
+                Ok(simplex.finish(&problem).fitted)
+            }
+        }
+    }
+}
+
+/// The rows of `target` at weight 1 − ξ, followed by those of the pseudo-response at weight ξ.
+pub fn fused(target: &Arc<Target>, pseudo_response: &[f64], prior_weight: f64) -> Arc<Target> {
+    if prior_weight == 0.0 {
+        return target.clone();
+    }
+    let scaled = |share: f64| target.weights.iter().map(move |weight| share * weight);
+    Arc::new(Target {
+        quantile: target.quantile,
+        response: [&target.response, pseudo_response].concat(),
+        weights: scaled(1.0 - prior_weight).chain(scaled(prior_weight)).collect(),
+    })
+}

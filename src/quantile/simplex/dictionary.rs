@@ -1,0 +1,228 @@
+//! The pivots of a long-step primal simplex.
+//!
+//! Residuals and coefficients are alike here: each is a term whose cost is linear on either side of zero. At a
+//! vertex some terms, the edges, are held at zero, and the tableau says how the others, the basics, follow them.
+//! Every vertex is feasible, so any change of costs can start from the last one.
+
+use std::collections::BinaryHeap;
+
+use super::tableau::{PROBES, Tableau};
+use crate::error::Result;
+use crate::numeric::simd::{axpy, vectorized};
+use crate::runtime::Monitor;
+
+/// An edge that lowers the cost by less than this, per unit length of its change to the fit, is rounding error.
+const LEAST_SLOPE: f64 = 1e-11;
+/// A basic that moves this little, beside the size of the whole move, would make an unstable pivot.
+const LEAST_PIVOT: f64 = 1e-10;
+/// The line search ranks the basics in groups of this size, and most groups are never opened.
+const GROUP: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Term {
+    /// The residual of a row of the target.
+    Row(usize),
+    /// The coefficient of a column of the subproblem.
+    Coefficient(usize),
+    /// A random combination of the residuals and coefficients. It costs nothing, and measures the size of moves.
+    Probe(usize),
+}
+
+/// The slopes of a term's cost above and below zero, both counted positive.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    pub above: f64,
+    pub below: f64,
+}
+
+impl Cost {
+    #[inline(always)]
+    pub fn slope(self, side: f64) -> f64 {
+        if side > 0.0 { self.above } else { -self.below }
+    }
+
+    /// `side`, or zero for a term with no kink to stop at.
+    pub fn guarded(self, side: f64) -> f64 {
+        if self.above + self.below > 0.0 { side } else { 0.0 }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    Optimal,
+    /// The fit has moved so far that rows outside the tableau may matter.
+    Overrun,
+    /// Enough pivots have passed that rounding errors should be cleared.
+    Worn,
+}
+
+#[derive(Clone)]
+pub struct Dictionary {
+    pub tableau: Tableau,
+    pub basics: Vec<Term>,
+    pub values: Vec<f64>,
+    /// The side of zero that each basic is on; see [`Cost::guarded`].
+    pub sides: Vec<f64>,
+    pub basic_costs: Vec<Cost>,
+    pub edges: Vec<Term>,
+    /// How fast the basics' cost falls as each edge rises: its dual value.
+    pub pulls: Vec<f64>,
+    pub edge_costs: Vec<Cost>,
+}
+
+/// Where a step along an edge ends.
+struct Stop {
+    basic: usize,
+    length: f64,
+}
+
+impl Dictionary {
+    pub fn new() -> Self {
+        let (basics, values, sides, basic_costs, edges, pulls, edge_costs) = Default::default();
+        Self { tableau: Tableau::new(), basics, values, sides, basic_costs, edges, pulls, edge_costs }
+    }
+
+    /// Pivots until no edge lowers the cost, or until the fit would move by more than `radius` in root mean square.
+    ///
+    /// `rows` is the number of rows of the design. Returns the number of pivots too.
+    pub fn descend(&mut self, rows: usize, radius: f64, monitor: &Monitor) -> Result<(Outcome, usize)> {
+        let (mut column, mut row) = (vec![0.0; self.basics.len()], vec![0.0; self.edges.len()]);
+        let mut search = LineSearch::new(self.basics.len());
+        self.values[..PROBES].fill(0.0);
+        let (most, mut pivots) = (1000 + 4 * self.edges.len(), 0);
+        let outcome = loop {
+            monitor.check()?;
+            let Some(edge) = self.steepest_edge(rows, &mut row) else { break Outcome::Optimal };
+            if pivots == most {
+                break Outcome::Worn;
+            }
+            let direction = self.pulls[edge].signum();
+            let descent = direction * (self.pulls[edge] - self.edge_costs[edge].slope(direction));
+            self.tableau.read_column(edge, &mut column);
+            let stop = search.run(self, &column, direction, descent);
+            let moved =
+                |step: f64| (0..PROBES).map(|k| (self.values[k] + step * column[k]).powi(2)).sum::<f64>().sqrt();
+            match stop {
+                Some(stop) if moved(direction * stop.length) <= radius => {
+                    self.pivot(edge, direction, &stop, &search.passed, &column, &mut row);
+                    pivots += 1;
+                }
+                _ if radius.is_finite() => break Outcome::Overrun,
+                // With all rows present the cost is bounded, so the descent was rounding error.
+                _ => self.pulls[edge] = self.edge_costs[edge].slope(direction),
+            }
+        };
+        self.tableau.flush();
+        Ok((outcome, pivots))
+    }
+
+    pub fn is_optimal(&self, rows: usize) -> bool {
+        self.steepest_edge(rows, &mut vec![0.0; self.edges.len()]).is_none()
+    }
+
+    /// The edge that lowers the cost fastest for the size of its move, which the probes estimate.
+    fn steepest_edge(&self, rows: usize, scores: &mut [f64]) -> Option<usize> {
+        let count = scores.len();
+        let (pulls, costs, rows) = (&self.pulls[..count], &self.edge_costs[..count], rows as f64);
+        let best = vectorized(
+            #[inline(always)]
+            || {
+                scores.fill(0.0);
+                for first in (0..PROBES).step_by(4) {
+                    let [a, b, c, d] = std::array::from_fn(|k| &self.tableau.stored_row(first + k)[..count]);
+                    for j in 0..count {
+                        scores[j] += a[j] * a[j] + b[j] * b[j] + (c[j] * c[j] + d[j] * d[j]);
+                    }
+                }
+                let mut best = 0;
+                for j in 0..count {
+                    let descent = pulls[j].abs() - if pulls[j] > 0.0 { costs[j].above } else { costs[j].below };
+                    let score = if descent > 0.0 { descent * descent / (1.0 + rows * scores[j]) } else { 0.0 };
+                    // The upper half of a positive float orders as the float does, which leaves room for its place.
+                    best = best.max(score.to_bits() & !u64::from(u32::MAX) | j as u64);
+                }
+                best
+            },
+        );
+        (f64::from_bits(best) > LEAST_SLOPE * LEAST_SLOPE).then_some(best as u32 as usize)
+    }
+
+    fn pivot(&mut self, edge: usize, direction: f64, stop: &Stop, passed: &[usize], column: &[f64], row: &mut [f64]) {
+        let Stop { basic, length } = *stop;
+        axpy(&mut self.values, direction * length, column);
+        if !passed.is_empty() {
+            let changes = passed.iter().map(|&basic| {
+                let (cost, side) = (self.basic_costs[basic], self.sides[basic]);
+                self.sides[basic] = -side;
+                (basic, side * (cost.above + cost.below))
+            });
+            self.tableau.add_rows(&changes.collect::<Vec<_>>(), &mut self.pulls);
+        }
+        row.fill(0.0);
+        self.tableau.add_rows(&[(basic, 1.0 / column[basic])], row);
+        row[edge] = -1.0 / column[basic];
+        // The stopping term's cost leaves the basics' and the edge's joins it.
+        let leaving_slope = self.basic_costs[basic].slope(self.sides[basic]);
+        let remaining = self.pulls[edge] - self.edge_costs[edge].slope(direction);
+        axpy(&mut self.pulls, -remaining, row);
+        self.pulls[edge] = leaving_slope + remaining / column[basic];
+        self.tableau.exchange((basic, edge), column, row);
+        std::mem::swap(&mut self.basics[basic], &mut self.edges[edge]);
+        std::mem::swap(&mut self.basic_costs[basic], &mut self.edge_costs[edge]);
+        self.values[basic] = direction * length;
+        self.sides[basic] = self.basic_costs[basic].guarded(direction);
+    }
+}
+
+/// Walks along an edge, past the basics that change sign, for as long as the cost falls.
+struct LineSearch {
+    /// For each basic, the bits of the inverse distance to its zero, with its place in the group in the last bits.
+    keys: Vec<u64>,
+    heap: Vec<(u64, usize)>,
+    passed: Vec<usize>,
+}
+
+impl LineSearch {
+    fn new(basics: usize) -> Self {
+        Self { keys: vec![0; basics.next_multiple_of(GROUP)], heap: Vec::new(), passed: Vec::new() }
+    }
+
+    fn run(&mut self, dictionary: &Dictionary, column: &[f64], direction: f64, descent: f64) -> Option<Stop> {
+        const PLACE: u64 = GROUP as u64 - 1;
+        let count = column.len();
+        let (values, sides) = (&dictionary.values[..count], &dictionary.sides[..count]);
+        let least = LEAST_PIVOT * column[..PROBES].iter().map(|entry| entry * entry).sum::<f64>().sqrt();
+        let nearest = |keys: &[u64; GROUP]| keys.iter().fold(0, |best, &key| key.max(best));
+        self.heap.clear();
+        vectorized(
+            #[inline(always)]
+            || {
+                for (i, key) in self.keys[..count].iter_mut().enumerate() {
+                    let (speed, distance) = (-direction * sides[i] * column[i], sides[i] * values[i]);
+                    let inverse = speed / if distance > 1e-100 { distance } else { 1e-100 };
+                    *key = if speed > least { inverse.to_bits() & !PLACE | i as u64 & PLACE } else { 0 };
+                }
+                for (group, keys) in self.keys.as_chunks().0.iter().enumerate() {
+                    self.heap.push((nearest(keys), group));
+                }
+            },
+        );
+        let mut heap = BinaryHeap::from(std::mem::take(&mut self.heap));
+        self.passed.clear();
+        let mut remaining = descent;
+        let stop = loop {
+            let Some(mut top) = heap.peek_mut().filter(|top| top.0 > 0) else { break None };
+            let basic = top.1 * GROUP + (top.0 & PLACE) as usize;
+            let cost = dictionary.basic_costs[basic];
+            remaining -= (cost.above + cost.below) * column[basic].abs();
+            if remaining <= 1e-9 * descent {
+                break Some(Stop { basic, length: (sides[basic] * values[basic]).max(0.0) / column[basic].abs() });
+            }
+            self.passed.push(basic);
+            self.keys[basic] = 0;
+            top.0 = nearest(&self.keys.as_chunks().0[top.1]);
+        };
+        self.heap = heap.into_vec();
+        stop
+    }
+}

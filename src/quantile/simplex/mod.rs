@@ -1,0 +1,374 @@
+//! The exact solver of a subproblem.
+//!
+//! Pivots see only the rows near the fit; the others keep their side of it and so add a constant slope (after
+//! Portnoy and Koenker, "The Gaussian hare and the Laplacian tortoise"). Between runs of pivots, residuals and
+//! gradients are taken from the data again. That one step clears rounding errors, catches far rows that have changed
+//! side, and takes up new charges and weights.
+
+mod dictionary;
+mod reshape;
+mod subsample;
+mod tableau;
+
+use std::sync::Arc;
+
+use dictionary::{Cost, Dictionary, Outcome, Term};
+use reshape::{coefficients_among, rows_among};
+
+use super::subproblem::{Certified, Subproblem, Target};
+use crate::error::{Error, Result};
+use crate::numeric::random::jitter;
+use crate::numeric::simd::vectorized;
+use crate::numeric::stats::quantile;
+use crate::runtime::Monitor;
+
+/// Noise added to the response, which has unit spread, so that ties cannot stall the pivots. The answer is the last
+/// vertex on the true response; the second size serves when the first proves too coarse.
+const PERTURBATIONS: [f64; 2] = [1e-8, 1e-11];
+/// The rounding error of a residual, per unit of the coefficients' sizes.
+const RESIDUAL_NOISE: f64 = 5e-14;
+/// Far more runs of pivots than any problem has needed. Past it, the duality gap tells how good the fit is.
+const MOST_RUNS: usize = 300;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Far,
+    Near,
+    Interpolated,
+}
+
+#[derive(Clone)]
+pub struct Simplex {
+    dictionary: Dictionary,
+    /// The target and perturbation that the residuals belong to.
+    loaded: Option<Arc<Target>>,
+    perturbation: usize,
+    response: Vec<f64>,
+    residuals: Vec<f64>,
+    /// The side of the fit that each row is on, and the side of zero of each coefficient.
+    row_sides: Vec<f64>,
+    column_sides: Vec<f64>,
+    places: Vec<Place>,
+    /// Each design row's sum of squares over the columns: rows with more of it move further.
+    leverages: Vec<f64>,
+    /// How many rows to keep near.
+    near: usize,
+}
+
+impl Simplex {
+    pub fn new() -> Self {
+        let (response, residuals, row_sides, column_sides, places, leverages) = Default::default();
+        let dictionary = Dictionary::new();
+        Self {
+            dictionary,
+            loaded: None,
+            perturbation: 0,
+            response,
+            residuals,
+            row_sides,
+            column_sides,
+            places,
+            leverages,
+            near: 0,
+        }
+    }
+
+    /// For each column, whether it is part of the vertex and so must stay.
+    pub fn active_columns(&self, count: usize) -> Vec<bool> {
+        let mut active = vec![false; count];
+        coefficients_among(&self.dictionary.basics).for_each(|(_, slot)| active[slot] = true);
+        active
+    }
+
+    /// Follows the removal of the columns that are not `kept`. Call it before they leave the problem.
+    pub fn remove_columns(&mut self, problem: &Subproblem, kept: &[bool]) {
+        let mut slots = 0..;
+        let new_slots: Vec<_> = kept.iter().map(|&kept| if kept { slots.next() } else { None }).collect();
+        self.dictionary.renumber_columns(&new_slots);
+        for (column, _) in problem.columns[..self.column_sides.len()].iter().zip(kept).filter(|(_, kept)| !**kept) {
+            add_squares(&mut self.leverages, -1.0, &column.values);
+        }
+        let mut kept = kept.iter();
+        self.column_sides.retain(|_| kept.next() == Some(&true));
+    }
+
+    /// Leaves the optimal coefficients, duals and gradients in `problem`.
+    pub fn solve(&mut self, problem: &mut Subproblem, monitor: &Monitor) -> Result<()> {
+        let cold = self.loaded.is_none();
+        self.take_up_columns(problem, cold)?;
+        let mut stale = self.take_up_target(problem);
+        let mut subsample_near = subsample::near_rows_after(problem);
+        let start_sides = if cold { Vec::new() } else { self.row_sides.clone() };
+        let (mut refinements, mut pivoted) = (0, false);
+        for _ in 0..MOST_RUNS {
+            monitor.check()?;
+            if let Some(near) = subsample_near.take_if(|near| cold || self.near > 2 * *near) {
+                let (active, rows) = subsample::optimal_vertex(problem, monitor)?;
+                self.move_to(problem, &active, &rows)?;
+                (self.near, stale) = (near, true);
+            }
+            if std::mem::take(&mut stale) {
+                let crossed = self.update_residuals(problem)?;
+                if crossed && pivoted {
+                    self.near += self.near / 4;
+                }
+                self.update_duals(problem);
+            }
+            let imbalance = self.price(problem);
+            if !self.dictionary.is_optimal(problem.rows) {
+                let radius = self.choose_near_rows(problem);
+                let (outcome, pivots) = self.dictionary.descend(problem.rows, radius, monitor)?;
+                if outcome == Outcome::Overrun {
+                    self.near *= 2;
+                }
+                self.read_vertex(problem);
+                (stale, pivoted) = (pivots > 0, true);
+                if stale || outcome == Outcome::Overrun {
+                    continue;
+                }
+            }
+            // The vertex is optimal; what remains is to make the duals balance its active columns.
+            refinements += 1;
+            match refinements {
+                _ if imbalance <= 0.1 * problem.gradient_noise() => break,
+                4 => {
+                    self.refactor(problem)?;
+                    stale = true;
+                }
+                8.. => break,
+                _ => self.update_duals(problem),
+            }
+        }
+        if pivoted {
+            let crossed = start_sides.iter().zip(&self.row_sides).filter(|(before, after)| before != after).count();
+            self.near = (self.near / 2).max(NEAR_PER_CROSSING * crossed);
+        }
+        Ok(())
+    }
+
+    /// The last vertex on the true response.
+    pub fn finish(&self, problem: &Subproblem) -> Certified {
+        let mut coefficients = problem.coefficients();
+        let shift = |row: usize| self.response[row] - problem.target.response[row] - self.residuals[row];
+        self.dictionary.shift_coefficients(&mut coefficients, shift);
+        let noise = 20.0 * residual_noise(&coefficients);
+        coefficients
+            .iter_mut()
+            .filter(|coefficient| coefficient.abs() < noise)
+            .for_each(|coefficient| *coefficient = 0.0);
+        problem.certify(coefficients)
+    }
+
+    /// Turns to a finer perturbation, if there is one.
+    pub fn refine(&mut self) -> bool {
+        let finer = self.perturbation + 1 < PERTURBATIONS.len();
+        if finer {
+            self.perturbation += 1;
+            self.response.clear();
+        }
+        finer
+    }
+
+    fn take_up_columns(&mut self, problem: &mut Subproblem, cold: bool) -> Result<()> {
+        self.leverages.resize(problem.rows, 0.0);
+        for column in &problem.columns[self.column_sides.len()..] {
+            add_squares(&mut self.leverages, 1.0, &column.values);
+        }
+        self.column_sides.resize(problem.columns.len(), 1.0);
+        if cold {
+            return self.move_to(problem, &[], &[]);
+        }
+        self.dictionary.add_new_columns(problem);
+        Ok(())
+    }
+
+    /// Returns whether the target is new. It must keep the rows of the last one.
+    fn take_up_target(&mut self, problem: &mut Subproblem) -> bool {
+        let target = &problem.target;
+        if !self.response.is_empty() && self.loaded.as_ref().is_some_and(|loaded| Arc::ptr_eq(loaded, target)) {
+            return false;
+        }
+        let size = PERTURBATIONS[self.perturbation];
+        // Noise on a huge value must grow with it, or rounding would erase it.
+        let perturbed = |(row, value): (usize, &f64)| value + size * (1.0 + 1e-3 * value.abs()) * jitter(row as u64);
+        self.response = target.response.iter().enumerate().map(perturbed).collect();
+        let count = self.response.len();
+        self.residuals.resize(count, 0.0);
+        self.row_sides.resize(count, 1.0);
+        self.places.resize(count, Place::Far);
+        problem.duals.resize(count, 0.0);
+        self.loaded = Some(target.clone());
+        true
+    }
+
+    /// Builds the tableau anew for the vertex at which `active` columns interpolate `rows`.
+    fn move_to(&mut self, problem: &mut Subproblem, active: &[usize], rows: &[usize]) -> Result<()> {
+        self.dictionary = Dictionary::at_vertex(problem, active, rows)
+            .ok_or_else(|| Error::Numerical("the active columns are too nearly collinear; leave some out".into()))?;
+        self.places.fill(Place::Far);
+        rows.iter().for_each(|&row| self.places[row] = Place::Interpolated);
+        coefficients_among(&self.dictionary.edges).for_each(|(_, slot)| problem.columns[slot].coefficient = 0.0);
+        Ok(())
+    }
+
+    fn vertex(&self) -> (Vec<usize>, Vec<usize>) {
+        let active = coefficients_among(&self.dictionary.basics).map(|(_, slot)| slot).collect();
+        (active, rows_among(&self.dictionary.edges).map(|(_, row)| row).collect())
+    }
+
+    fn refactor(&mut self, problem: &mut Subproblem) -> Result<()> {
+        let (active, rows) = self.vertex();
+        self.move_to(problem, &active, &rows)
+    }
+
+    /// Makes the coefficients interpolate their rows and finds every row's side. Returns whether any changed side.
+    fn update_residuals(&mut self, problem: &mut Subproblem) -> Result<bool> {
+        let mut coefficients = problem.coefficients();
+        for attempt in 0..5 {
+            let fitted = problem.fitted(&coefficients);
+            for (residuals, response) in self.residuals.chunks_mut(problem.rows).zip(self.response.chunks(problem.rows))
+            {
+                residuals.iter_mut().zip(response).zip(&fitted).for_each(|((residual, y), fit)| *residual = y - fit);
+            }
+            let noise = residual_noise(&coefficients);
+            let close =
+                |(_, row): (usize, usize)| self.residuals[row].abs() <= noise * (1.0 + self.response[row].abs());
+            if attempt == 4 || rows_among(&self.dictionary.edges).all(close) {
+                break;
+            }
+            if attempt == 2 {
+                self.refactor(problem)?;
+            }
+            self.dictionary.shift_coefficients(&mut coefficients, |row| -self.residuals[row]);
+        }
+        let noise = 2.0 * residual_noise(&coefficients);
+        problem.columns.iter_mut().zip(&coefficients).for_each(|(column, value)| column.coefficient = *value);
+        update_sides(&mut self.column_sides, &coefficients, noise);
+        Ok(update_sides(&mut self.row_sides, &self.residuals, noise) > 0)
+    }
+
+    /// Gives each row the slope of its cost, or its pull if it is interpolated.
+    fn update_duals(&self, problem: &mut Subproblem) {
+        let (quantile, weights) = (problem.target.quantile, &problem.target.weights);
+        for ((dual, side), weight) in problem.duals.iter_mut().zip(&self.row_sides).zip(weights) {
+            *dual = weight * (quantile - 0.5 + 0.5 * side);
+        }
+        rows_among(&self.dictionary.edges).for_each(|(edge, row)| problem.duals[row] = self.dictionary.pulls[edge]);
+        problem.update_gradients();
+    }
+
+    /// Sets the edges' costs and pulls from the duals. Returns the most by which an active gradient misses its charge.
+    fn price(&mut self, problem: &Subproblem) -> f64 {
+        let dictionary = &mut self.dictionary;
+        for (edge, &term) in dictionary.edges.iter().enumerate() {
+            dictionary.edge_costs[edge] = cost(problem, term);
+            dictionary.pulls[edge] = match term {
+                Term::Row(row) => problem.duals[row],
+                Term::Coefficient(slot) | Term::Probe(slot) => problem.columns[slot].gradient,
+            };
+        }
+        let imbalance =
+            |slot: usize| self.column_sides[slot] * problem.columns[slot].charge - problem.columns[slot].gradient;
+        let imbalances: Vec<_> =
+            coefficients_among(&dictionary.basics).map(|(at, slot)| (at, imbalance(slot))).collect();
+        dictionary.add_imbalances(&imbalances);
+        imbalances.iter().fold(0.0, |most, (_, imbalance)| imbalance.abs().max(most))
+    }
+
+    /// Puts the rows nearest the fit into the dictionary. Returns how far the fit may move before others matter.
+    fn choose_near_rows(&mut self, problem: &Subproblem) -> f64 {
+        const SAMPLE: usize = 4096;
+        let (weights, count) = (&problem.target.weights, self.residuals.len());
+        let per_column = 1.0 / problem.columns.len() as f64;
+        let squared_distance = |row: usize| {
+            let design_row = if row < problem.rows { row } else { row % problem.rows };
+            self.residuals[row].powi(2) / (per_column * self.leverages[design_row].max(1.0))
+        };
+        let free = |row: &usize| weights[*row] > 0.0 && self.places[*row] != Place::Interpolated;
+        let stride = count.div_ceil(SAMPLE);
+        let mut sample: Vec<f64> = (0..count).step_by(stride).filter(free).map(squared_distance).collect();
+        self.near = self.near.max(LEAST_NEAR + NEAR_PER_COLUMN * problem.columns.len()).min(count);
+        let share = self.near as f64 / (stride * sample.len()) as f64;
+        let limit = if share < MOST_NEAR_SHARE { quantile(&mut sample, share) } else { f64::INFINITY };
+        // Rows already in stay a little longer, as taking one in costs as much as many pivots of it.
+        let wanted = |row: usize| weights[row] > 0.0 && squared_distance(row) <= 1.5 * limit;
+        let is_new =
+            |&row: &usize| self.places[row] == Place::Far && squared_distance(row) <= limit && weights[row] > 0.0;
+        let new: Vec<usize> = (0..count).filter(is_new).collect();
+        let gone: Vec<usize> =
+            rows_among(&self.dictionary.basics).map(|(_, row)| row).filter(|&row| !wanted(row)).collect();
+        gone.iter().for_each(|&row| self.places[row] = Place::Far);
+        new.iter().for_each(|&row| self.places[row] = Place::Near);
+        self.dictionary.replace_rows(problem, |row| self.places[row] == Place::Near, &new);
+        self.write_basics(problem);
+        limit.sqrt()
+    }
+
+    fn write_basics(&mut self, problem: &Subproblem) {
+        let dictionary = &mut self.dictionary;
+        for (basic, &term) in dictionary.basics.iter().enumerate() {
+            let (value, side) = match term {
+                Term::Row(row) => (self.residuals[row], self.row_sides[row]),
+                Term::Coefficient(slot) => (problem.columns[slot].coefficient, self.column_sides[slot]),
+                Term::Probe(_) => (0.0, 0.0),
+            };
+            dictionary.basic_costs[basic] = cost(problem, term);
+            (dictionary.values[basic], dictionary.sides[basic]) = (value, dictionary.basic_costs[basic].guarded(side));
+        }
+    }
+
+    fn read_vertex(&mut self, problem: &mut Subproblem) {
+        let Dictionary { basics, values, sides, edges, .. } = &self.dictionary;
+        let side = |basic: usize| if sides[basic] == 0.0 { values[basic].signum() } else { sides[basic] };
+        for (basic, slot) in coefficients_among(basics) {
+            (problem.columns[slot].coefficient, self.column_sides[slot]) = (values[basic], side(basic));
+        }
+        rows_among(basics)
+            .for_each(|(basic, row)| (self.places[row], self.row_sides[row]) = (Place::Near, side(basic)));
+        coefficients_among(edges).for_each(|(_, slot)| problem.columns[slot].coefficient = 0.0);
+        rows_among(edges).for_each(|(_, row)| self.places[row] = Place::Interpolated);
+    }
+}
+
+/// The near rows number at least this, plus so many for each column, or so many for each row that crossed last time.
+const LEAST_NEAR: usize = 200;
+const NEAR_PER_COLUMN: usize = 2;
+const NEAR_PER_CROSSING: usize = 6;
+/// Past this share, keeping all rows is cheaper than checking on the rest.
+const MOST_NEAR_SHARE: f64 = 0.7;
+
+fn cost(problem: &Subproblem, term: Term) -> Cost {
+    let Target { quantile, weights, .. } = &*problem.target;
+    match term {
+        Term::Row(row) => Cost { above: weights[row] * quantile, below: weights[row] * (1.0 - quantile) },
+        Term::Coefficient(slot) => Cost { above: problem.columns[slot].charge, below: problem.columns[slot].charge },
+        Term::Probe(_) => Cost::default(),
+    }
+}
+
+fn residual_noise(coefficients: &[f64]) -> f64 {
+    RESIDUAL_NOISE * (1.0 + coefficients.iter().map(|coefficient| coefficient.abs()).sum::<f64>())
+}
+
+/// Turns the sides that `values` contradict by more than `noise`, and counts them.
+fn update_sides(sides: &mut [f64], values: &[f64], noise: f64) -> usize {
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut turned = 0;
+            for (side, value) in sides.iter_mut().zip(values) {
+                let wrong = *side * value < -noise;
+                *side = if wrong { -*side } else { *side };
+                turned += usize::from(wrong);
+            }
+            turned
+        },
+    )
+}
+
+fn add_squares(sums: &mut [f64], sign: f64, values: &[f64]) {
+    vectorized(
+        #[inline(always)]
+        move || sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += sign * value * value),
+    )
+}
