@@ -29,9 +29,8 @@ _SUMMARY = re.compile(r"(grand )?totals?:?|sum|average", re.IGNORECASE)
 class Delimited:
     """The rows of a text file, checked and ready to scan."""
 
-    def __init__(self, blocks: Iterable[bytes], layout: Layout, path: Path, ragged: bool = False) -> None:
-        """With `ragged`, rows may leave out their last cells."""
-        self.layout, self.path, self._ragged = layout, path, ragged
+    def __init__(self, blocks: Iterable[bytes], layout: Layout, path: Path) -> None:
+        self.layout, self.path = layout, path
         self._separator, self._width = ord(layout.separator), len(layout.names)
         self.height = 0
         self.has_padded_numbers = False
@@ -117,7 +116,7 @@ class Delimited:
                 if cells[0].startswith(("#", "```")):
                     continue
                 lacks_cells = not set(self.layout.names[len(cells) :]) <= set(self.layout.padding)
-                if (lacks_cells and not self._ragged) or any(cell.strip() for cell in cells[self._width :]):
+                if lacks_cells or any(cell.strip() for cell in cells[self._width :]):
                     raise self._wrong_width(line + at + 1, cells)
                 cells = (cells + [""] * self._width)[: self._width]
             rows.append(cells)

@@ -139,6 +139,8 @@ def _separator(lines: list[str]) -> str:
     delimiters = [",", "\t", ";"] + [" "] * (2 * len(marked) <= len(shown[:40]))
     dialect = Detector().detect(sample, delimiters=delimiters) if sample.strip() else None
     separator = str(dialect.delimiter if dialect else "") or "\t"
+    if separator == " " and sum(len(line.split()) == 1 for line in shown) >= len(shown) / 2:
+        return "\t"  # one column, with spaces in some of its cells
     # PLINK's files may mix tabs and spaces.
     if separator == "\t" and len({line.count("\t") for line in shown}) > 1 == len({len(x.split()) for x in shown}):
         return " "
@@ -158,7 +160,7 @@ def _header_position(rows: list[tuple[int, list[str]]], lines: list[str], separa
         filled = sum(map(bool, cells))
         is_comment = re.match(r"#(?![A-Za-z_]*$)", cells[0]) or lines[at].startswith("# ")
         is_complete = filled >= used and len(cells) <= width + 1 and not is_comment
-        if is_complete and separator != " ":
+        if is_complete and (separator != " " or below_at == at + 1):
             return position
         names_follow = (
             sum(map(bool, below)) >= max(used - 1, 1)

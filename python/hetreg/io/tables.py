@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -109,9 +110,20 @@ class ParquetTable:
         self.columns = column_names(stored, path)
         self._dtypes = dict(zip(self.columns, schema.dtypes(), strict=True))
 
+    @cached_property
+    def height(self) -> int:
+        return int(self._rows.select(pl.len()).collect().item())
+
+    def spelled(self, names: Sequence[str]) -> pl.LazyFrame:
+        return self.scan(names, set())
+
+    def batches(self, names: Sequence[str], text: set[str], size: int) -> Iterator[pl.DataFrame]:
+        return self.scan(names, text).collect_batches(chunk_size=max(1, size // len(names)))
+
     def read(self, text: set[str], ids: bool = True) -> pl.DataFrame:
-        height = self._rows.select(pl.len()).collect().item()
-        require_memory(8.0 * height * len(self.columns), f"the table in {self._path}", "keep fewer rows or columns")
+        require_memory(
+            8.0 * self.height * len(self.columns), f"the table in {self._path}", "keep fewer rows or columns"
+        )
         table = self._rows.collect()
         table.columns = self.columns
         names = [name for name in self.columns if name in text or (ids and frames.is_id_name(name))]
@@ -130,7 +142,7 @@ class ParquetTable:
 
 
 def open_table(
-    path: Path, *, decimal: str | None = None, sheet: str | None = None, header: bool = True, ragged: bool = False
+    path: Path, *, decimal: str | None = None, sheet: str | None = None, header: bool = True
 ) -> TextTable | ParquetTable:
     """A file of any kind, with its header read."""
     if decimal is not None:
@@ -140,9 +152,7 @@ def open_table(
         return TextTable([workbook.sheet_text(path, sheet)], path, decimal, header, separator="\t")
     if sheet is not None:
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}; leave that option out")
-    return (
-        ParquetTable(path) if start.startswith(b"PAR1\x15") else TextTable(Source(path), path, decimal, header, ragged)
-    )
+    return ParquetTable(path) if start.startswith(b"PAR1\x15") else TextTable(Source(path), path, decimal, header)
 
 
 @contextmanager

@@ -4,7 +4,8 @@ The first rows suggest each column's type and polars reads the file with those. 
 otherwise are read again as text and examined cell by cell.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -35,17 +36,20 @@ class TextTable:
         path: Path,
         decimal: str | None,
         header: bool = True,
-        ragged: bool = False,
         separator: str | None = None,
     ) -> None:
-        self._blocks, self._path, self._decimal, self._ragged = blocks, path, decimal, ragged
+        self._blocks, self._path, self._decimal = blocks, path, decimal
         self.layout = find_layout(blocks, path, header, separator)
         padding = set(self.layout.padding)
         self.columns = [name for name in self.layout.names if name not in padding]
 
     @cached_property
     def rows(self) -> Delimited:
-        return Delimited(self._blocks, self.layout, self._path, self._ragged)
+        return Delimited(self._blocks, self.layout, self._path)
+
+    @property
+    def height(self) -> int:
+        return self.rows.height
 
     def read(self, text: Collection[str], ids: bool = True) -> pl.DataFrame:
         """Every column. Those in `text` are not examined, nor, with `ids`, those named like ids."""
@@ -72,8 +76,7 @@ class TextTable:
 
     def scan(self, names: Sequence[str], text: Collection[str]) -> pl.LazyFrame:
         """Some columns, lazily. Their types are settled first, in a streaming pass."""
-        position = {name: at for at, name in enumerate(self.layout.names)}
-        dtypes, numbering, kept = self._guess([position[name] for name in names], text, ids=True)
+        dtypes, numbering, kept = self._guess(self._positions(names), text, ids=True)
         try:
             counts = self._tally(dtypes, kept)
         except pl.exceptions.ComputeError:
@@ -87,6 +90,31 @@ class TextTable:
             (readings[at](pl.col(str(at))) if at in readings else pl.col(str(at))).alias(name)
             for at, name in zip(dtypes, names, strict=True)
         )
+
+    def spelled(self, names: Sequence[str]) -> pl.LazyFrame:
+        """Some columns as the text that the file holds, in one pass."""
+        return self._named(dict.fromkeys(self._positions(names), _TEXT), names)
+
+    def batches(self, names: Sequence[str], text: Collection[str], size: int) -> Iterator[pl.DataFrame]:
+        """Some columns in batches of about `size` cells. If all but `text` hold plain numbers, it takes one pass."""
+        dtypes = {
+            at: _TEXT if name in text else pl.Float32() for at, name in zip(self._positions(names), names, strict=True)
+        }
+        step, done = max(1, size // len(names)), 0
+        if self.layout.separator != ";":
+            with suppress(pl.exceptions.ComputeError):
+                for batch in self._named(dtypes, names).collect_batches(chunk_size=step):
+                    yield batch
+                    done += batch.height
+                return
+        yield from self.scan(names, text).slice(done).collect_batches(chunk_size=step)
+
+    def _positions(self, names: Sequence[str]) -> list[int]:
+        position = {name: at for at, name in enumerate(self.layout.names)}
+        return [position[name] for name in names]
+
+    def _named(self, dtypes: Mapping[int, pl.DataType], names: Sequence[str]) -> pl.LazyFrame:
+        return self.rows.scan(dtypes).rename(dict(zip(map(str, dtypes), names, strict=True)))
 
     def _tally(self, dtypes: dict[int, pl.DataType], kept: Collection[int]) -> Integers:
         """The spellings in the text columns. Raises if another column does not fit its type."""

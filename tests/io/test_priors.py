@@ -1,0 +1,326 @@
+import gzip
+import math
+import pickle
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hetreg import InputError, read_prior
+
+
+@pytest.fixture(scope="module")
+def prior_of(tmp_path_factory):
+    """A prior from lines in which `|` stands for a tab."""
+    path = tmp_path_factory.mktemp("priors") / "prior.txt"
+
+    def read(*lines, **options):
+        path.write_text("\n".join(lines).replace("|", "\t") + "\n")
+        return read_prior(path, **options)
+
+    return read
+
+
+def panel(*rows):
+    return pl.DataFrame(rows, ["chromosome", "id", "position", "allele1", "allele2"], orient="row")
+
+
+PANEL = panel(("1", "rs1", 100, "A", "G"), ("1", "rs2", 200, "C", "T"), ("X", "rs3", 300, "G", "T"))
+RATIO, INVERSE = math.exp(0.5), math.exp(-0.25)
+
+# Each says that rs2's T raises the trait by 0.5 and rs1's A lowers it by 0.25, and that rs3 does nothing.
+FORMATS = {
+    "plink2 linear": [
+        "#CHROM|POS|ID|REF|ALT|PROVISIONAL_REF?|A1|OMITTED|TEST|OBS_CT|BETA|SE|T_STAT|P|ERRCODE",
+        "1|100|rs1|A|G|Y|A|G|ADD|9|-0.25|1|1|1e-9|.",
+        "1|100|rs1|A|G|Y|A|G|age|9|7|1|1|1e-90|.",
+        "1|200|rs2|C|T|Y|T|C|ADD|9|0.5|1|1|1e-20|.",
+        "X|300|rs3|G|T|Y|T|G|ADD|9|NA|NA|NA|NA|CONST_OMITTED_ALLELE",
+        "X|300|rs3|G|T|Y|T|G|age|9|7|1|1|1e-90|.",
+    ],
+    "plink2 logistic, log10": [
+        "#CHROM|POS|ID|REF|ALT|A1|FIRTH?|TEST|OR|LOG(OR)_SE|Z_STAT|LOG10_P",
+        f"1|100|rs1|A|G|A|N|ADD|{INVERSE}|1|1|9",
+        f"1|200|rs2|C|T|T|N|ADD|{RATIO}|1|1|20",
+        "X|300|rs3|G|T|T|N|ADD|1.1|1|1|0.3",
+    ],
+    "plink1 assoc": [
+        " CHR   SNP    BP  A1   F_A   F_U  A2  CHISQ      P   OR ",
+        f"   1   rs1   100   A   0.1   0.2   G     30   1e-9   {INVERSE} ",
+        f"   1   rs2   200   T   0.1   0.2   C     90  1e-20   {RATIO} ",
+        "  23   rs3   300   T     0     0   G     NA     NA   NA ",
+    ],
+    "plink1 linear": [
+        " CHR  SNP   BP  A1  TEST  NMISS   BETA  STAT      P",
+        "   1  rs1  100   A   ADD      9  -0.25     1   1e-9",
+        "   1  rs2  200   T   ADD      9    0.5     1  1e-20",
+        "   1  rs2  200   T  COV1      9      3     1  1e-30",
+    ],
+    "gwas-ssf": [
+        "chromosome|base_pair_location|effect_allele|other_allele|beta|odds_ratio|neg_log_10_p_value|variant_id|rsid",
+        "1|100|A|G|-0.25|NA|9|1_100_G_A|#NA",
+        "1|200|T|C|0.5|NA|20|1_200_C_T|rs2",
+    ],
+    "harmonised": [
+        "hm_rsid|hm_chrom|hm_pos|hm_other_allele|hm_effect_allele|hm_beta|effect_allele|other_allele|beta|p_value",
+        "rs1|1|100|A|G|0.25|A|G|-0.25|1e-9",
+        "rs2|1|200|C|T|0.5|C|T|-0.5|1e-20",
+    ],
+    "metal": ["MarkerName|Allele1|Allele2|Effect|P-value", "chr1:100|a|g|-0.25|1e-9", "1:200:C:T|t|c|0.5|1e-20"],
+    "regenie": [
+        "CHROM GENPOS ID ALLELE0 ALLELE1 TEST BETA LOG10P EXTRA",
+        "1 100 rs1 G A ADD -0.25 9 NA",
+        "1 200 rs2 C T ADD 0.5 20 NA",
+    ],
+    "saige": [
+        "CHR|POS|MarkerID|Allele1|Allele2|AF_Allele2|BETA|p.value|p.value.NA",
+        "chr1|100|a|G|A|0.1|-0.25|1e-9|1",
+        "chr1|200|b|C|T|0.1|0.5|1e-20|1",
+    ],
+    "finngen": ["#chrom|pos|ref|alt|rsids|pval|beta|sebeta", "1|100|G|A|rs1|1e-9|-0.25|1", "1|200|C|T||1e-20|0.5|1"],
+    "decimal commas": ["SNP;A1;A2;b;p", "RS1;A;G;-0,25;1,0E-09", "rs2;T;C;0,5;<1E-20", "rs3;T;G;0,1;0,5"],
+    "catalogue": [
+        "PUBMEDID|DISEASE/TRAIT|CHR_ID|CHR_POS|STRONGEST SNP-RISK ALLELE|SNPS|P-VALUE|OR or BETA|95% CI (TEXT)",
+        "1|BMI|1|100|rs1-A|rs1|1E-9|.25|[0.2-0.3] kg/m2 decrease",
+        "1|BMI|1|200|rs2-T|rs2|1E-20|0.5|[NR] kg/m2 increase",
+        "2|BMI|||NR|NR|NS|NR|NR",
+    ],
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_association_formats_agree(prior_of, name):
+    match = prior_of(*FORMATS[name]).match(PANEL, signed=True)
+    assert match.columns.tolist() == [1, 0]
+    np.testing.assert_allclose(match.effects, [-0.5, -0.25])
+    np.testing.assert_allclose(match.p_values, [1e-20, 1e-9])
+    assert match.counts["with alleles swapped"] >= 1
+
+
+def test_compressed_and_parquet_priors_and_pickling(prior_of, tmp_path):
+    expected = prior_of(*FORMATS["plink2 linear"]).table
+    (tmp_path / "p").write_bytes(gzip.compress("\r\n".join(FORMATS["plink2 linear"]).replace("|", "\t").encode()))
+    pl.read_csv(tmp_path / "p", separator="\t", null_values="NA").write_parquet(tmp_path / "q")
+    assert read_prior(tmp_path / "q").table.equals(expected)
+    assert pickle.loads(pickle.dumps(read_prior(tmp_path / "p"))).table.equals(expected)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["rs1", "rs2"],
+        ["SNP", "rs1", "", " rs2 ", "rs1"],
+        ["# from a review", "rs1", "rs2"],
+        ["rs1, rs2"],
+        ["rs1|FTO", "rs2|MC4R"],
+        ["gene,rsid", "FTO,rs1", "MC4R,rs2"],
+    ],
+)
+def test_lists(prior_of, lines):
+    prior = prior_of(*lines)
+    match = prior.match(PANEL, signed=True)
+    assert (prior.names, prior.has_effects) == (["rs1", "rs2"], False)
+    assert (match.columns.tolist(), match.effects, match.p_values) == ([0, 1], None, None)
+
+
+@pytest.mark.parametrize("names", [["TP53"], ["body mass", "age", "^a$"], ["007", "1e5", "12"]])
+def test_listed_names_keep_their_spelling(prior_of, names):
+    assert prior_of(*names).names == names
+
+
+def test_effects_on_named_columns(prior_of):
+    prior = prior_of("term,estimate", "age,0.5", "tp53,-1", "gone,2")
+    match = prior.match(["TP53", "x", "age"], signed=True)
+    assert (match.columns.tolist(), match.effects.tolist()) == ([2, 0], [0.5, -1])
+    assert match.describe() == "Found 2 of the prior's 3 variables (2 matched by id); left out 1 not in the data."
+    assert prior.match(["age"], signed=False).effects is None
+
+
+def test_score_file_without_a_header_on_exported_dosages(prior_of):
+    match = prior_of("rs1 A 0.1", "rs2 T 0.2").match(["rs2_C(/T)", "rs1_A"], signed=True)
+    assert (match.columns.tolist(), match.effects.tolist()) == ([1, 0], [0.1, -0.2])
+
+
+def test_signs_are_not_taken_on_trust_unless_asked(prior_of):
+    match = prior_of("SNP beta", "rs1 0.5").match(PANEL, signed=True)
+    assert match.effects is None
+    assert "counted allele" in match.describe()
+    assert prior_of("SNP A1 beta", "rs1 A 0.5").match(["rs1"], signed=True).effects is None
+    assert prior_of("SNP beta", "rs1 0.5", use="effects").match(PANEL, signed=True).effects.tolist() == [0.5]
+
+
+def test_literature_counts_are_not_effects(prior_of):
+    lines = "gene,publications", "FTO,40", "MC4R,3", "X,1", "Y,0"
+    assert prior_of(*lines).names == ["FTO", "MC4R", "X"]
+    assert prior_of(*lines, min_count=3).names == ["FTO", "MC4R"]
+    assert not prior_of(*lines).has_effects
+
+
+def test_thresholds_and_tiny_p_values(prior_of):
+    lines = "SNP P", "a 5e-8", "b 3e-400", "c 2.5e-1000", "d 4.9e-8", "e 1"
+    assert prior_of(*lines).names == ["c", "b", "d"]
+    assert prior_of(*lines).table["neg_log10_p"][0] == pytest.approx(1000 - math.log10(2.5))
+    assert prior_of(*lines, p_threshold=1).names == ["c", "b", "d", "a", "e"]
+    from_z = prior_of("SNP Z", "a 5.4", "b -6", "c 50").table
+    assert from_z["id"].to_list() == ["c", "b"]
+    assert from_z["p_value"][1] == pytest.approx(1.973175e-9, rel=1e-6)
+
+
+def test_choice_of_columns_and_traits(prior_of):
+    lines = "SNP beta_men beta_women p_men p_women", "a 1 2 1e-9 0.5", "b 3 4 0.5 1e-9"
+    assert prior_of(*lines, effect="beta_women", p_value="p_women").table["id", "effect"].rows() == [("b", 4)]
+    assert prior_of("SNP trait beta", "a BMI 1", "a HDL 2", trait="hdl").table["effect"].to_list() == [2]
+
+
+PGS = "###PGS CATALOG SCORING FILE - see there", "#format_version=2.0", "#trait_reported=Breast cancer, early"
+
+
+def test_scoring_file_prefers_harmonised_positions_and_its_weights(prior_of):
+    header = (
+        "chr_name|chr_position|effect_allele|effect_weight|OR|is_dominant|hm_rsID|hm_chr|hm_pos|hm_inferOtherAllele"
+    )
+    prior = prior_of(*PGS, header, "1|7|G|0.2|1.2|False||1|100|A", "23|8|G|-0.1|0.9|False||X|300|A/T")
+    match = prior.match(PANEL, signed=True)
+    assert (prior.names, match.columns.tolist(), match.effects.tolist()) == (["1:100", "X:300"], [0, 2], [-0.2, -0.1])
+
+
+@pytest.mark.parametrize(
+    ("weights", "effects"), [((2, 0.5, 1), np.log([2, 0.5, 1])), ((0.1, 0.2, 0.3), (0.1, 0.2, 0.3))]
+)
+def test_scoring_file_of_odds_ratios(prior_of, weights, effects):
+    rows = (f"rs{number}|A|{weight}" for number, weight in enumerate(weights))
+    prior = prior_of(*PGS, "#weight_type=OR", "rsID|effect_allele|effect_weight", *rows)
+    np.testing.assert_allclose(prior.table["effect"], effects)
+
+
+CATALOGUE = [
+    *FORMATS["catalogue"],
+    "3|Obesity|1|100|rs1-G|rs1|1E-12|1.5|[1.4-1.6] ",
+    "3|Obesity|1|5|rs5-?|rs5|1E-11|1.2|[1.1-1.3]",
+    "4|Height|2;2|7;8|rs7-A; rs8-C|rs7; rs8|1E-10||",
+    "4|Height|2 x 3|9 x 10|rs9-? x rs10-?|rs9 x rs10|2E-10||",
+]
+
+
+def test_catalogue_of_several_studies(prior_of):
+    prior = prior_of(*CATALOGUE)
+    assert (prior.names, prior.has_effects) == (["rs2", "rs1", "rs5", "rs7", "rs8", "rs9", "rs10"], False)
+    assert prior_of(*CATALOGUE, min_count=2).names == ["rs1"]
+    assert prior_of(*CATALOGUE, trait="obesity").table["effect"].to_list() == [math.log(1.5), None]
+    assert prior_of(*CATALOGUE, study=1).table["effect"].to_list() == [0.5, -0.25]
+
+
+NOT_ADDITIVE = [
+    (["rsID|effect_allele|effect_weight|is_dominant", "rs1|A|1|TRUE"], "dominant weights in 1 row"),
+    (["rsID|effect_allele|effect_weight|is_recessive", "rs1|A|1|True"], "recessive weights"),
+    (["rsID|effect_allele|dosage_0_weight|dosage_1_weight|dosage_2_weight", "rs1|A|0|1|3"], "per-dosage weights"),
+    (["ID|A1|TEST|BETA|P", "rs1|A|DOM|1|1e-9"], "'DOM', which is not additive"),
+    (["SNP|A1|BETA|OR", "rs1|A|1|2"], "effect columns 'BETA', 'OR'; choose one with effect="),
+    (["SNP|score", "rs1|3"], "'score' may hold effects, p-values or counts"),
+]
+
+
+@pytest.mark.parametrize(("lines", "message"), NOT_ADDITIVE)
+def test_unusable_effects_name_the_choice(prior_of, lines, message):
+    with pytest.raises(InputError, match=f"{message}.*use='variables'"):
+        prior_of(*lines)
+    assert prior_of(*lines, use="variables").names == ["rs1"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "message"),
+    [
+        (["SNP P", "rs1 0.5"], {}, "no row has a p-value below 5e-08"),
+        (["SNP P", "rs1 12"], {}, "'12' for 'rs1', which is not a p-value"),
+        (["SNP BETA", "rs1 1", "rs2 big", "rs3 2"], {}, "'big' for 'rs2', which is not a number"),
+        (["SNP BETA", "rs1 inf", "rs2 1"], {}, "not finite"),
+        (["SNP OR", "rs1 -1"], {}, "not a ratio above zero"),
+        (["SNP BETA", "rs1 1", "rs1 2"], {}, "'rs1' has several rows with different effects"),
+        (["SNP p_men p_women", "rs1 1 1"], {}, "p_value="),
+        (["SNP trait beta", "a BMI 1", "b HDL 2"], {}, "choose one with trait="),
+        (["SNP"], {}, "no variable is left"),
+        (["rs1"], {"use": "effects"}, "needs a column of effects"),
+        (["rs1"], {"min_count": 2}, "needs a column of counts"),
+        (["rs1"], {"clump": 2}, "clump must be"),
+        (["SNP b", "rs1 1"], {"effect": "beta"}, "no column 'beta'"),
+        (CATALOGUE, {"use": "effects"}, "different scales"),
+        (CATALOGUE, {"trait": "HDL"}, "there are 'BMI', 'Obesity', 'Height'"),
+    ],
+)
+def test_faults_are_named(prior_of, lines, options, message):
+    with pytest.raises(InputError, match=message):
+        prior_of(*lines, **options)
+
+
+def test_every_outcome_is_counted(prior_of):
+    variants = panel(
+        ("chr1", "same", 1, "A", "G"),
+        ("chr1", "swapped", 2, "a", "g"),
+        ("chr1", "flipped", 3, "A", "G"),
+        ("chr1", "ambiguous", 4, "A", "T"),
+        ("chr1", "third", 5, "A", "G"),
+        ("23", ".", 6, "AT", "A"),
+        ("chr1", "twice", 7, "A", "C"),
+        ("chr1", "twice", 7, "A", "G"),
+        ("chr1", "unsized", 8, "A", "G"),
+    )
+    prior = prior_of(
+        "SNP CHR BP A1 A2 BETA",
+        *("same 1 1 A G 1", "swapped 1 2 G A 2", "flipped 1 3 C T 3", "ambiguous 1 4 A T 4", "third 1 5 A C 5"),
+        *("indel X 6 AT A 6", "twice 1 7 A G 7", "unsized 1 8 A G NA", "alias 1 1 A G 9", "gone 2 1 A G 10"),
+    )
+    match = prior.match(variants, signed=True)
+    assert dict(zip(match.columns.tolist(), match.effects, strict=True)) == {0: 1, 1: -2, 2: -3, 5: 6, 7: 7}
+    assert match.counts == {
+        "matched by id": 4,
+        "matched by position": 1,
+        "with alleles swapped": 2,
+        "on the other strand": 1,
+        "not in the data": 1,
+        "with other alleles": 1,
+        "strand-ambiguous": 1,
+        "without an effect": 1,
+        "matching a column twice": 1,
+    }
+    assert prior.match(variants, signed=False).columns.tolist() == [0, 1, 2, 3, 4, 5, 7, 8]
+
+
+def test_another_build_is_named_and_its_positions_ignored(prior_of):
+    match = prior_of("SNP CHR BP", "rs1 1 150", "rs2 1 250", "rs9 X 300").match(PANEL, signed=False)
+    assert match.columns.tolist() == [0, 1]
+    assert "another genome build" in match.describe()
+
+
+def test_a_small_share_is_ordinary_unless_it_is_chance(prior_of):
+    rng = np.random.default_rng(0)
+    chip = panel(*(("1", f"v{at}", int(at), "A", "G") for at in rng.choice(10**6, 5000, replace=False) + 1))
+    unrelated = [f"1 {at}" for at in rng.integers(1, 10**6, 2000)]
+    with pytest.raises(InputError, match=r"by chance.*another genome build"):
+        prior_of("CHR BP", *unrelated).match(chip, signed=False)
+    shared = [f"1 {at}" for at in chip["position"][:100]]
+    assert set(range(100)) <= set(prior_of("CHR BP", *unrelated, *shared).match(chip, signed=False).columns)
+
+
+def test_a_prior_that_matches_nothing_or_with_wrong_alleles(prior_of):
+    with pytest.raises(InputError, match=r"2 not in the data.*'FTO', 'MC4R' and the data 'rs1'"):
+        prior_of("FTO", "MC4R").match(PANEL, signed=False)
+    coded = panel(("1", "rs0", 1, "A", "G"), *(("1", f"rs{n}", n, "1", "2") for n in range(1, 9)))
+    with pytest.raises(InputError, match=r"8 with other alleles.*use='variables'"):
+        prior_of("SNP A1 A2 b", *(f"rs{n} A G 1" for n in range(9))).match(coded, signed=True)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(["AG", "AC", "TG", "CT", "GA"]), *[st.booleans()] * 4), min_size=1, max_size=8)
+)
+def test_effects_do_not_depend_on_how_a_variant_is_spelled(prior_of, forms):
+    lines = ["ID,CHR,POS,EA,NEA,BETA"]
+    for number, (alleles, swap, flip, lower, rename) in enumerate(forms, 1):
+        alleles = alleles.translate(str.maketrans("ACGT", "TGCA" if flip else "ACGT"))[:: -1 if swap else 1]
+        cells = f"{'new' * rename}rs{number},chr2,{number},{','.join(alleles)},{-number if swap else number}"
+        lines.append(cells.lower() if lower else cells)
+    variants = panel(*(("2", f"rs{number}", number, *form[0]) for number, form in enumerate(forms, 1)))
+    match = prior_of(*lines).match(variants.reverse(), signed=True)
+    assert match.effects.tolist() == list(range(1, len(forms) + 1))
+    assert match.columns.tolist() == list(range(len(forms)))[::-1]
