@@ -27,6 +27,7 @@ _MODULE_OF = {
     "variant_statistics": "genetics",
     "with_components": "genetics",
     "stability": "resampling",
+    "cross_validate": "resampling",
     "fit_many": "resampling",
     "MultiSourceQuantileRegressor": "models.multisource",
     "SubgroupRegressor": "models.subgroups",

@@ -27,3 +27,7 @@ class Account:
 
     def lines(self) -> list[str]:
         return [f"Used {self.rows_used:,} of {counted(self.rows_given, 'row')}.", *self.notes]
+
+
+def summary_text(title: str, finding: str, details: list[str], account: list[str]) -> str:
+    return "\n".join([title, "", finding, "", *details, "", *account])

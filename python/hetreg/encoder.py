@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hetreg.arrays import Floats, Integers
-from hetreg.errors import InputError, listing, require_columns
+from hetreg.errors import CellError, InputError, listing, require_columns
 from hetreg.labels import label_key, label_text
 from hetreg.schema import Schema, as_table_array, is_frame
 
@@ -67,10 +67,9 @@ class Encoder:
         """Fill missing values where the model knows how, and refuse the rest."""
         values = np.where(np.isnan(values), self._fills, values)
         if len(bad := np.argwhere(~np.isfinite(values))):
-            columns = dict.fromkeys(self._sources[slot] for slot in np.unique(bad[:, 1]))
-            raise InputError(
-                f"column {listing(columns)} has missing (NaN) or infinite values, first in row {bad[0, 0] + 1}; "
-                "drop those rows, or fit with missing='impute' (--missing impute)"
+            remedy = "drop such rows, or fit with missing='impute' (--missing impute)"
+            raise CellError(
+                self._sources[bad[0, 1]], f"the value is missing (NaN) or infinite; {remedy}", int(bad[0, 0])
             )
         return values
 
@@ -151,4 +150,4 @@ def _number(name: str, cell: Any, row: int) -> float:
     try:
         return np.nan if label_text(cell) is None else float(cell)
     except (TypeError, ValueError, OverflowError):
-        raise InputError(f"column {name!r}, row {row + 1}: {cell!r} is not a number") from None
+        raise CellError(name, f"{cell!r} is not a number", row) from None

@@ -10,6 +10,21 @@ class InputError(ValueError):
     """The data, a file or an option is at fault. The message names the cause and the remedy."""
 
 
+class CellError(InputError):
+    """A fault in one cell. It is built from the column, the fault and the 0-based row, if that is known."""
+
+    @property
+    def row(self) -> int:
+        return int(self.args[2])
+
+    def in_row(self, row: int | None) -> "CellError":
+        return CellError(*self.args[:2], row)
+
+    def __str__(self) -> str:
+        column, fault, row = self.args
+        return f"column {column!r}{'' if row is None else f', row {row + 1}'}: {fault}"
+
+
 class NotFittedError(InputError, AttributeError):
     """A result was asked of a model that does not hold it."""
 

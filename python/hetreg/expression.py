@@ -2,20 +2,33 @@
 
 import polars as pl
 
+from hetreg.errors import CellError
 from hetreg.frames import column
 from hetreg.scoring import Scorer
 
 
-def prediction(scorer: Scorer) -> pl.Expr:
-    """The scorer applied batch by batch, so that queries stream and read only the columns that the model uses."""
-    quantiles = scorer.weights.quantiles
-    fields = [f"q{level:g}" for level in quantiles or ()]
+def output_names(scorer: Scorer) -> list[str]:
+    return [f"q{level:g}" for level in scorer.weights.quantiles or ()] or ["prediction"]
+
+
+def prediction(scorer: Scorer, row_number: str | None = None) -> pl.Expr:
+    """The scorer applied batch by batch, so that queries stream and read only the columns that the model uses.
+
+    A batch does not know where it lies, so an error names its row only if `row_number` is a column that counts them.
+    """
+    several, names = scorer.weights.quantiles is not None, output_names(scorer)
 
     def score(batch: pl.Series) -> pl.Series:
-        predictions = scorer.predict(batch.struct.unnest())
-        return pl.DataFrame(predictions, schema=fields, orient="row").to_struct() if fields else pl.Series(predictions)
+        rows = batch.struct.unnest()
+        try:
+            predictions = scorer.predict(rows)
+        except CellError as error:
+            raise error.in_row(None if row_number is None else rows[row_number][error.row]) from None
+        return pl.DataFrame(predictions, schema=names, orient="row").to_struct() if several else pl.Series(predictions)
 
+    inputs = [column(name) for name in [*scorer.encoder.columns, row_number] if name is not None]
+    dtype = pl.Struct(dict.fromkeys(names, pl.Float64)) if several else pl.Float64()
     # A model without effects reads no column, yet needs the number of rows.
-    inputs = [column(name) for name in scorer.encoder.columns] or [pl.nth(0)]
-    dtype = pl.Struct(dict.fromkeys(fields, pl.Float64)) if fields else pl.Float64()
-    return pl.struct(inputs).map_batches(score, return_dtype=dtype, is_elementwise=True).alias("prediction")
+    return (
+        pl.struct(inputs or pl.nth(0)).map_batches(score, return_dtype=dtype, is_elementwise=True).alias("prediction")
+    )

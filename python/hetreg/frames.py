@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from hetreg.arrays import Floats, Integers
-from hetreg.errors import InputError, listing, require_columns
+from hetreg.errors import CellError, InputError, listing, require_columns
 from hetreg.labels import MISSING_MARKERS, label_key, label_text, natural_order
 
 
@@ -94,7 +94,7 @@ def numbers(series: pl.Series, remedy: str = "correct it, or leave the cell empt
     text = without_markers(series.cast(pl.String))
     values = text.cast(pl.Float64, strict=False)
     if len(stray := (values.is_null() & text.is_not_null()).arg_true()):
-        raise InputError(f"column {series.name!r}, row {stray[0] + 1}: {text[stray[0]]!r} is not a number; {remedy}")
+        raise CellError(series.name, f"{text[stray[0]]!r} is not a number; {remedy}", stray[0])
     return values
 
 

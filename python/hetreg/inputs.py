@@ -189,7 +189,7 @@ def _encode_frame(
     require_columns(names, columns, "the grouping column")
     schema = Schema(columns, named=True, labels=names)
     others = [name for name, dtype in zip(columns, frame.dtypes, strict=True) if dtype.__class__ is not pl.Float64]
-    texts = names + [name for name in others if name not in names and _is_text(frame.get_column(name))]
+    texts = names + [name for name in others if name not in names and is_text(frame.get_column(name))]
     numbers = frames.number_matrix(frames.without(frame, texts))
     encoded = {name: frames.encode_labels(frame.get_column(name)) for name in texts}
     for name, (codes, _, folded) in encoded.items():
@@ -216,7 +216,7 @@ def _encode_frame(
     return _with_indicators(numbers, level_codes, schema, account), schema, {name: level_codes[name] for name in names}
 
 
-def _is_text(series: pl.Series) -> bool:
+def is_text(series: pl.Series) -> bool:
     """Whether a column holds categories. Ids, and numbers with a stray word among them, are refused."""
     import polars as pl
 
@@ -230,10 +230,10 @@ def _is_text(series: pl.Series) -> bool:
         if len(cells) / 2 < numeric < len(cells):
             frames.numbers(series, "correct it, or mark the column as categorical (pl.Categorical, --categorical)")
         # Numbers stay text in polars when "NA" stands among them.
-        is_text = numeric < len(cells) or len(cells) == series.count() > 0
-        looks_like_ids = is_text and cells.n_unique() > max(FEW_LEVELS, len(cells) / 2)
+        has_levels = numeric < len(cells) or len(cells) == series.count() > 0
+        looks_like_ids = has_levels and cells.n_unique() > max(FEW_LEVELS, len(cells) / 2)
     else:
-        is_text = False
+        has_levels = False
         looks_like_ids = (
             series.dtype.is_integer() and frames.is_id_name(series.name) and series.n_unique() == len(series)
         )
@@ -242,7 +242,7 @@ def _is_text(series: pl.Series) -> bool:
             f"column {series.name!r} looks like ids ({series.n_unique():,} different values in {len(series):,} rows); "
             "leave it out (--id or --exclude), or cast it to floats or pl.Categorical if it is a feature"
         )
-    return is_text
+    return has_levels
 
 
 def _with_indicators(numbers: Floats, codes: dict[str, Integers], schema: Schema, account: Account) -> Floats:

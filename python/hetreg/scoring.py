@@ -83,7 +83,8 @@ class Scorer:
             return predictions.ravel()
         # Rearranging keeps the quantiles from crossing, and never adds to the error.
         predictions.sort()
-        return predictions.take(self._ranks, 1)
+        ordered: Floats = predictions.take(self._ranks, 1)
+        return ordered
 
     def _combine(self, values: Floats, groups: Integers | None) -> Floats:
         weights = self.weights

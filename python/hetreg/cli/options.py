@@ -34,7 +34,7 @@ class RunOptions:
 
 @Parameter(name="*", group="Table")
 @dataclass(frozen=True, kw_only=True)
-class TableOptions:
+class ColumnOptions:
     id: tuple[str, ...] = ()
     """Columns that identify a row. They are not features, and are copied to per-row results."""
     exclude: tuple[str, ...] = ()
@@ -43,6 +43,11 @@ class TableOptions:
     """Columns to treat as categories even though they hold numbers."""
     missing: Literal["error", "drop", "impute"] = "error"
     """What to do with missing features: stop, drop those rows, or use the column's mean."""
+
+
+@Parameter(name="*", group="Table")
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(ColumnOptions):
     transpose: Switch = False
     """The file has one row for each feature and one column for each sample."""
     decimal: Literal[".", ","] | None = None
@@ -50,15 +55,19 @@ class TableOptions:
     sheet: str | None = None
     """The sheet of a workbook."""
 
-    def read(self, path: Path, text: tuple[str, ...] = ()) -> pl.DataFrame:
-        """The file's table, ids included. Columns in `text`, such as a cohort's label, keep their spelling."""
+    def read(self, path: Path, text: tuple[str, ...] = (), needed: tuple[str, ...] = ()) -> pl.DataFrame:
+        """The file's table, ids included. Columns in `text`, such as a cohort's label, keep their spelling.
+
+        A file without a `needed` column, such as the response, is refused.
+        """
         import polars as pl
 
         from hetreg import frames
-        from hetreg.io.tables import read_table
+        from hetreg.io.tables import read_table, require_table_columns
 
         as_text = (*self.id, *self.categorical, *text)
         table = read_table(path, text=as_text, transpose=self.transpose, decimal=self.decimal, sheet=self.sheet)
+        require_table_columns(needed, table.columns, table.to_series(), path)
         return table.with_columns(frames.column(name).cast(pl.Categorical) for name in self.categorical)
 
     def split(self, table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -73,4 +82,5 @@ class TableOptions:
         return ids, frames.without(table, [*self.id, *self.exclude], "--exclude")
 
 
+DEFAULT_COLUMN_OPTIONS = ColumnOptions()
 DEFAULT_TABLE_OPTIONS = TableOptions()

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
+import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
@@ -11,9 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hetreg._core import __version__
+from hetreg.account import summary_text
 from hetreg.cli.options import RunOptions
 from hetreg.errors import InputError
 from hetreg.files import atomic_folder
@@ -22,7 +25,10 @@ if TYPE_CHECKING:
     import polars as pl
 
     from hetreg.models.base import Estimator
+    from hetreg.report import Section
 
+Extras: TypeAlias = "dict[str, tuple[str, pl.DataFrame]]"
+"""More tables for a result folder and its report: by file name, a caption and the table."""
 RECORD = "run.json"
 command_line: ContextVar[list[str]] = ContextVar("command_line")
 
@@ -34,6 +40,7 @@ class Results:
         self.folder = folder
         self.settings: dict[str, Any] = {}
         self.summary = ""
+        self.reports: list[Path] = []
 
     def add_tables(self, tables: dict[str, pl.DataFrame]) -> None:
         from hetreg.io.export import write_table
@@ -41,14 +48,42 @@ class Results:
         for name, table in tables.items():
             write_table(table, self.folder / f"{name}.csv")
 
-    def add_model(self, model: Estimator[Any, Any], ids: pl.DataFrame | None = None) -> None:
+    def add_model(
+        self, model: Estimator[Any, Any], ids: pl.DataFrame | None = None, extras: Extras | None = None
+    ) -> None:
         """Write a fitted model with its tables and report. `ids` label its per-row results."""
-        self.add_tables(model.tables())
+        from hetreg import report
+
+        self.add_tables(model.tables() | {name: table for name, (_, table) in (extras or {}).items()})
         if (rows := model.row_table()) is not None:
             self.add_tables({"rows": labelled(rows, ids)})
         model.save(self.folder / "model.hetreg")
-        model.report(self.folder / "report.html")
-        self.settings, self.summary = model.settings_, model.describe()
+        section = report.section_of(model)
+        section.tables |= dict((extras or {}).values())
+        self.add_report(section)
+
+    def add_report(self, section: Section) -> None:
+        from hetreg import report
+
+        report.write(self.folder / "report.html", section.title, [section])
+        self.settings = section.settings
+        self.summary = summary_text(section.title, section.finding, section.details, section.account)
+        self.reports = [Path("report.html")]
+
+    @contextmanager
+    def part(self, name: str | None) -> Iterator[Results]:
+        """The results of one response among several, in a folder named after it; without a name, these results."""
+        if name is None:
+            yield self
+            return
+        stem = re.sub(r"[^\w-]+", "_", name)[:60] or "_"
+        taken = {path.name.casefold() for path in self.folder.iterdir()}
+        names = (stem if copy == 1 else f"{stem}-{copy}" for copy in itertools.count(1))
+        part = Results(self.folder / next(name for name in names if name.casefold() not in taken))
+        part.folder.mkdir()
+        yield part
+        self.settings, self.summary = part.settings, f"{self.summary}\n\n{part.summary}".lstrip()
+        self.reports += [part.folder.name / report for report in part.reports]
 
 
 def labelled(rows: pl.DataFrame, ids: pl.DataFrame | None) -> pl.DataFrame:
@@ -75,18 +110,20 @@ def result_folder(options: RunOptions, inputs: Sequence[Path]) -> Iterator[Resul
             "command": shlex.join(["hetreg", *command_line.get([])]),
             "settings": results.settings,
             "input_sha256": checksums,
-            "files": sorted([RECORD, *(path.name for path in folder.iterdir())]),
+            "files": sorted([RECORD, *(path.relative_to(folder).as_posix() for path in folder.rglob("*"))]),
         }
         (folder / RECORD).write_text(json.dumps(record, indent=2), encoding="utf-8")
         for path in users_files:
-            if (folder / path.name).exists():
+            target = folder / path.relative_to(options.out)
+            target.parent.mkdir(exist_ok=True)
+            if target.exists():
                 raise InputError(f"{path} is not from hetreg, and a result has its name; move it or change --out")
             if path.is_dir() and not path.is_symlink():
-                shutil.copytree(path, folder / path.name, symlinks=True)
+                shutil.copytree(path, target, symlinks=True)
             else:
-                shutil.copy2(path, folder, follow_symlinks=False)
+                shutil.copy2(path, target, follow_symlinks=False)
     if not options.quiet:
-        print(f"{results.summary}\n\nReport: {options.out / 'report.html'}")
+        print(results.summary + "\n", *(f"Report: {options.out / report}" for report in results.reports), sep="\n")
 
 
 def _files_to_keep(out: Path, force: bool) -> list[Path]:
@@ -103,7 +140,8 @@ def _files_to_keep(out: Path, force: bool) -> list[Path]:
         raise InputError(f"--out {out} holds files that are not hetreg's results; name a new folder") from None
     if not force:
         raise InputError(f"--out {out} already holds results; name a new folder, or replace them with --force")
-    return [path for path in out.iterdir() if path.name not in results]
+    folders = [out, *(path for path in out.iterdir() if path.name in results and path.is_dir())]
+    return [path for folder in folders for path in folder.iterdir() if path.relative_to(out).as_posix() not in results]
 
 
 def _checksum(path: Path) -> str | None:

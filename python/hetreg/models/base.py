@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from hetreg import modelfile
-from hetreg.account import Account
+from hetreg.account import Account, summary_text
 from hetreg.arrays import Floats
 from hetreg.errors import InputError, NotFittedError, listing, require_choice
 from hetreg.files import PathLike
@@ -179,7 +179,7 @@ class Estimator(ABC, Generic[Result, Rows]):
 
     def describe(self) -> str:
         """The text of `summary`."""
-        return "\n".join([self.title, "", self.finding(), "", *self.details(), "", *self.account_.lines()])
+        return summary_text(self.title, self.finding(), self.details(), self.account_.lines())
 
     def summary(self) -> Summary:
         """Print what was found, what was chosen, whether it converged, and what was used and dropped."""

@@ -13,10 +13,10 @@ from hetreg.arrays import Floats
 from hetreg.errors import InputError, counted
 from hetreg.files import PathLike
 from hetreg.models.base import Regressor
+from hetreg.models.pinball import pinball_skill, quantile_levels
 from hetreg.models.quantile import knowledge, wording
 from hetreg.models.quantile.design import Design
 from hetreg.models.quantile.result import Level, QuantileResult, Trace, Variant
-from hetreg.models.pinball import pinball_skill, quantile_levels
 from hetreg.problem import Tuning
 from hetreg.schema import is_genotypes
 from hetreg.scoring import Weights
@@ -197,6 +197,11 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         return [[names[term] for term in weights.terms[penalised & (slopes != 0)]] for slopes in weights.slopes.T]
 
     @property
+    def required_variants_(self) -> list[str]:
+        """The names of the variants that `predict` needs in other genotypes."""
+        return list(self._result.variants)
+
+    @property
     def alpha_(self) -> Any:
         return self._by_quantile(np.array([level.alpha for level in self._result.levels]))
 
@@ -206,7 +211,7 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
 
     @property
     def duality_gap_(self) -> Any:
-        """How far below the fit's objective the optimum can be, as a share of it; for SCAD and MCP, in the last step."""
+        """How far below the objective the optimum can be, as a share of it; for SCAD and MCP, in the last step."""
         return self._by_quantile(np.array([level.duality_gap for level in self._result.levels]))
 
     @property

@@ -96,7 +96,7 @@ def _from_file(prior: Prior, design: Design, run: Run) -> tuple[Integers, Floats
     panel, notes = design.panel, design.data.account.notes
     signed = prior.use == "effects" or (prior.use == "auto" and prior.has_effects)
     match = prior.match(design.data.schema.terms if panel is None else panel.variants, signed=signed)
-    notes.append(match.describe())
+    notes += [*prior.notes, match.describe()]
     kept = np.arange(len(match.columns))
     if match.p_values is not None:
         kept = np.argsort(match.p_values, kind="stable")

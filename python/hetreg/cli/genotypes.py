@@ -1,0 +1,135 @@
+"""Options that read genotypes, spelled as in PLINK."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cyclopts import Parameter
+
+from hetreg.cli.options import ColumnOptions
+from hetreg.errors import InputError, listing, require_columns
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from hetreg.io.genotypes import Genotypes
+
+
+@Parameter(name="*", group="Genotypes")
+@dataclass(frozen=True, kw_only=True)
+class SampleOptions:
+    bfile: tuple[str, ...] = ()
+    """The prefix of the .bed, .bim and .fam files; or several, such as one for each chromosome."""
+    pheno: Path | None = None
+    """A table of traits, and perhaps covariates, with the samples' IID."""
+    covar: Path | None = None
+    """A table of covariates, with the samples' IID."""
+    keep: Path | None = None
+    """A list of the samples to use."""
+
+    def paths(self) -> list[Path]:
+        from hetreg.io.plink import ENDINGS, filesets
+
+        binary = [Path(prefix + ending) for prefix in filesets(self.bfile) for ending in ENDINGS]
+        return binary + [path for path in dict.fromkeys((self.pheno, self.covar, self.keep)) if path]
+
+    def read_samples(
+        self, ids: tuple[str, ...] = (), categorical: tuple[str, ...] = ()
+    ) -> tuple[Genotypes, dict[Path, list[str]]]:
+        """The panel with its tables joined, and the columns that each table brought."""
+        import polars as pl
+
+        from hetreg import frames
+        from hetreg.io.plink import read_plink, read_sample_ids, read_sample_table
+
+        panel, brought = read_plink(self.bfile), {}
+        if self.keep:
+            panel = panel.keep_samples(read_sample_ids(self.keep))
+        for path, stem in {self.covar: "COVAR", self.pheno: "PHENO"}.items():
+            if path is None:
+                continue
+            table = read_sample_table(path, panel, stem, text=ids)
+            keys = list(ids) or [_id_column(table, panel, path)]
+            labels = [name for name in categorical if name in table.columns]
+            table = table.with_columns(frames.column(name).cast(pl.String).cast(pl.Categorical) for name in labels)
+            try:
+                panel = panel.join(table, on=keys)
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+            brought[path] = [name for name in table.columns if name not in (*keys, "FID", "IID")]
+        return panel, brought
+
+
+@Parameter(name="*", group="Genotypes")
+@dataclass(frozen=True, kw_only=True)
+class GenotypeOptions(SampleOptions):
+    pheno_name: tuple[str, ...] = ()
+    """The trait, or several. Needed unless there is only one."""
+    covar_name: tuple[str, ...] = ()
+    """Covariates, from --covar or --pheno, or ranges such as PC1-PC5. By default, all columns of --covar."""
+    maf: float = 0.0
+    """Drop variants with a minor allele frequency below this."""
+    geno: float = 1.0
+    """Drop variants that are missing in more than this share of the samples."""
+    hwe: float = 0.0
+    """Drop autosomal variants with an exact Hardy-Weinberg p-value below this."""
+    pcs: int = 0
+    """Adjust for this many principal components of the genotypes."""
+
+    def read(
+        self, columns: ColumnOptions, threads: int | None, traits: tuple[str, ...] = ()
+    ) -> tuple[Genotypes, list[str]]:
+        """The filtered panel with its covariates, and the names of the traits."""
+        from hetreg.genetics import filter_variants, with_components
+
+        panel, brought = self.read_samples(columns.id, columns.categorical)
+        covariates = _expand(self.covar_name, panel.samples.columns)
+        offered = [name for name in brought[self.pheno] if name not in covariates] if self.pheno else ["PHENO"]
+        chosen = _expand(traits or self.pheno_name, panel.samples.columns)
+        if not chosen and len(offered) != 1:
+            raise InputError(f"name the trait with --pheno-name; {self.pheno} has {listing(offered, 12)}")
+        chosen = chosen or offered
+        if self.covar and not covariates:
+            if self.covar == self.pheno:
+                raise InputError("--covar and --pheno are one file, so name the covariates with --covar-name")
+            covariates = brought[self.covar]
+        if both := set(chosen) & set(covariates):
+            raise InputError(f"{listing(both)} is both a trait and a covariate; name the covariates with --covar-name")
+        require_columns([*columns.categorical, *columns.exclude], panel.samples.columns, "--categorical or --exclude")
+        panel = panel.adjusting_for([name for name in covariates if name not in columns.exclude])
+        panel = filter_variants(panel, maf=self.maf, geno=self.geno, hwe=self.hwe, n_jobs=threads)
+        return with_components(panel, self.pcs, n_jobs=threads) if self.pcs else panel, chosen
+
+
+NO_SAMPLE_OPTIONS = SampleOptions()
+NO_GENOTYPE_OPTIONS = GenotypeOptions()
+
+
+def _id_column(table: pl.DataFrame, panel: Genotypes, path: Path) -> str:
+    """IID, or else the one column that holds the samples' ids."""
+    import polars as pl
+
+    from hetreg import frames
+
+    if "IID" in table.columns:
+        return "IID"
+    known = panel.samples["IID"].implode()
+    texts = [cells for cells in table.get_columns() if cells.dtype == pl.String and cells.is_in(known).any()]
+    found = [cells.name for cells in texts if cells.name.upper() != "FID"]
+    found = [name for name in found if frames.is_id_name(name)] or found
+    if len(found) != 1:
+        raise InputError(f"{path} has no column IID; name its column of sample ids with --id")
+    return found[0]
+
+
+def _expand(given: tuple[str, ...], columns: list[str]) -> list[str]:
+    """Names, with PLINK's commas and first-last ranges spelled out. A column's own name always wins."""
+    names = []
+    for item in (part for word in given for part in ([word] if word in columns else word.split(",")) if part):
+        ends = [(item[: dash.start()], item[dash.end() :]) for dash in re.finditer("-", item)]
+        ranges = [columns[columns.index(a) : columns.index(b) + 1] for a, b in ends if a in columns and b in columns]
+        names += ranges[0] if item not in columns and ranges and ranges[0] else [item]
+    return list(dict.fromkeys(names))

@@ -1,0 +1,113 @@
+"""`hetreg predict`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from hetreg.cli.genotypes import NO_SAMPLE_OPTIONS, SampleOptions
+from hetreg.cli.options import Switch
+from hetreg.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def predict(
+    model: Path,
+    table: Path | None = None,
+    /,
+    *,
+    out: Path,
+    id: tuple[str, ...] = (),
+    force: Switch = False,
+    transpose: Switch = False,
+    decimal: Literal[".", ","] | None = None,
+    sheet: str | None = None,
+    genotypes: SampleOptions = NO_SAMPLE_OPTIONS,
+) -> None:
+    """Score a table or genotypes with a saved model.
+
+    Parameters
+    ----------
+    model
+        A model.hetreg file.
+    table
+        A table with the columns that the model uses. It is streamed, so it may be larger than memory.
+    out
+        The file to write: .csv, .tsv or .parquet.
+    id
+        Columns to copy beside the predictions. By default, those that are named like ids.
+    force
+        Replace that file if it exists.
+    transpose
+        The table has one row for each feature and one column for each sample.
+    decimal
+        The decimal mark, for files in which it is ambiguous.
+    sheet
+        The sheet of a workbook.
+    """
+    from hetreg.io.export import write_table
+    from hetreg.io.tables import reading
+    from hetreg.models import load
+
+    if (table is None) == (not genotypes.bfile) or (table and genotypes != NO_SAMPLE_OPTIONS):
+        raise InputError("give either a table, or --bfile with the other genotype options")
+    if out.exists() and any(
+        path.exists() and out.samefile(path) for path in [model, *([table] if table else genotypes.paths())]
+    ):
+        raise InputError(f"--out {out} is one of the inputs; name another file")
+    if out.exists() and not force:
+        raise InputError(f"--out {out} exists; name another file, or replace it with --force")
+    fitted = load(model)
+    if not hasattr(fitted, "predict"):
+        raise InputError(f"{model} holds a {type(fitted).__name__}, which does not predict")
+    if table is None:
+        write_table(_score_genotypes(fitted, genotypes, id), out)
+    else:
+        with reading(table):
+            write_table(_score_table(fitted, table, id, transpose, {"decimal": decimal, "sheet": sheet}), out)
+
+
+def _score_table(
+    model: Any, path: Path, ids: tuple[str, ...], transpose: bool, options: dict[str, Any]
+) -> pl.LazyFrame:
+    import polars as pl
+
+    from hetreg import frames
+    from hetreg.expression import prediction
+    from hetreg.io.tables import read_table, scan_table, table_columns
+
+    required = model.required_columns_
+    labels = [name for name in required if name in model._schema.levels]
+    whole = read_table(path, text=ids, transpose=True, **options) if transpose else None
+    header = table_columns(path, sheet=options["sheet"]) if whole is None else whole.columns
+    shown = list(ids) or [name for name in header if frames.is_id_name(name) and name not in required]
+    columns = list(dict.fromkeys([*shown, *required])) or header[:1]
+    rows = (
+        scan_table(path, columns=columns, text=[*shown, *labels], **options)
+        if whole is None
+        else frames.pick(whole, columns, str(path)).lazy()
+    )
+    number = "row" + "_" * max(map(len, columns))  # longer than any column's name
+    predictions = prediction(model._scorer, row_number=number)
+    labelling = [frames.column(name) for name in shown] or [(pl.col(number) + 1).alias("row")]
+    several = model._scorer.weights.quantiles is not None
+    scored = rows.with_row_index(number).select(*labelling, predictions.alias(number + "_"))
+    if several:
+        return scored.unnest(number + "_")
+    return scored.rename({number + "_": "prediction_" if "prediction" in shown else "prediction"})
+
+
+def _score_genotypes(model: Any, options: SampleOptions, ids: tuple[str, ...]) -> pl.DataFrame:
+    import polars as pl
+
+    from hetreg.expression import output_names
+
+    panel, _ = options.read_samples(ids)
+    predictions = model.predict(panel).reshape(len(panel), -1)
+    for note in panel.notes:
+        print(note)
+    return panel.samples.select("FID", "IID").hstack(
+        pl.DataFrame(predictions, schema=output_names(model._scorer), orient="row")
+    )
