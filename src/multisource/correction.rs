@@ -1,0 +1,93 @@
+//! The search's final refit, and the standard errors of both methods.
+
+use faer::{Accum, Mat};
+
+use super::newton::{Hessian, Model, unwhiten, weighted};
+use super::posterior::Problem;
+use super::search::State;
+use crate::error::Result;
+use crate::numeric::linalg::{multiply, product};
+
+/// The refit's bandwidths, in multiples of the base one, besides the widest that the quantile allows.
+const BANDWIDTHS: [f64; 2] = [0.4, 0.8];
+
+/// The bandwidth multiple that gives the least asymptotic variance. Smoothing biases a tail, so tails get less.
+pub fn best_bandwidth(problem: Problem, state: &State) -> f64 {
+    let widest = (1.5 * (4.0 * problem.quantile * (1.0 - problem.quantile)).powi(3)).max(BANDWIDTHS[0]);
+    let held_out = state.posterior.held_out(problem.design, &state.calibration);
+    let variance = |multiple: f64| {
+        let loss = state.calibration.loss_at(multiple).at(&held_out);
+        let weights = state.calibration.weights.iter();
+        let spread: f64 = loss.slopes.iter().zip(weights.clone()).map(|(slope, weight)| slope * slope / weight).sum();
+        spread / loss.curvatures.iter().zip(weights).map(|(curvature, weight)| curvature / weight).sum::<f64>().powi(2)
+    };
+    let choices = BANDWIDTHS.into_iter().filter(|&multiple| multiple < widest).chain([widest]);
+    choices.map(|multiple| (variance(multiple), multiple)).min_by(|a, b| a.0.total_cmp(&b.0)).map_or(widest, |best| best.1)
+}
+
+/// The precisions of a slab too wide to shrink an effect.
+fn weak_prior(state: &State) -> Vec<f64> {
+    vec![1.0 / state.calibration.slab.max(1.0); state.posterior.model.active.len()]
+}
+
+/// The search's model without the shrinkage of its slab and the bias of its wide bandwidth.
+pub fn refit(problem: Problem, state: &State, bandwidth: f64) -> Result<Model> {
+    let mut model = state.posterior.model.clone();
+    model.minimise(&problem.design.sources, &state.calibration.loss_at(bandwidth), &weak_prior(state), problem.monitor)?;
+    Ok(model)
+}
+
+/// Sandwich standard errors, in standardised units of the response.
+pub struct Errors {
+    /// Of the active effects.
+    pub active: Vec<f64>,
+    /// Of the dense slopes on the columns as given, source after source.
+    pub dense: Vec<f64>,
+}
+
+impl Errors {
+    /// H⁻¹(Σ c²g²·MMᵀ)H⁻¹ at `model`, which has the active set of `state`.
+    pub fn new(problem: Problem, state: &State, model: &Model, bandwidth: f64) -> Result<Self> {
+        let (design, sources, calibration) = (problem.design, &problem.design.sources, &state.calibration);
+        let loss = calibration.loss_at(bandwidth);
+        let variances = state.posterior.fitted_variances(design, calibration);
+        let held_out = calibration.held_out(&model.residuals, &loss.at(&model.residuals).slopes, &variances);
+        let pulls = loss.at(&held_out).slopes;
+        let curvatures = calibration.loss_at(bandwidth.max(1.0)).at(&model.residuals).curvatures;
+        let hessian = Hessian::new(sources, model.columns(), &curvatures, &weak_prior(state))?;
+
+        // Each row's pull on its source's dense block, whitened, and then on the active effects.
+        let (width, size) = (sources.width(), model.active.len());
+        let (mut own, mut shifts) = (weighted(sources.basis.as_ref(), &pulls), weighted(model.columns(), &pulls));
+        for (index, source) in sources.list.iter().enumerate() {
+            let (start, count) = (source.rows.start, source.rows.len());
+            hessian.dense[index].whiten(own.as_mut().subrows_mut(start, count).transpose_mut());
+            let coupling = hessian.coupling.subrows(index * width, width);
+            multiply(shifts.as_mut().subrows_mut(start, count), Accum::Add, -1.0, own.subrows(start, count), coupling);
+        }
+        hessian.active.solve(shifts.as_mut().transpose_mut());
+        let covariance = product(shifts.transpose(), shifts.as_ref());
+
+        // A dense slope also answers for the part of each active column that the design moved into its block.
+        let loadings: Vec<Vec<f64>> =
+            model.active.iter().map(|&active| sources.coordinates(&design.combine_given([(active, 1.0)]))).collect();
+        let mut dense = Vec::new();
+        for (index, source) in sources.list.iter().enumerate() {
+            let (start, count) = (source.rows.start, source.rows.len());
+            let mut through = hessian.coupling.subrows(index * width, width).to_owned();
+            unwhiten(&hessian.dense[index], through.as_mut());
+            through += Mat::from_fn(width, size, |direction, slot| loadings[slot][index * width + direction]);
+            let through = product(source.to_slopes.as_ref(), through.as_ref());
+            unwhiten(&hessian.dense[index], own.as_mut().subrows_mut(start, count).transpose_mut());
+            let direct = product(own.subrows(start, count), source.to_slopes.transpose());
+            let indirect = product(shifts.subrows(start, count), through.transpose());
+            let spread = product(through.as_ref(), covariance.as_ref());
+            dense.extend(source.undetermined.iter().enumerate().map(|(j, undetermined)| {
+                let own_rows = (direct.col(j) - indirect.col(j)).squared_norm_l2();
+                let other_rows = spread.row(j) * through.row(j).transpose() - indirect.col(j).squared_norm_l2();
+                (own_rows + other_rows.max(0.0) + undetermined).sqrt()
+            }));
+        }
+        Ok(Self { active: (0..size).map(|slot| covariance[(slot, slot)].sqrt()).collect(), dense })
+    }
+}

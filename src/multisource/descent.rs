@@ -1,0 +1,100 @@
+//! A convex loss under normal priors on all candidates at once, by preconditioned conjugate gradients.
+
+use super::loss::Evaluation;
+use super::newton::{Model, backtrack, moved, penalty};
+use super::posterior::Problem;
+use crate::error::Result;
+use crate::numeric::{simd, stats};
+
+const MOST_STEPS: usize = 300;
+
+/// A fit in which every candidate may have an effect.
+#[derive(Clone)]
+pub struct FullModel {
+    pub dense: Vec<f64>,
+    pub effects: Vec<f64>,
+    pub residuals: Vec<f64>,
+}
+
+impl FullModel {
+    pub fn from_sparse(problem: Problem, model: &Model) -> Self {
+        let effects = model.all_effects(problem.design);
+        Self { dense: model.dense.clone(), effects, residuals: model.residuals.clone() }
+    }
+
+    /// Moves each source's intercept to the quantile of its residuals, which smoothing misses.
+    pub fn reset_intercepts(&mut self, problem: Problem) {
+        let sources = &problem.design.sources;
+        for (source, coordinates) in sources.list.iter().zip(self.dense.chunks_mut(sources.width())) {
+            let residuals = &mut self.residuals[source.rows.clone()];
+            let shift = stats::quantile(&mut residuals.to_vec(), problem.quantile);
+            coordinates[0] += shift;
+            residuals.iter_mut().for_each(|residual| *residual -= shift);
+        }
+    }
+
+    /// Lowers the loss plus the priors until a step gains less than `tolerance`. No step raises them.
+    /// A candidate whose prior variance is zero stays where it is.
+    pub fn descend(
+        &mut self,
+        problem: Problem,
+        loss: impl Fn(&[f64]) -> Evaluation,
+        variances: &[f64],
+        tolerance: f64,
+    ) -> Result<()> {
+        let (design, sources, split) = (problem.design, &problem.design.sources, self.dense.len());
+        let mut precisions = sources.precisions.clone();
+        precisions.extend(variances.iter().map(|&variance| if variance > 0.0 { 1.0 / variance } else { 0.0 }));
+        let mut point = [&self.dense[..], &self.effects].concat();
+        let mut evaluation = loss(&self.residuals);
+        let mut objective = evaluation.total + penalty(&point, &precisions);
+        let scales = inverse_diagonal(problem, &evaluation.curvatures, variances);
+
+        let (mut direction, mut last_descent, mut last_size) = (vec![0.0; point.len()], vec![0.0; point.len()], 1.0);
+        for _ in 0..MOST_STEPS {
+            problem.monitor.check()?;
+            let mut descent = sources.products(&evaluation.slopes);
+            descent.extend(design.products(&evaluation.slopes));
+            descent.iter_mut().zip(point.iter().zip(&precisions)).for_each(|(slot, (x, d))| *slot -= d * x);
+            let scaled: Vec<f64> = descent.iter().zip(&scales).map(|(descent, scale)| descent * scale).collect();
+            let size = simd::dot(&descent, &scaled);
+            // Polak and Ribière's rule, restarted whenever it points uphill.
+            direction = moved(&scaled, ((size - simd::dot(&last_descent, &scaled)) / last_size).max(0.0), &direction);
+            if simd::dot(&descent, &direction) <= 0.0 {
+                direction = scaled;
+            }
+            let rate = simd::dot(&descent, &direction);
+            let mut change = design.combine(&direction[split..]);
+            sources.add_fitted(&mut change, 1.0, &direction[..split]);
+            let curvature = 2.0 * (penalty(&change, &evaluation.curvatures) + penalty(&direction, &precisions));
+            let Some(reached) = backtrack(rate / curvature, rate, objective, |length| {
+                let (point, residuals) = (moved(&point, length, &direction), moved(&self.residuals, -length, &change));
+                let evaluation = loss(&residuals);
+                (evaluation.total + penalty(&point, &precisions), (point, residuals, evaluation))
+            }) else {
+                break;
+            };
+            let gain = objective - reached.0;
+            (objective, (point, self.residuals, evaluation)) = reached;
+            (last_descent, last_size) = (descent, size);
+            if gain < tolerance {
+                break;
+            }
+        }
+        self.effects = point.split_off(split);
+        self.dense = point;
+        Ok(())
+    }
+}
+
+/// The reciprocal of the Hessian's diagonal, with each source's rows at their mean curvature.
+fn inverse_diagonal(problem: Problem, curvatures: &[f64], variances: &[f64]) -> Vec<f64> {
+    let sources = &problem.design.sources;
+    let weights: Vec<f64> = sources.list.iter().map(|source| stats::mean(&curvatures[source.rows.clone()])).collect();
+    let dense = sources.precisions.iter().enumerate().map(|(coordinate, precision)| {
+        let source = coordinate / sources.width();
+        1.0 / (weights[source] * sources.list[source].rows.len() as f64 + precision)
+    });
+    let squares = problem.design.weighted_squares(&weights);
+    dense.chain(squares.iter().zip(variances).map(|(square, variance)| variance / (1.0 + square * variance))).collect()
+}

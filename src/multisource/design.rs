@@ -1,0 +1,297 @@
+//! The candidate effects, and the passes over all of them.
+//!
+//! A candidate's column is centred in each source, scaled, and stripped of what the source's dense block explains.
+//! That is only a change of coordinates, and it makes the candidates orthogonal to every dense block under weights
+//! that are constant within a source, so that a hundred sources cost no more than one.
+//! The passes read a single-precision copy. Columns that enter a model are made again in double precision.
+
+use std::ops::Range;
+
+use faer::traits::ComplexField;
+use faer::{Accum, Mat, MatRef};
+use rayon::prelude::*;
+
+use super::sources::{Data, NEGLIGIBLE, Sources, centre, normalise};
+use crate::error::Result;
+use crate::numeric::linalg::multiply;
+use crate::numeric::simd::{self, vectorized};
+use crate::runtime::Monitor;
+
+/// The cells that one task of a pass reads: enough to pay for waking a thread.
+const TASK_CELLS: usize = 1 << 17;
+/// The cells that are standardised together: they stay in the second-level cache.
+const BATCH_CELLS: usize = 1 << 15;
+/// The most partial sums that a parallel reduction keeps.
+pub const MOST_PARTS: usize = 16;
+
+/// Candidates are numbered shared ones first, then source by source if the specific ones are selected too.
+pub struct Design<'a> {
+    pub data: Data<'a>,
+    pub sources: Sources,
+    /// The standard deviation of each candidate's column; zero if it can have no effect.
+    pub sds: Vec<f64>,
+    /// The number of candidates with a positive `sds` in the shared block and in the specific one.
+    pub usable: [usize; 2],
+    shared: Vec<f32>,
+    /// Column after column, each source's rows standardised on their own.
+    specific: Vec<f32>,
+    /// For each shared candidate, its sum of squares in each source.
+    squares: Vec<f32>,
+}
+
+impl<'a> Design<'a> {
+    pub fn new(data: Data<'a>, select_specific: bool, dense_variance: Option<f64>, monitor: &Monitor) -> Result<Self> {
+        let sources = Sources::new(&data, if select_specific { &[] } else { data.specific }, dense_variance)?;
+        let (rows, count, width) = (sources.rows(), sources.list.len(), data.shared.len());
+        let (mut shared, mut squares, mut sds) = (vec![0.0; rows * width], vec![0.0; count * width], vec![0.0; width]);
+        let batch = BATCH_CELLS.div_ceil(rows);
+        let outputs = (shared.par_chunks_mut(rows * batch), squares.par_chunks_mut(count * batch));
+        (data.shared.par_chunks(batch), sds.par_chunks_mut(batch), outputs).into_par_iter().try_for_each(
+            |(columns, sds, (cells, squares))| {
+                let standardised = standardise(&data, &sources, columns, sds);
+                for (j, (cells, squares)) in cells.chunks_mut(rows).zip(squares.chunks_mut(count)).enumerate() {
+                    let values = standardised.col_as_slice(j);
+                    for (square, source) in squares.iter_mut().zip(&sources.list) {
+                        *square = simd::dot(&values[source.rows.clone()], &values[source.rows.clone()]) as f32;
+                    }
+                    if f64::from(squares.iter().sum::<f32>()) <= NEGLIGIBLE.powi(2) * rows as f64 {
+                        sds[j] = 0.0;
+                    } else {
+                        narrow(cells, values);
+                    }
+                }
+                monitor.check()
+            },
+        )?;
+        let selectable = if select_specific { data.specific } else { &[] };
+        let mut specific = vec![0.0; rows * selectable.len()];
+        for source in &sources.list {
+            for (cells, &column) in specific.chunks_mut(rows).zip(selectable) {
+                let (values, sd) = standardise_part(data.column(column), &sources.order[source.rows.clone()]);
+                narrow(&mut cells[source.rows.clone()], &values);
+                sds.push(sd);
+            }
+        }
+        let usable = [&sds[..width], &sds[width..]].map(|sds| sds.iter().filter(|&&sd| sd > 0.0).count());
+        Ok(Self { data, sources, sds, usable, shared, specific, squares })
+    }
+
+    pub fn candidates(&self) -> usize {
+        self.sds.len()
+    }
+
+    /// 0 for a shared candidate and 1 for a specific one.
+    pub fn block_of(&self, candidate: usize) -> usize {
+        usize::from(candidate >= self.data.shared.len())
+    }
+
+    /// The shared candidates and the specific ones.
+    pub fn blocks(&self) -> [Range<usize>; 2] {
+        [0..self.data.shared.len(), self.data.shared.len()..self.candidates()]
+    }
+
+    /// The specific candidates of one source.
+    pub fn candidates_of(&self, source: usize) -> Range<usize> {
+        let count = self.specific.len() / self.sources.rows();
+        let start = self.data.shared.len() + source * count;
+        start..start + count
+    }
+
+    /// A specific candidate's source and its position among the specific columns.
+    fn place_of(&self, candidate: usize) -> Option<(usize, usize)> {
+        let position = candidate.checked_sub(self.data.shared.len())?;
+        Some((position / self.data.specific.len(), position % self.data.specific.len()))
+    }
+
+    /// The rows outside which a candidate is zero, and its values in them.
+    #[inline(always)]
+    fn cells(&self, candidate: usize) -> (Range<usize>, &[f32]) {
+        let rows = self.sources.rows();
+        match self.place_of(candidate) {
+            None => (0..rows, &self.shared[candidate * rows..][..rows]),
+            Some((source, position)) => {
+                let own = &self.sources.list[source].rows;
+                (own.clone(), &self.specific[position * rows..][own.clone()])
+            }
+        }
+    }
+
+    /// Some rows of some candidates, with each cell combined with its row's factor by `scale`.
+    pub fn tile<T: ComplexField + Copy>(
+        &self,
+        rows: &Range<usize>,
+        candidates: &Range<usize>,
+        scale: impl Fn(f32, T) -> T,
+        factors: &[T],
+    ) -> Mat<T> {
+        let mut tile = Mat::zeros(rows.len(), candidates.len());
+        vectorized(
+            #[inline(always)]
+            || {
+                for (j, candidate) in candidates.clone().enumerate() {
+                    let (own, cells) = self.cells(candidate);
+                    let (start, end) = (own.start.max(rows.start), own.end.min(rows.end));
+                    if start < end {
+                        let inputs = cells[start - own.start..].iter().zip(&factors[start..end]);
+                        let slots = &mut tile.col_as_slice_mut(j)[start - rows.start..];
+                        slots.iter_mut().zip(inputs).for_each(|(slot, (&cell, &factor))| *slot = scale(cell, factor));
+                    }
+                }
+            },
+        );
+        tile
+    }
+
+    /// A candidate's column in double precision.
+    pub fn column(&self, candidate: usize) -> Vec<f64> {
+        let Some((source, position)) = self.place_of(candidate) else {
+            let columns = &self.data.shared[candidate..=candidate];
+            return standardise(&self.data, &self.sources, columns, &mut [0.0]).col_as_slice(0).to_vec();
+        };
+        let (rows, mut values) = (&self.sources.list[source].rows, vec![0.0; self.sources.rows()]);
+        let given = self.data.column(self.data.specific[position]);
+        values[rows.clone()].copy_from_slice(&standardise_part(given, &self.sources.order[rows.clone()]).0);
+        values
+    }
+
+    /// The sum of the columns as they were given, each times its standardised effect over its standard deviation.
+    pub fn combine_given(&self, effects: impl IntoIterator<Item = (usize, f64)>) -> Vec<f64> {
+        let order = &self.sources.order;
+        let mut sum = vec![0.0; order.len()];
+        for (candidate, effect) in effects.into_iter().filter(|&(_, effect)| effect != 0.0) {
+            let slope = effect / self.sds[candidate];
+            match self.place_of(candidate) {
+                None => simd::axpy(&mut sum, slope, self.data.column(self.data.shared[candidate])),
+                Some((source, position)) => {
+                    let given = self.data.column(self.data.specific[position]);
+                    order[self.sources.list[source].rows.clone()].iter().for_each(|&row| sum[row] += slope * given[row]);
+                }
+            }
+        }
+        order.iter().map(|&row| sum[row]).collect()
+    }
+
+    /// Each candidate's sum of squares under one weight for each source.
+    pub fn weighted_squares(&self, weights: &[f64]) -> Vec<f64> {
+        let shared = self.squares.chunks(weights.len());
+        let mut sums: Vec<f64> =
+            shared.map(|squares| squares.iter().zip(weights).map(|(&s, w)| f64::from(s) * w).sum()).collect();
+        for (index, (source, weight)) in self.sources.list.iter().zip(weights).enumerate() {
+            sums.resize(self.candidates_of(index).end, weight * source.rows.len() as f64);
+        }
+        sums
+    }
+
+    fn task_width(&self) -> usize {
+        TASK_CELLS.div_ceil(self.sources.rows())
+    }
+
+    /// Each candidate's inner product with `values`.
+    pub fn products(&self, values: &[f64]) -> Vec<f64> {
+        let (mut products, width) = (vec![0.0; self.candidates()], self.task_width());
+        products.par_chunks_mut(width).enumerate().for_each(|(task, products)| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (candidate, product) in (task * width..).zip(products) {
+                        let (rows, cells) = self.cells(candidate);
+                        *product = mixed_dot(cells, &values[rows]);
+                    }
+                },
+            );
+        });
+        products
+    }
+
+    /// The inner products of `columns` with every candidate, candidate after candidate, in single precision.
+    pub fn cross_products(&self, columns: MatRef<f32>, monitor: &Monitor) -> Result<Mat<f32>> {
+        let (rows, width) = (self.sources.rows(), self.task_width().max(64));
+        let mut products = Mat::zeros(self.candidates(), columns.ncols());
+        let mut rest = products.as_mut();
+        let shared = self.shared.chunks(rows * width).map(|cells| (0..rows, cells));
+        let specific = self.sources.list.iter().map(|source| (source.rows.clone(), &self.specific[..]));
+        let mut tasks = Vec::new();
+        for (own, cells) in shared.chain(specific).filter(|(_, cells)| !cells.is_empty()) {
+            let (target, tail) = rest.split_at_row_mut(cells.len() / rows);
+            rest = tail;
+            tasks.push((target, own, cells));
+        }
+        tasks.into_par_iter().try_for_each(|(target, own, cells)| {
+            let cells = MatRef::from_column_major_slice(cells, rows, target.nrows()).subrows(own.start, own.len());
+            multiply(target, Accum::Replace, 1.0, cells.transpose(), columns.subrows(own.start, own.len()));
+            monitor.check()
+        })?;
+        Ok(products)
+    }
+
+    /// The sum of all candidates' columns, each times its effect.
+    pub fn combine(&self, effects: &[f64]) -> Vec<f64> {
+        let width = self.task_width().max(effects.len().div_ceil(MOST_PARTS));
+        let part = |(task, effects): (usize, &[f64])| {
+            let mut sum = vec![0.0; self.sources.rows()];
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (candidate, &effect) in (task * width..).zip(effects) {
+                        let (rows, cells) = self.cells(candidate);
+                        sum[rows].iter_mut().zip(cells).for_each(|(sum, &cell)| *sum += effect * f64::from(cell));
+                    }
+                },
+            );
+            sum
+        };
+        let parts: Vec<Vec<f64>> = effects.par_chunks(width).enumerate().map(part).collect();
+        let mut total = vec![0.0; self.sources.rows()];
+        parts.iter().for_each(|part| simd::axpy(&mut total, 1.0, part));
+        total
+    }
+}
+
+/// Shared `columns` as candidates. Their standard deviations within sources go to `sds`.
+fn standardise(data: &Data, sources: &Sources, columns: &[usize], sds: &mut [f64]) -> Mat<f64> {
+    let mut standardised = Mat::zeros(sources.rows(), columns.len());
+    vectorized(
+        #[inline(always)]
+        || {
+            for (j, (&column, sd)) in columns.iter().zip(sds).enumerate() {
+                let (given, values) = (data.column(column), standardised.col_as_slice_mut(j));
+                values.iter_mut().zip(&sources.order).for_each(|(value, &row)| *value = given[row]);
+                for source in &sources.list {
+                    centre(&mut values[source.rows.clone()]);
+                }
+                *sd = normalise(values);
+            }
+        },
+    );
+    sources.project_out(standardised.as_mut());
+    standardised
+}
+
+/// Some rows of a column, centred and scaled, and their standard deviation.
+fn standardise_part(given: &[f64], rows: &[usize]) -> (Vec<f64>, f64) {
+    let mut values: Vec<f64> = rows.iter().map(|&row| given[row]).collect();
+    centre(&mut values);
+    let sd = normalise(&mut values);
+    (values, sd)
+}
+
+fn narrow(cells: &mut [f32], values: &[f64]) {
+    vectorized(
+        #[inline(always)]
+        || cells.iter_mut().zip(values).for_each(|(cell, &value)| *cell = value as f32),
+    );
+}
+
+/// An inner product that reads single precision and sums in double.
+#[inline(always)]
+fn mixed_dot(cells: &[f32], values: &[f64]) -> f64 {
+    const LANES: usize = 16;
+    let ((cells, cells_tail), (values, values_tail)) = (cells.as_chunks::<LANES>(), values.as_chunks::<LANES>());
+    let mut lanes = [0.0; LANES];
+    for (cells, values) in cells.iter().zip(values) {
+        for lane in 0..LANES {
+            lanes[lane] += f64::from(cells[lane]) * values[lane];
+        }
+    }
+    lanes.iter().sum::<f64>() + cells_tail.iter().zip(values_tail).map(|(&cell, value)| f64::from(cell) * value).sum::<f64>()
+}

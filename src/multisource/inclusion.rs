@@ -1,0 +1,111 @@
+//! Inclusion probabilities, shared among columns that could stand in for each other.
+
+use faer::{Accum, Mat};
+
+use super::design::Design;
+use super::posterior::prior_odds;
+use super::search::Found;
+use super::survey::log_bayes_factor;
+use crate::numeric::linalg::{column, column_mut, multiply, product};
+use crate::numeric::simd;
+use crate::numeric::special::sigmoid;
+
+/// Columns whose squared partial correlation exceeds this compete for one effect.
+const RIVAL_OVERLAP: f64 = 0.5;
+/// A rival is reported if it is at least this likely, against the selected column.
+const LEAST_REPORTED_RATIO: f64 = 0.05;
+
+/// A candidate that could take the place of a selected one.
+pub struct Alternative {
+    pub selected: usize,
+    pub candidate: usize,
+    /// Their partial correlation, given the rest of the model.
+    pub correlation: f64,
+}
+
+/// For every candidate, in standardised units.
+pub struct Inclusion {
+    pub probabilities: Vec<f64>,
+    /// The effect that an inactive candidate would have in the model, and its standard error.
+    pub effects: Vec<f64>,
+    pub errors: Vec<f64>,
+    pub alternatives: Vec<Alternative>,
+}
+
+/// An inactive candidate as the stand-in for an active one.
+struct Rival {
+    candidate: usize,
+    /// The log odds of the swap against the model as it is.
+    gain: f64,
+    score: f64,
+    information: f64,
+    correlation: f64,
+}
+
+impl Inclusion {
+    /// `given` are probabilities that replace the search's own before they are shared.
+    pub fn new(design: &Design, found: &Found, given: Option<&[f64]>) -> Self {
+        let (posterior, prospects) = (&found.state.posterior, &found.survey.prospects);
+        let slab = found.state.calibration.slab;
+        let (adding, keeping) = (prospects.odds(design), posterior.odds_of_keeping(design, slab));
+        let mut probabilities: Vec<f64> =
+            adding.iter().map(|&odds| if odds.is_finite() { sigmoid(odds) } else { 0.0 }).collect();
+        posterior.model.active.iter().zip(&keeping).for_each(|(&active, &odds)| probabilities[active] = sigmoid(odds));
+        if let Some(given) = given {
+            probabilities.copy_from_slice(given);
+        }
+        let estimate = |score: f64, information: f64| {
+            let variance = 1.0 / (information + 1.0 / slab.max(1.0));
+            (score * variance, variance.sqrt())
+        };
+        let (effects, errors) = prospects.scores.iter().zip(&prospects.informations).map(|(&u, &i)| estimate(u, i)).unzip();
+        let mut inclusion = Self { probabilities, effects, errors, alternatives: Vec::new() };
+
+        for (slot, rivals) in rivals(design, found, &keeping).into_iter().enumerate() {
+            // The effect belongs to the selected column, to one of its rivals, or to none.
+            let selected = posterior.model.active[slot];
+            let top = rivals.iter().map(|rival| rival.gain).fold(0.0, f64::max);
+            let own = inclusion.probabilities[selected];
+            let share = |gain: f64| own * (gain - top).exp();
+            let total = (-top).exp() + rivals.iter().map(|rival| share(rival.gain)).sum::<f64>();
+            inclusion.probabilities[selected] = share(0.0) / total;
+            for Rival { candidate, gain, score, information, correlation } in rivals {
+                let beside = &mut inclusion.probabilities[candidate];
+                *beside = beside.max(share(gain) / total);
+                if gain > LEAST_REPORTED_RATIO.ln() {
+                    (inclusion.effects[candidate], inclusion.errors[candidate]) = estimate(score, information);
+                    inclusion.alternatives.push(Alternative { selected, candidate, correlation });
+                }
+            }
+        }
+        inclusion
+    }
+}
+
+/// Each active slot's rivals. A swap's gain is a small difference of large terms, so it is redone in double precision.
+fn rivals(design: &Design, found: &Found, keeping: &[f64]) -> Vec<Vec<Rival>> {
+    let (calibration, posterior) = (&found.state.calibration, &found.state.posterior);
+    let (model, slab, variances) = (&posterior.model, calibration.slab, posterior.variances());
+    let mut rivals: Vec<Vec<Rival>> = model.active.iter().map(|_| Vec::new()).collect();
+    for swap in found.survey.swaps(design, posterior, RIVAL_OVERLAP) {
+        let (slot, candidate, mut values) = (swap.slot, swap.candidate, design.column(swap.candidate));
+        let weighted = Mat::from_fn(values.len(), 1, |row, _| calibration.weights[row] * values[row]);
+        let mut regression = product(model.columns().transpose(), weighted.as_ref());
+        posterior.information.solve(regression.as_mut());
+        let regression = regression.col_as_slice(0);
+        multiply(column_mut(&mut values), Accum::Add, -1.0, model.columns(), column(regression));
+        let left: f64 = values.iter().zip(&calibration.weights).map(|(value, weight)| weight * value * value).sum();
+        let loading = regression[slot] / variances[slot].sqrt();
+        let information = left + simd::dot(regression, regression) / slab + loading * loading;
+        let score = simd::dot(&values, &posterior.slopes)
+            + simd::dot(regression, &model.effects) / slab
+            + regression[slot] * model.effects[slot] / variances[slot];
+        let (block, mut sizes) = (design.block_of(candidate), model.sizes(design));
+        sizes[design.block_of(model.active[slot])] -= 1;
+        let gain =
+            log_bayes_factor(score, information, slab) + prior_odds(sizes[block], design.usable[block]) - keeping[slot];
+        let correlation = loading / (left + loading * loading).sqrt();
+        rivals[slot].push(Rival { candidate, gain, score, information, correlation });
+    }
+    rivals
+}

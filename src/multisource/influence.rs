@@ -1,0 +1,121 @@
+//! Bayesian local influence (the paper's section 4), in closed form under the normal posterior.
+
+use faer::{Accum, Mat};
+use statrs::function::gamma::gamma_ur;
+
+use super::design::Design;
+use super::loss::smoothed_check;
+use super::newton::{factor_with_prior, weighted};
+use super::search::State;
+use super::sources::Sources;
+use crate::error::Result;
+use crate::numeric::linalg::{column, multiply, product, symmetric_eigen};
+use crate::numeric::simd;
+use crate::numeric::special::normal_pdf_cdf;
+
+/// The Bayes factor, φ-divergence and posterior mean distance measures, the score statistic and its χ² p-value.
+pub type Measures = [f64; 5];
+
+/// The measures of one perturbation ω, from the posterior mean and variance of ∂ℓ/∂ω, the squared Mahalanobis length
+/// of the posterior mean's derivative, and the metric G.
+fn measures(gradient: f64, variance: f64, distance: f64, metric: f64) -> Measures {
+    let score = gradient * gradient / metric;
+    [score, variance.max(0.0) / metric, distance / metric, score, libm::erfc((0.5 * score).sqrt())]
+}
+
+/// Each row's weight, with ∂ℓ/∂ω = 1 − ρ(r)/σ, so that G = I. Residuals are normal with the given means and
+/// variances, and each source's 1/σ is gamma with its number of rows as the shape.
+pub fn of_cases(sources: &Sources, quantile: f64, residuals: &[f64], variances: &[f64]) -> Vec<Measures> {
+    let mut all = Vec::with_capacity(residuals.len());
+    for source in &sources.list {
+        let smoothed = |row: usize| smoothed_check(quantile, residuals[row], variances[row].sqrt());
+        let losses: Vec<_> = source.rows.clone().map(smoothed).collect();
+        let shape = losses.len() as f64;
+        let precision = shape / losses.iter().map(|loss| loss.0).sum::<f64>();
+        all.extend(source.rows.clone().zip(losses).map(|(row, (loss, slope, _))| {
+            let (residual, sd, loss) = (precision * residuals[row], precision * variances[row].sqrt(), precision * loss);
+            let (density, above) = normal_pdf_cdf(residual / sd);
+            let sides = quantile.powi(2) * above + (1.0 - quantile).powi(2) * (1.0 - above);
+            let square = (residual * residual + sd * sd) * sides + (2.0 * quantile - 1.0) * residual * sd * density;
+            let variance = (1.0 + 1.0 / shape) * square - loss * loss;
+            measures(1.0 - loss, variance, (slope * sd).powi(2) + loss * loss / shape, 1.0)
+        }));
+    }
+    all
+}
+
+/// The slab variance times e^ω: for all active effects together, then for each alone. Empty without any.
+pub fn of_prior(state: &State) -> Vec<Measures> {
+    let (means, slab) = (&state.posterior.model.effects, state.calibration.slab);
+    if means.is_empty() {
+        return Vec::new();
+    }
+    let root = state.posterior.covariance_root();
+    let covariance = product(root.as_ref(), root.transpose());
+    let of_slots = |start: usize, count: usize| {
+        let (means, covariance) = (&means[start..start + count], covariance.submatrix(start, start, count, count));
+        let squares = simd::dot(means, means) + covariance.diagonal().column_vector().sum();
+        let distance = simd::dot(means, product(covariance, column(means)).col_as_slice(0)) / (slab * slab);
+        let variance = 0.5 * covariance.squared_norm_l2() / (slab * slab) + distance;
+        measures(0.5 * (squares / slab - count as f64), variance, distance, 0.5 * count as f64)
+    };
+    [of_slots(0, means.len())].into_iter().chain((0..means.len()).map(|slot| of_slots(slot, 1))).collect()
+}
+
+/// Each source's weight in the shared effects.
+///
+/// ∂ℓ/∂ω is the source's log-likelihood below its own maximum, centred, so G is half the number of effects that the
+/// source informs. The score statistic tests whether the source's effects equal the others'.
+pub fn of_sources(design: &Design, state: &State) -> Result<Vec<Measures>> {
+    /// A source with less than this share of the information on a direction, or all but this, has no say to compare.
+    const LEAST_SHARE: f64 = 1e-6;
+    const NO_INFLUENCE: Measures = [0.0, 0.0, 0.0, 0.0, 1.0];
+    let State { calibration, posterior } = state;
+    let mut columns = shared_columns(design, state)?;
+    if columns.ncols() == 0 {
+        return Ok(vec![NO_INFLUENCE; design.sources.list.len()]);
+    }
+    let gram = product(columns.transpose(), weighted(columns.as_ref(), &calibration.weights).as_ref());
+    let precisions = vec![1.0 / calibration.slab; columns.ncols()];
+    factor_with_prior(gram, &precisions)?.whiten(columns.as_mut().transpose_mut());
+    let prior_pull = product(columns.transpose(), column(&posterior.slopes));
+    let of_source = |(source, weight): (&super::sources::Source, &f64)| {
+        let own = columns.subrows(source.rows.start, source.rows.len());
+        let (shares, directions) = symmetric_eigen((product(own.transpose(), own) * *weight).as_ref())?;
+        let pulls = product(own.transpose(), column(&posterior.slopes[source.rows.clone()]));
+        let [pulls, prior_pulls] = [&pulls, &prior_pull].map(|pulls| product(directions.transpose(), pulls.as_ref()));
+        let (mut gradient, mut variance, mut distance, mut score, mut count) = (0.0, 0.0, 0.0, 0.0, 0.0);
+        for (j, share) in shares.into_iter().enumerate().filter(|&(_, share)| share > LEAST_SHARE) {
+            // All sources pull together against the prior; that is no disagreement.
+            let square = (pulls[(j, 0)] - share * prior_pulls[(j, 0)]).powi(2);
+            gradient += 0.5 * (1.0 - square / share - share);
+            variance += square + 0.5 * share * share;
+            distance += square;
+            score += square / (share * (1.0 - share).max(LEAST_SHARE));
+            count += 1.0;
+        }
+        if count == 0.0 {
+            return Ok(NO_INFLUENCE);
+        }
+        let [bayes_factor, divergence, distance, ..] = measures(gradient, variance, distance, 0.5 * count);
+        let p_value = if score > 0.0 && score.is_finite() { gamma_ur(0.5 * count, 0.5 * score) } else { f64::from(score == 0.0) };
+        Ok([bayes_factor, divergence, distance, score, p_value])
+    };
+    design.sources.list.iter().zip(&calibration.source_weights).map(of_source).collect()
+}
+
+/// The active shared columns, less what the active specific ones explain.
+fn shared_columns(design: &Design, state: &State) -> Result<Mat<f64>> {
+    let (model, calibration) = (&state.posterior.model, &state.calibration);
+    let [mut shared, specific] = [0, 1].map(|block| {
+        let slots: Vec<usize> = (0..model.active.len()).filter(|&slot| design.block_of(model.active[slot]) == block).collect();
+        let columns = model.columns();
+        Mat::from_fn(columns.nrows(), slots.len(), |row, j| columns[(row, slots[j])])
+    });
+    let probes = weighted(specific.as_ref(), &calibration.weights);
+    let precisions = vec![1.0 / calibration.slab; specific.ncols()];
+    let mut regression = product(probes.transpose(), shared.as_ref());
+    factor_with_prior(product(probes.transpose(), specific.as_ref()), &precisions)?.solve(regression.as_mut());
+    multiply(shared.as_mut(), Accum::Add, -1.0, specific.as_ref(), regression.as_ref());
+    Ok(shared)
+}

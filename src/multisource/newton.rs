@@ -1,0 +1,206 @@
+//! A model with a few active candidates, fitted by damped Newton steps.
+
+use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
+use faer::{Accum, Mat, MatMut, MatRef, Par};
+
+use super::design::Design;
+use super::loss::{Evaluation, SmoothedLoss};
+use super::sources::Sources;
+use crate::error::Result;
+use crate::numeric::linalg::{Cholesky, column, column_mut, multiply, product};
+use crate::numeric::simd;
+use crate::runtime::Monitor;
+
+const MOST_STEPS: usize = 100;
+/// Steps end when they promise less than this, in units of log-likelihood.
+const LEAST_DECREMENT: f64 = 1e-5;
+/// The share of the reweighted-least-squares curvature that every row keeps. Without it, a small source whose
+/// residuals all lie outside the bandwidth has no curvature, and its step would stall the line search for all.
+const CURVATURE_FLOOR: f64 = 0.01;
+/// The share of a Hessian's diagonal that is added to it, so that duplicate columns survive rounding.
+const JITTER: f64 = 1e-12;
+
+#[derive(Clone)]
+pub struct Model {
+    /// The candidates in the model (A).
+    pub active: Vec<usize>,
+    /// Their columns, one after another.
+    cells: Vec<f64>,
+    /// θ_A.
+    pub effects: Vec<f64>,
+    /// The coordinates in the dense blocks.
+    pub dense: Vec<f64>,
+    pub residuals: Vec<f64>,
+}
+
+impl Model {
+    pub fn new(design: &Design, dense: Vec<f64>, effects: impl IntoIterator<Item = (usize, f64)>) -> Self {
+        let mut residuals = design.sources.response.clone();
+        design.sources.add_fitted(&mut residuals, -1.0, &dense);
+        let mut model = Self { active: Vec::new(), cells: Vec::new(), effects: Vec::new(), dense, residuals };
+        effects.into_iter().for_each(|(candidate, effect)| model.add(design, candidate, effect));
+        model
+    }
+
+    pub fn columns(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.cells, self.residuals.len(), self.active.len())
+    }
+
+    pub fn add(&mut self, design: &Design, candidate: usize, effect: f64) {
+        let values = design.column(candidate);
+        simd::axpy(&mut self.residuals, -effect, &values);
+        self.cells.extend(values);
+        self.active.push(candidate);
+        self.effects.push(effect);
+    }
+
+    pub fn remove(&mut self, slot: usize) {
+        let span = slot * self.residuals.len()..(slot + 1) * self.residuals.len();
+        simd::axpy(&mut self.residuals, self.effects.remove(slot), &self.cells[span.clone()]);
+        self.cells.drain(span);
+        self.active.remove(slot);
+    }
+
+    /// The number of active candidates in the shared block and in the specific one.
+    pub fn sizes(&self, design: &Design) -> [usize; 2] {
+        let specific = self.active.iter().map(|&candidate| design.block_of(candidate)).sum();
+        [self.active.len() - specific, specific]
+    }
+
+    /// The effect of every candidate.
+    pub fn all_effects(&self, design: &Design) -> Vec<f64> {
+        let mut effects = vec![0.0; design.candidates()];
+        self.active.iter().zip(&self.effects).for_each(|(&candidate, &effect)| effects[candidate] = effect);
+        effects
+    }
+
+    /// Minimises Q, the loss plus the normal priors, and returns it with the loss at the minimum.
+    /// `precisions` are those of the active effects.
+    pub fn minimise(
+        &mut self,
+        sources: &Sources,
+        loss: &SmoothedLoss,
+        precisions: &[f64],
+        monitor: &Monitor,
+    ) -> Result<(f64, Evaluation)> {
+        let precisions = [&sources.precisions, precisions].concat();
+        let (mut point, split) = ([&self.dense[..], &self.effects].concat(), self.dense.len());
+        let mut evaluation = loss.at(&self.residuals);
+        let mut objective = evaluation.total + penalty(&point, &precisions);
+        for _ in 0..MOST_STEPS {
+            monitor.check()?;
+            let mut descent = sources.products(&evaluation.slopes);
+            descent.extend(self.cells.chunks(sources.rows()).map(|values| simd::dot(values, &evaluation.slopes)));
+            descent.iter_mut().zip(point.iter().zip(&precisions)).for_each(|(slot, (x, d))| *slot -= d * x);
+            let mut weights = evaluation.curvatures.clone();
+            for (row, weight) in weights.iter_mut().enumerate() {
+                let reach = self.residuals[row].abs() + loss.bandwidths[row];
+                *weight = weight.max(CURVATURE_FLOOR * evaluation.slopes[row].abs() / reach);
+            }
+            let mut step = descent.clone();
+            Hessian::new(sources, self.columns(), &weights, &precisions[split..])?.solve(&mut step);
+            let decrement = simd::dot(&descent, &step);
+            let mut change = vec![0.0; sources.rows()];
+            sources.add_fitted(&mut change, 1.0, &step[..split]);
+            multiply(column_mut(&mut change), Accum::Add, 1.0, self.columns(), column(&step[split..]));
+            let Some(reached) = backtrack(1.0, decrement, objective, |length| {
+                let (point, residuals) = (moved(&point, length, &step), moved(&self.residuals, -length, &change));
+                let evaluation = loss.at(&residuals);
+                (evaluation.total + penalty(&point, &precisions), (point, residuals, evaluation))
+            }) else {
+                break;
+            };
+            (objective, (point, self.residuals, evaluation)) = reached;
+            if decrement < LEAST_DECREMENT {
+                break;
+            }
+        }
+        self.effects = point.split_off(split);
+        self.dense = point;
+        Ok((objective, evaluation))
+    }
+}
+
+/// Σ precision·value²/2.
+pub fn penalty(values: &[f64], precisions: &[f64]) -> f64 {
+    0.5 * values.iter().zip(precisions).map(|(value, precision)| precision * value * value).sum::<f64>()
+}
+
+/// `start + length · direction`.
+pub fn moved(start: &[f64], length: f64, direction: &[f64]) -> Vec<f64> {
+    let mut end = start.to_vec();
+    simd::axpy(&mut end, length, direction);
+    end
+}
+
+/// The first `trial`, from `length` down by halves, that lowers an `objective` falling at `rate`; none if rounding
+/// hides the gain.
+pub fn backtrack<T>(mut length: f64, rate: f64, objective: f64, trial: impl Fn(f64) -> (f64, T)) -> Option<(f64, T)> {
+    const SUFFICIENT: f64 = 0.1;
+    while length.is_finite() && length * rate > 4.0 * f64::EPSILON * objective.abs() {
+        let reached = trial(length);
+        if reached.0 <= objective - SUFFICIENT * length * rate {
+            return Some(reached);
+        }
+        length /= 2.0;
+    }
+    None
+}
+
+/// Each row of `columns` times its weight.
+pub fn weighted(columns: MatRef<f64>, weights: &[f64]) -> Mat<f64> {
+    column(weights).col(0).as_diagonal() * columns
+}
+
+/// Factors `gram` plus a diagonal of `precisions`.
+pub fn factor_with_prior(mut gram: Mat<f64>, precisions: &[f64]) -> Result<Cholesky> {
+    precisions.iter().enumerate().for_each(|(j, precision)| gram[(j, j)] += JITTER * gram[(j, j)] + precision);
+    Cholesky::new(gram.as_ref())
+}
+
+/// Replaces `columns` by L⁻ᵀ·columns.
+pub fn unwhiten(factor: &Cholesky, columns: MatMut<f64>) {
+    solve_upper_triangular_in_place(factor.lower().transpose(), columns, Par::Seq);
+}
+
+/// MᵀWM + D, factored source by source: the dense blocks meet only through the active effects.
+pub struct Hessian {
+    /// Each source's dense block.
+    pub dense: Vec<Cholesky>,
+    /// The products of the dense blocks with the active columns, whitened by `dense`.
+    pub coupling: Mat<f64>,
+    /// The Schur complement: the precision of the active effects.
+    pub active: Cholesky,
+}
+
+impl Hessian {
+    pub fn new(sources: &Sources, columns: MatRef<f64>, weights: &[f64], precisions: &[f64]) -> Result<Self> {
+        let (width, basis) = (sources.width(), weighted(sources.basis.as_ref(), weights));
+        let mut coupling = Mat::zeros(sources.precisions.len(), columns.ncols());
+        let mut dense = Vec::with_capacity(sources.list.len());
+        for (index, (source, precisions)) in sources.list.iter().zip(sources.precisions.chunks(width)).enumerate() {
+            let (start, count) = (source.rows.start, source.rows.len());
+            let own = basis.subrows(start, count).transpose();
+            let factor = factor_with_prior(product(own, sources.basis_of(source)), precisions)?;
+            let mut coupling = coupling.as_mut().subrows_mut(index * width, width);
+            multiply(coupling.as_mut(), Accum::Replace, 1.0, own, columns.subrows(start, count));
+            factor.whiten(coupling);
+            dense.push(factor);
+        }
+        let mut gram = product(columns.transpose(), weighted(columns, weights).as_ref());
+        let floors: Vec<f64> = precisions.iter().enumerate().map(|(j, prior)| prior + JITTER * gram[(j, j)]).collect();
+        multiply(gram.as_mut(), Accum::Add, -1.0, coupling.transpose(), coupling.as_ref());
+        Ok(Self { dense, coupling, active: factor_with_prior(gram, &floors)? })
+    }
+
+    /// Multiplies `values`, dense coordinates and then active effects, by the inverse.
+    fn solve(&self, values: &mut [f64]) {
+        let (dense, active) = values.split_at_mut(self.coupling.nrows());
+        let width = dense.len() / self.dense.len();
+        self.dense.iter().zip(dense.chunks_mut(width)).for_each(|(factor, part)| factor.whiten(column_mut(part)));
+        multiply(column_mut(active), Accum::Add, -1.0, self.coupling.transpose(), column(dense));
+        self.active.solve(column_mut(active));
+        multiply(column_mut(dense), Accum::Add, -1.0, self.coupling.as_ref(), column(active));
+        self.dense.iter().zip(dense.chunks_mut(width)).for_each(|(factor, part)| unwhiten(factor, column_mut(part)));
+    }
+}
