@@ -141,7 +141,8 @@ impl MeanField {
 
         let mut elbo = 0.5 * covariances.log_determinant;
         let dense = self.means.dense.iter().zip(&covariances.dense).zip(&problem.design.sources.precisions);
-        elbo += dense.map(|((mean, variance), precision)| 0.5 * (1.0 - precision * (mean * mean + variance))).sum::<f64>();
+        elbo +=
+            dense.map(|((mean, variance), precision)| 0.5 * (1.0 - precision * (mean * mean + variance))).sum::<f64>();
         for block in problem.design.blocks() {
             let members: Vec<usize> = block.filter(|&j| variances[j] > 0.0).collect();
             elbo += members.iter().map(|&j| 0.5 * (1.0 + variances[j].ln())).sum::<f64>();
@@ -198,12 +199,16 @@ impl MeanField {
         for _ in 0..INNER_ROUNDS {
             let (a, b) = beta(&self.inclusion);
             let odds = digamma(a) - digamma(b);
-            members.iter().zip(&densities).for_each(|(&j, [spike, slab])| self.inclusion[j] = sigmoid(odds + slab - spike));
+            members
+                .iter()
+                .zip(&densities)
+                .for_each(|(&j, [spike, slab])| self.inclusion[j] = sigmoid(odds + slab - spike));
         }
         let expected = |share: f64, density: f64| if share > 0.0 { share * (density - share.ln()) } else { 0.0 };
-        let terms = members.iter().zip(&densities).map(|(&j, &[spike, slab])| {
-            expected(self.inclusion[j], slab) + expected(1.0 - self.inclusion[j], spike)
-        });
+        let terms = members
+            .iter()
+            .zip(&densities)
+            .map(|(&j, &[spike, slab])| expected(self.inclusion[j], slab) + expected(1.0 - self.inclusion[j], spike));
         let (a, b) = beta(&self.inclusion);
         terms.sum::<f64>() + ln_beta(a, b) - ln_beta(prior[0], prior[1])
     }
@@ -232,7 +237,11 @@ impl MeanField {
     /// The candidates with γ above ½, at γ·μ.
     pub fn selected(&self, problem: Problem) -> Model {
         let chosen = (0..self.inclusion.len()).filter(|&j| self.inclusion[j] > 0.5);
-        Model::new(problem.design, self.means.dense.clone(), chosen.map(|j| (j, self.inclusion[j] * self.means.effects[j])))
+        Model::new(
+            problem.design,
+            self.means.dense.clone(),
+            chosen.map(|j| (j, self.inclusion[j] * self.means.effects[j])),
+        )
     }
 
     /// The low-rank correction (equation 15) with the unselected effects at zero: minimises the expected check loss
@@ -263,7 +272,10 @@ fn normal_block(
     let mut inverse = Mat::zeros(factor.lower().nrows(), factor.lower().nrows());
     invert_lower_triangular(inverse.as_mut(), factor.lower(), Par::Seq);
     let column_squares = |matrix: &Mat<f64>| -> Vec<f64> {
-        (0..matrix.ncols()).map(|j| matrix.col_as_slice(j)).map(|cells| crate::numeric::simd::dot(cells, cells)).collect()
+        (0..matrix.ncols())
+            .map(|j| matrix.col_as_slice(j))
+            .map(|cells| crate::numeric::simd::dot(cells, cells))
+            .collect()
     };
     let long = matrix.map_panels(monitor, |panel| {
         let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);

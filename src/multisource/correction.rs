@@ -22,7 +22,10 @@ pub fn best_bandwidth(problem: Problem, state: &State) -> f64 {
         spread / loss.curvatures.iter().zip(weights).map(|(curvature, weight)| curvature / weight).sum::<f64>().powi(2)
     };
     let choices = BANDWIDTHS.into_iter().filter(|&multiple| multiple < widest).chain([widest]);
-    choices.map(|multiple| (variance(multiple), multiple)).min_by(|a, b| a.0.total_cmp(&b.0)).map_or(widest, |best| best.1)
+    choices
+        .map(|multiple| (variance(multiple), multiple))
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or(widest, |best| best.1)
 }
 
 /// The precisions of a slab too wide to shrink an effect.
@@ -33,7 +36,12 @@ fn weak_prior(state: &State) -> Vec<f64> {
 /// The search's model without the shrinkage of its slab and the bias of its wide bandwidth.
 pub fn refit(problem: Problem, state: &State, bandwidth: f64) -> Result<Model> {
     let mut model = state.posterior.model.clone();
-    model.minimise(&problem.design.sources, &state.calibration.loss_at(bandwidth), &weak_prior(state), problem.monitor)?;
+    model.minimise(
+        &problem.design.sources,
+        &state.calibration.loss_at(bandwidth),
+        &weak_prior(state),
+        problem.monitor,
+    )?;
     Ok(model)
 }
 

@@ -164,7 +164,9 @@ impl<'a> Design<'a> {
                 None => simd::axpy(&mut sum, slope, self.data.column(self.data.shared[candidate])),
                 Some((source, position)) => {
                     let given = self.data.column(self.data.specific[position]);
-                    order[self.sources.list[source].rows.clone()].iter().for_each(|&row| sum[row] += slope * given[row]);
+                    order[self.sources.list[source].rows.clone()]
+                        .iter()
+                        .for_each(|&row| sum[row] += slope * given[row]);
                 }
             }
         }
@@ -293,5 +295,6 @@ fn mixed_dot(cells: &[f32], values: &[f64]) -> f64 {
             lanes[lane] += f64::from(cells[lane]) * values[lane];
         }
     }
-    lanes.iter().sum::<f64>() + cells_tail.iter().zip(values_tail).map(|(&cell, value)| f64::from(cell) * value).sum::<f64>()
+    lanes.iter().sum::<f64>()
+        + cells_tail.iter().zip(values_tail).map(|(&cell, value)| f64::from(cell) * value).sum::<f64>()
 }

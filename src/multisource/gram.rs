@@ -59,7 +59,17 @@ impl<T: ComplexField + Copy + Into<f64>, F: Fn(Range<usize>, Range<usize>) -> Ma
                 monitor.check()?;
                 self.with_panel(stretch, |panel| {
                     let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-                    triangular::matmul(&mut sum, lower, Accum::Add, panel, full, panel.transpose(), full, one(), Par::Seq);
+                    triangular::matmul(
+                        &mut sum,
+                        lower,
+                        Accum::Add,
+                        panel,
+                        full,
+                        panel.transpose(),
+                        full,
+                        one(),
+                        Par::Seq,
+                    );
                 });
             }
             Ok(sum)

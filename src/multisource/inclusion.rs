@@ -58,7 +58,8 @@ impl Inclusion {
             let variance = 1.0 / (information + 1.0 / slab.max(1.0));
             (score * variance, variance.sqrt())
         };
-        let (effects, errors) = prospects.scores.iter().zip(&prospects.informations).map(|(&u, &i)| estimate(u, i)).unzip();
+        let (effects, errors) =
+            prospects.scores.iter().zip(&prospects.informations).map(|(&u, &i)| estimate(u, i)).unzip();
         let mut inclusion = Self { probabilities, effects, errors, alternatives: Vec::new() };
 
         for (slot, rivals) in rivals(design, found, &keeping).into_iter().enumerate() {

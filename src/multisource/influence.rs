@@ -33,7 +33,8 @@ pub fn of_cases(sources: &Sources, quantile: f64, residuals: &[f64], variances: 
         let shape = losses.len() as f64;
         let precision = shape / losses.iter().map(|loss| loss.0).sum::<f64>();
         all.extend(source.rows.clone().zip(losses).map(|(row, (loss, slope, _))| {
-            let (residual, sd, loss) = (precision * residuals[row], precision * variances[row].sqrt(), precision * loss);
+            let (residual, sd, loss) =
+                (precision * residuals[row], precision * variances[row].sqrt(), precision * loss);
             let (density, above) = normal_pdf_cdf(residual / sd);
             let sides = quantile.powi(2) * above + (1.0 - quantile).powi(2) * (1.0 - above);
             let square = (residual * residual + sd * sd) * sides + (2.0 * quantile - 1.0) * residual * sd * density;
@@ -98,7 +99,8 @@ pub fn of_sources(design: &Design, state: &State) -> Result<Vec<Measures>> {
             return Ok(NO_INFLUENCE);
         }
         let [bayes_factor, divergence, distance, ..] = measures(gradient, variance, distance, 0.5 * count);
-        let p_value = if score > 0.0 && score.is_finite() { gamma_ur(0.5 * count, 0.5 * score) } else { f64::from(score == 0.0) };
+        let p_value =
+            if score > 0.0 && score.is_finite() { gamma_ur(0.5 * count, 0.5 * score) } else { f64::from(score == 0.0) };
         Ok([bayes_factor, divergence, distance, score, p_value])
     };
     design.sources.list.iter().zip(&calibration.source_weights).map(of_source).collect()
@@ -108,7 +110,8 @@ pub fn of_sources(design: &Design, state: &State) -> Result<Vec<Measures>> {
 fn shared_columns(design: &Design, state: &State) -> Result<Mat<f64>> {
     let (model, calibration) = (&state.posterior.model, &state.calibration);
     let [mut shared, specific] = [0, 1].map(|block| {
-        let slots: Vec<usize> = (0..model.active.len()).filter(|&slot| design.block_of(model.active[slot]) == block).collect();
+        let slots: Vec<usize> =
+            (0..model.active.len()).filter(|&slot| design.block_of(model.active[slot]) == block).collect();
         let columns = model.columns();
         Mat::from_fn(columns.nrows(), slots.len(), |row, j| columns[(row, slots[j])])
     });

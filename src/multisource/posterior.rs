@@ -76,7 +76,11 @@ impl Posterior {
             let (rows, information) = (&source.rows, calibration.source_weights[index] * source.rows.len() as f64);
             for direction in 0..source.rank {
                 let variance = 1.0 / (information + sources.precisions[index * sources.width() + direction]);
-                add_squares(&mut variances[rows.clone()], &sources.basis.col_as_slice(direction)[rows.clone()], variance);
+                add_squares(
+                    &mut variances[rows.clone()],
+                    &sources.basis.col_as_slice(direction)[rows.clone()],
+                    variance,
+                );
             }
         }
         variances

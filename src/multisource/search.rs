@@ -125,7 +125,8 @@ impl State {
         let most = self.room(problem).min(LOOK_AHEAD + self.posterior.model.active.len());
         let (mut path, gains): (Vec<_>, Vec<_>) =
             survey.forward(problem, &self.calibration, most, patience)?.into_iter().unzip();
-        let last = gains.get(1..).and_then(best).map(|at| at + 1).filter(|&last| gains[last] > WORTH_FITTING.max(gains[0]));
+        let last =
+            gains.get(1..).and_then(best).map(|at| at + 1).filter(|&last| gains[last] > WORTH_FITTING.max(gains[0]));
         path.truncate(last.map_or(0, |last| last + 1));
         self.first_better(problem, last.map(|_| (vec![], path)))
     }
@@ -186,7 +187,8 @@ impl State {
     pub fn merit(&self, problem: Problem) -> f64 {
         let held_out = self.posterior.held_out(problem.design, &self.calibration);
         let misfit = problem.design.sources.list.iter().map(|source| {
-            let loss: f64 = held_out[source.rows.clone()].iter().map(|&residual| check(problem.quantile, residual)).sum();
+            let loss: f64 =
+                held_out[source.rows.clone()].iter().map(|&residual| check(problem.quantile, residual)).sum();
             source.freedom() as f64 * loss.max(f64::MIN_POSITIVE).ln()
         });
         -misfit.sum::<f64>() - self.posterior.complexity

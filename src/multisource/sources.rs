@@ -136,7 +136,8 @@ impl Sources {
     pub fn products(&self, values: &[f64]) -> Vec<f64> {
         let mut products = Vec::with_capacity(self.precisions.len());
         for Source { rows, .. } in &self.list {
-            let product = |direction| simd::dot(&self.basis.col_as_slice(direction)[rows.clone()], &values[rows.clone()]);
+            let product =
+                |direction| simd::dot(&self.basis.col_as_slice(direction)[rows.clone()], &values[rows.clone()]);
             products.extend((0..self.width()).map(product));
         }
         products
@@ -194,7 +195,8 @@ impl Source {
         }
         let mut unseen = vec![1.0; prior_sds.len()];
         if prior_sds.iter().any(|&sd| sd > 0.0) {
-            let svd = columns.thin_svd().map_err(|_| Error::Numerical("a source's columns could not be factored".into()))?;
+            let svd =
+                columns.thin_svd().map_err(|_| Error::Numerical("a source's columns could not be factored".into()))?;
             let (lengths, root) = (svd.S().column_vector(), (self.rows.len() as f64).sqrt());
             let directions = lengths.iter().take_while(|&&length| length > NEGLIGIBLE * lengths[0]).count();
             self.rank = (1 + directions).min(self.rows.len());

@@ -90,7 +90,8 @@ impl Spike {
             return Ok(None);
         }
         let likelihood = |variance: f64| -> Result<(f64, f64)> {
-            let terms = stretches.par_iter().map(|stretch| problem.monitor.check().and_then(|()| stretch.terms(variance)));
+            let terms =
+                stretches.par_iter().map(|stretch| problem.monitor.check().and_then(|()| stretch.terms(variance)));
             let terms = terms.collect::<Result<Vec<_>>>()?;
             let (determinant, left) = terms.iter().fold((0.0, 0.0), |sum, term| (sum.0 + term.0, sum.1 + term.1));
             Ok((-0.5 * (determinant + freedom * (left / squares).max(f64::EPSILON).ln()), determinant))
@@ -133,7 +134,10 @@ impl Spike {
 
         let mut fitted_variances = posterior.fitted_variances(design, calibration);
         let leverage = self.freedom / design.sources.rows() as f64;
-        fitted_variances.iter_mut().zip(&calibration.weights).for_each(|(variance, weight)| *variance += leverage / weight);
+        fitted_variances
+            .iter_mut()
+            .zip(&calibration.weights)
+            .for_each(|(variance, weight)| *variance += leverage / weight);
         let slopes = calibration.loss.at(&model.residuals).slopes;
         model.residuals = calibration.held_out(&model.residuals, &slopes, &fitted_variances);
         model.reset_intercepts(problem);

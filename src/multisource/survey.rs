@@ -95,7 +95,8 @@ impl Survey {
         }
         let mut open: Vec<bool> = design.sds.iter().map(|&sd| sd > 0.0).collect();
         posterior.model.active.iter().for_each(|&candidate| open[candidate] = false);
-        let prospects = Prospects { scores, informations, open, sizes: posterior.model.sizes(design), slab: calibration.slab };
+        let prospects =
+            Prospects { scores, informations, open, sizes: posterior.model.sizes(design), slab: calibration.slab };
         Ok(Self { prospects, whitened, overlaps })
     }
 
@@ -103,7 +104,8 @@ impl Survey {
     pub fn swaps(&self, design: &Design, posterior: &Posterior, least_overlap: f64) -> Vec<Swap> {
         let Prospects { scores, informations, open, sizes, slab } = &self.prospects;
         let (root, variances) = (posterior.covariance_root(), posterior.variances());
-        let directions = Mat::from_fn(root.nrows(), root.ncols(), |k, slot| (root[(slot, k)] / variances[slot].sqrt()) as f32);
+        let directions =
+            Mat::from_fn(root.nrows(), root.ncols(), |k, slot| (root[(slot, k)] / variances[slot].sqrt()) as f32);
         let mut loadings = Mat::zeros(scores.len(), root.ncols());
         multiply(loadings.as_mut(), Accum::Replace, 1.0, self.overlaps.as_ref(), directions.as_ref());
         let mut swaps = Vec::new();
@@ -137,7 +139,8 @@ impl Survey {
         let (design, mut prospects) = (problem.design, self.prospects.clone());
         let (mut path, mut added) = (Vec::new(), Vec::<Vec<f64>>::new());
         let (mut gain, mut best_gain, mut best_length) = (0.0, 0.0, 0);
-        let weigh = |values: &[f64]| -> Vec<f64> { values.iter().zip(&calibration.weights).map(|(x, w)| x * w).collect() };
+        let weigh =
+            |values: &[f64]| -> Vec<f64> { values.iter().zip(&calibration.weights).map(|(x, w)| x * w).collect() };
         while path.len() < most {
             problem.monitor.check()?;
             let odds = prospects.odds(design);
