@@ -99,7 +99,9 @@ def cohort_study(
     beta[:, :specific_signals] = np.log(np.arange(1, len(sizes) + 1))[:, None]
     labels = pl.Series([f"cohort{number + 1}" for number in range(len(sizes))]).gather(source)
     table = numbered("x", X).hstack(numbered("z", Z).get_columns())
-    return CohortStudy(table.with_columns(source=labels, y=X @ theta + (Z * beta[source]).sum(axis=1) + errors), theta, beta)
+    return CohortStudy(
+        table.with_columns(source=labels, y=X @ theta + (Z * beta[source]).sum(axis=1) + errors), theta, beta
+    )
 
 
 def influence_study(case: int = 1, *, noise: str = "trimodal", spread: str = "by_source", seed: int = 0) -> CohortStudy:

@@ -1,7 +1,8 @@
-"""One table from one table for each cohort."""
+"""One table from one for each cohort, and from a clinical table beside them."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -13,51 +14,106 @@ from hetreg.labels import label_key
 
 
 def stack(
-    tables: Mapping[Any, Any], source: str, required: Collection[str] = (), keep_all: bool = False
+    tables: Mapping[Any, Any],
+    source: str | None,
+    required: Collection[str] = (),
+    keep_all: bool = False,
+    optional: Collection[str] = (),
 ) -> tuple[pl.DataFrame, list[str]]:
-    """The cohorts' rows under a `source` column of their names, and notes on the columns that some of them lack.
+    """The cohorts' rows, with their names in a new column `source`, and notes on the columns that were left out.
 
-    Those columns are left out, or with `keep_all` are missing where they were not measured.
+    A column that some cohorts lack is left out, unless it is `optional` or `keep_all` is set: then it is missing there.
     """
     keys = [label_key(name) for name in tables]
     if None in keys or len(set(keys)) < len(keys):
         raise InputError(f"the cohorts need different, non-empty names, not {listing(tables, 10)}")
     parts = {str(name): frames.to_polars(table) for name, table in tables.items()}
-    measured: dict[str, dict[str, pl.Series]] = {}
+    cohorts_with: Counter[str] = Counter()
     for name, part in parts.items():
         if source in part.columns:
-            raise InputError(f"cohort {name!r} already has a column {source!r}; give the source another name")
+            raise InputError(f"cohort {name!r} already has a column {source!r}; name it as the source, or rename it")
+        if not part.height or not part.width:
+            raise InputError(f"cohort {name!r} is empty; leave it out")
         require_columns(required, part.columns, f"cohort {name!r}")
-        empty = [count == part.height for count in part.null_count().row(0)]
-        measured[name] = {
-            series.name: series
-            for series, is_empty in zip(part.get_columns(), empty, strict=True)
-            if not is_empty or series.name in required
-        }
-    everywhere = set.intersection(*map(set, measured.values()))
-    columns = list(dict.fromkeys(column for part in parts.values() for column in part.columns))
-    partial = [column for column in columns if column not in everywhere]
-    if partial and not keep_all and everywhere <= set(required):
+        cohorts_with.update({series.name: int(_has_values(series)) for series in part.get_columns()})
+    spared, least = {*required, *optional}, 1 if keep_all else len(parts)
+    features = [column for column in cohorts_with if column not in spared]
+    lacking = [column for column in features if cohorts_with[column] < least]
+    if lacking and len(lacking) == len(features):
         raise InputError(
             f"the cohorts {listing(parts)} have no feature in common; check the columns' names, "
             "and use --transpose if the features are in rows"
         )
-    notes = []
-    if partial and not keep_all:
-        notes.append(
-            f"Left out {counted(len(partial), 'column')} that some cohorts lack (missing='impute' keeps them): "
-            f"{listing(partial)}."
-        )
-    elif empty_columns := [column for column in partial if not any(column in own for own in measured.values())]:
-        notes.append(f"Left out {counted(len(empty_columns), 'empty column')}: {listing(empty_columns)}.")
-    kept = [
-        pl.DataFrame(
-            [pl.repeat(name, parts[name].height, eager=True).alias(source)]
-            + [series for column, series in own.items() if keep_all or column in everywhere]
-        )
-        for name, own in measured.items()
-    ]
+    reason = "without values" if keep_all else "that some cohorts lack (--missing impute keeps them)"
+    notes = [f"Left out {counted(len(lacking), 'column')} {reason}: {listing(lacking)}."] if lacking else []
+    pieces, gone = [], set(lacking)
+    for name, part in parts.items():
+        columns = [series for series in part.get_columns() if series.name not in gone]
+        # An empty column has no type of its own, and must not turn the other cohorts' numbers into text.
+        columns = [series if series.count() else series.cast(pl.Null, strict=False) for series in columns]
+        columns = [
+            series.cast(pl.String) if series.dtype in (pl.Categorical, pl.Enum) else series for series in columns
+        ]
+        labels = [] if source is None else [pl.Series(source, [name] * part.height)]
+        pieces.append(pl.DataFrame(labels + columns))
     try:
-        return pl.concat(kept, how="diagonal_relaxed"), notes
+        stacked = pl.concat(pieces, how="diagonal_relaxed", rechunk=True)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"a column holds different kinds of values in different cohorts ({error})") from None
+    categories = {
+        series.name
+        for part in parts.values()
+        for series in part.get_columns()
+        if series.dtype in (pl.Categorical, pl.Enum) and series.name not in gone
+    }
+    return stacked.with_columns(stacked[name].cast(pl.String).cast(pl.Categorical) for name in categories), notes
+
+
+def _has_values(series: pl.Series) -> bool:
+    if series.dtype.is_float() and (first := series[0]) is not None and first != first:
+        series = series.fill_nan(None)
+    return series.null_count() < len(series)
+
+
+def join_clinical(
+    rows: pl.DataFrame,
+    clinical: pl.DataFrame,
+    ids: tuple[str, str],
+    id_length: int | None,
+    first_sample: bool,
+    notes: list[str],
+) -> pl.DataFrame:
+    """`rows` with the columns of `clinical`, matched by the `ids` column of each. What is unmatched goes to `notes`.
+
+    No row is removed: one without a match, or passed over for `first_sample`, has no clinical values.
+    """
+    if id_length is not None and id_length < 1:
+        raise InputError(f"--id-length must be 1 or more, not {id_length}")
+    full, added = rows[ids[0]].cast(pl.String).str.strip_chars(), frames.without(clinical, [ids[1]], "--clinical-id")
+    ours, theirs = (key.cast(pl.String).str.strip_chars().str.slice(0, id_length) for key in (full, clinical[ids[1]]))
+    if clashes := sorted(set(added.columns) & set(rows.columns)):
+        raise InputError(f"the clinical table and the features both have {listing(clashes)}; rename or remove one")
+    if len(repeats := theirs.filter(theirs.is_duplicated()).drop_nulls().unique(maintain_order=True)):
+        raise InputError(f"the id {listing(repeats)} is repeated in the clinical table; keep one row for each id")
+    known = theirs.is_not_null().arg_true()
+    matches = ours.replace_strict(theirs.gather(known), known, default=None, return_dtype=pl.Int64)
+    if not matches.count():
+        raise InputError(
+            f"no id in {ids[0]!r} ({listing(ours[:2])}) is in the clinical table ({listing(theirs[:2])}); "
+            "check --id and --clinical-id, or compare the ids' first characters with --id-length"
+        )
+    order = full.arg_sort()
+    later = (~matches.gather(order).is_first_distinct()).gather(order.arg_sort()) & matches.is_not_null()
+    if later.any() and not first_sample:
+        raise InputError(
+            f"several rows belong to the clinical id {listing(ours.filter(later).unique(maintain_order=True))}; "
+            "keep one row for each, or the first with --first-sample"
+        )
+    for count, fate in (
+        (matches.null_count(), "had no match in the clinical table"),
+        (int(later.sum()), "came after another of the same clinical id, and got no clinical values"),
+        (clinical.height - matches.drop_nulls().n_unique(), "of the clinical table had no features"),
+    ):
+        notes += [f"{counted(count, 'row')} {fate}."] if count else []
+    matches = matches.set(later, None)
+    return rows.hstack([series.gather(matches) for series in added.get_columns()])

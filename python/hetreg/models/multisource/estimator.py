@@ -87,7 +87,9 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         data = self._dataset(X, y, shared, specific)
         sources = data.labels[data.schema.labels[0]]
         several = np.ndim(self.quantile) > 0
-        result = Result(*options.term_roles(data, shared, specific), self.select == "both", np.bincount(sources), several, [])
+        result = Result(
+            *options.term_roles(data, shared, specific), self.select == "both", np.bincount(sources), several, []
+        )
         options.require_feasible(data, result, hyperparameters is not None, len(levels))
         with self._running() as run:
             fits = _core.multisource_fit(

@@ -84,7 +84,9 @@ def require_feasible(data: Dataset, layout: Result, mean_field: bool, quantiles:
     remedy = "select among them with select='both' (--select both), or list fewer"
     if specific and not layout.select_specific:
         if specific > MOST_DENSE_COLUMNS:
-            raise InputError(f"{specific:,} specific columns are more than the {MOST_DENSE_COLUMNS:,} kept whole; {remedy}")
+            raise InputError(
+                f"{specific:,} specific columns are more than the {MOST_DENSE_COLUMNS:,} kept whole; {remedy}"
+            )
         if layout.source_rows.max() <= specific + 1:
             raise InputError(
                 f"{counted(specific, 'specific column')} and an intercept leave no rows to spare in any source "

@@ -112,7 +112,9 @@ class Result:
 
     def weights(self, schema: Schema, fits: list[dict[str, Any]]) -> Weights:
         """What predicts: the fit under the wide spike where there is one, else the sparse fit."""
-        intercepts, effects = zip(*(fit["predictive"] or (fit["intercepts"], fit["estimates"]) for fit in fits), strict=True)
+        intercepts, effects = zip(
+            *(fit["predictive"] or (fit["intercepts"], fit["estimates"]) for fit in fits), strict=True
+        )
         shared, specific = zip(*map(self.split, effects), strict=True)
         slopes = np.zeros((len(schema.terms), len(fits)))
         slopes[self.shared] = np.stack(shared, axis=-1)

@@ -92,7 +92,9 @@ def sources(schema: Schema, result: Result) -> pl.DataFrame:
 
 def source_influence(schema: Schema, result: Result) -> pl.DataFrame:
     labels = pl.DataFrame({"source": source_labels(schema)})
-    return _by_quantile(result, (labels.hstack(_measures(fit.source_influence, fit.deviant_sources)) for fit in result.fits))
+    return _by_quantile(
+        result, (labels.hstack(_measures(fit.source_influence, fit.deviant_sources)) for fit in result.fits)
+    )
 
 
 def prior_influence(schema: Schema, result: Result) -> pl.DataFrame:
@@ -127,15 +129,21 @@ def cases_side_by_side(schema: Schema, result: Result, cases: Cases) -> pl.DataF
     if not result.several:
         return tables[0]
     named = zip(result.fits, tables, strict=True)
-    columns = [column.alias(f"{column.name}_q{fit.quantile:g}") for fit, table in named for column in table.drop("source")]
+    columns = [
+        column.alias(f"{column.name}_q{fit.quantile:g}") for fit, table in named for column in table.drop("source")
+    ]
     return pl.DataFrame([tables[0]["source"], *columns])
+
+
+def by_clarity(effects: pl.DataFrame) -> pl.DataFrame:
+    """Rows of `coefficients`: the selected first, then by probability, then by size against the interval."""
+    size = (pl.col("estimate").abs() / (pl.col("upper") - pl.col("lower"))).fill_nan(0)
+    return effects.sort("selected", pl.col("probability").round(6), size, descending=True, maintain_order=True)
 
 
 def highlights(schema: Schema, result: Result, cases: Cases | None) -> dict[str, pl.DataFrame]:
     """The report's tables by caption. Those without rows are left out."""
-    effects, is_shared = coefficients(schema, result, 0.95), pl.col("source").is_null()
-    clarity = (pl.col("estimate").abs() / (pl.col("upper") - pl.col("lower"))).fill_nan(0)
-    effects = effects.sort("selected", pl.col("probability").round(3), clarity, descending=True, maintain_order=True)
+    effects, is_shared = by_clarity(coefficients(schema, result, 0.95)), pl.col("source").is_null()
     shared, specific = effects.filter(is_shared).drop("source"), effects.filter(~is_shared, "selected")
     agreement = source_influence(schema, result).select(p_same_effects="p_nominal", differs="flagged")
     tables = {

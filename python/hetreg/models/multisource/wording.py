@@ -60,7 +60,9 @@ def details(schema: Schema, result: Result, cases: Cases | None, corrected: bool
         if fit.alternatives:
             selected = list(dict.fromkeys(pair.selected for pair in fit.alternatives))
             for effect, name in zip(selected[:MOST_NAMED], result.effect_names(schema, selected), strict=False):
-                others = result.effect_names(schema, [pair.effect for pair in fit.alternatives if pair.selected == effect])
+                others = result.effect_names(
+                    schema, [pair.effect for pair in fit.alternatives if pair.selected == effect]
+                )
                 own.append(f"The data cannot tell {name!r} from {listing(others)}; they share its probability.")
         if fit.wide_spike:
             own.append(

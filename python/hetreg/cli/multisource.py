@@ -1,0 +1,151 @@
+"""`hetreg multisource`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from hetreg.cli.options import DEFAULT_TABLE_OPTIONS, RunOptions, Switch, TableOptions
+from hetreg.cli.results import result_folder
+from hetreg.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@Parameter(name="*", group="Clinical table")
+@dataclass(frozen=True, kw_only=True)
+class ClinicalOptions:
+    clinical: Path | None = None
+    """A further table, such as one with the response, joined to the files by --id."""
+    clinical_id: str | None = None
+    """Its column of ids, if that has another name."""
+    id_length: int | None = None
+    """Join on this many leading characters of the ids: 12 takes a TCGA sample's barcode to its patient's."""
+    first_sample: Switch = False
+    """Of several rows with one clinical id, keep the one whose own id sorts first."""
+
+
+NO_CLINICAL_TABLE = ClinicalOptions()
+
+
+def multisource(
+    files: list[Path],
+    /,
+    *,
+    response: str,
+    source: str | None = None,
+    cohorts: tuple[str, ...] = (),
+    specific: tuple[str, ...] = (),
+    shared: tuple[str, ...] | None = None,
+    quantile: tuple[float, ...] = (0.5,),
+    select: Literal["shared", "both"] = "shared",
+    method: Literal["search", "cavi"] = "search",
+    correction: bool = True,
+    hyperparameter: Annotated[dict[str, float] | None, Parameter(consume_multiple=False)] = None,
+    clinical: ClinicalOptions = NO_CLINICAL_TABLE,
+    table: TableOptions = DEFAULT_TABLE_OPTIONS,
+    run: RunOptions,
+) -> None:
+    """Bayesian quantile regression across cohorts, with influence diagnostics.
+
+    Parameters
+    ----------
+    files
+        One table with a column of cohorts, or one table for each cohort.
+    response
+        The column to explain.
+    source
+        The column of cohorts. Without one, each file is a cohort, and the model calls that column "source".
+    cohorts
+        A name for each file's cohort; by default, the file's name without its ending.
+    specific
+        Columns with one effect in each cohort.
+    shared
+        The candidates for one effect across cohorts; by default, all other columns.
+    quantile
+        One or more quantiles of the response.
+    select
+        Select among the shared effects only, or among the specific ones too.
+    method
+        The search for the most probable effects, or the paper's mean-field algorithm after it.
+    correction
+        Refit the selected effects with the others at zero.
+    hyperparameter
+        A prior of --method cavi, such as --hyperparameter.spike_variance 0.01.
+    """
+    from hetreg.models.multisource import MultiSourceQuantileRegressor
+
+    with result_folder(run, [*files, *filter(None, [clinical.clinical])]) as results:
+        rows, notes = _read(
+            files, _cohort_names(files, cohorts, source), source, [response, *specific], table, clinical
+        )
+        ids, features = table.split(rows)
+        model = MultiSourceQuantileRegressor(
+            quantile[0] if len(quantile) == 1 else list(quantile),
+            source=source or "source",
+            specific=specific,
+            shared=shared,
+            select=select,
+            method=method,
+            correction=correction,
+            hyperparameters=hyperparameter,
+            missing=table.missing,
+            **run.for_estimator(),
+        ).fit(features, response)
+        model.account_.notes[:0] = notes
+        results.add_model(model, ids)
+
+
+def _cohort_names(files: list[Path], given: tuple[str, ...], source: str | None) -> list[str]:
+    """A name for each file: its cohort's, or its path if a column names the cohorts."""
+    if source is not None and given:
+        raise InputError("give --source if a column names the cohorts, or --cohorts if each file is one, not both")
+    if source is None and not given and len(files) == 1:
+        raise InputError("name the column of cohorts with --source, or give one file for each cohort")
+    stems = [Path(file.name.removesuffix(".gz")).stem if source is None else str(file) for file in files]
+    if len(set(names := list(given) or stems)) != len(files) or len(names) != len(files):
+        raise InputError(f"the {len(files)} files need as many different names; give them with --cohorts")
+    return names
+
+
+def _read(
+    files: list[Path],
+    names: list[str],
+    source: str | None,
+    needed: list[str],
+    options: TableOptions,
+    join: ClinicalOptions,
+) -> tuple[pl.DataFrame, list[str]]:
+    """All rows in one table, with notes on what was left out."""
+    from hetreg.io.tables import require_table_columns, table_columns
+    from hetreg.models.multisource.cohorts import join_clinical, stack
+
+    if join.clinical is None and join != NO_CLINICAL_TABLE:
+        raise InputError("--clinical-id, --id-length and --first-sample need --clinical")
+    if join.clinical is not None and len(options.id) != 1:
+        raise InputError("--clinical needs --id, with the one column of ids that the tables are joined by")
+    clinical_columns = set() if join.clinical is None else set(table_columns(join.clinical))
+
+    def read(file: Path, options: TableOptions, clinical: bool) -> pl.DataFrame:
+        def own(columns: Iterable[str | None]) -> tuple[str, ...]:
+            return tuple(name for name in columns if name is not None and (name in clinical_columns) == clinical)
+
+        table = replace(options, categorical=own(options.categorical)).read(file, own([source]))
+        require_table_columns(own(needed), table.columns, table.to_series(), file)
+        return table
+
+    tables = {name: read(file, options, clinical=False) for name, file in zip(names, files, strict=True)}
+    rows, notes = next(iter(tables.values())), list[str]()
+    if len(files) > 1 or source is None:
+        kept = [name for name in [*options.id, *needed, source] if name is not None and name not in clinical_columns]
+        rows, notes = stack(tables, None if source else "source", kept, options.missing == "impute", options.exclude)
+    if join.clinical is not None:
+        key = join.clinical_id or options.id[0]
+        clinical = read(join.clinical, replace(options, id=(key,), transpose=False, sheet=None), clinical=True)
+        rows = join_clinical(rows, clinical, (options.id[0], key), join.id_length, join.first_sample, notes)
+    return rows, notes
