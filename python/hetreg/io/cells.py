@@ -52,11 +52,19 @@ def trimmed(cells: pl.Expr) -> pl.Expr:
     return pl.when(~cells.is_in(MISSING_MARKERS)).then(cells)
 
 
-def _kinds(cells: pl.Series) -> pl.Series:
-    cell = pl.col("cell")
-    is_number = cell.cast(pl.Float64, strict=False).is_not_null()
+def _kinds(cells: pl.Series) -> Integers:
+    """Whole numbers are told at once, so that the patterns see only the other cells."""
+    is_whole = cells.cast(pl.Int64, strict=False).is_not_null() & ((cells == "0") | ~cells.str.starts_with("0"))
+    kinds = is_whole.cast(pl.Int64).to_numpy(writable=True) * Kind.WHOLE
+    others = (~is_whole & cells.is_not_null()).arg_true()
+    if len(others):
+        kinds[others.to_numpy()] = _kinds_by_pattern(cells.gather(others)).to_numpy()
+    return kinds
+
+
+def _kinds_by_pattern(cells: pl.Series) -> pl.Series:
+    cell, point, comma = pl.col("cell"), pl.col("."), pl.col(",")
     digits = cell.str.contains("^[-+]?[.,]?[0-9]")
-    point, comma = (digits & cell.str.contains(_WRITTEN_WITH[mark]) for mark in ".,")
     kind: Any = pl.when(cell.is_null()).then(Kind.MISSING.value)
     for test, outcome in (
         (cell.str.contains("^0[0-9]+$"), Kind.CODE),
@@ -66,16 +74,17 @@ def _kinds(cells: pl.Series) -> pl.Series:
         (comma & ~point, Kind.COMMA),
         (point & cell.str.contains(".", literal=True), Kind.EITHER_POINT),
         (point & cell.str.contains(",", literal=True), Kind.EITHER_COMMA),
-        (point | is_number, Kind.REAL),
+        (point | cell.cast(pl.Float64, strict=False).is_not_null(), Kind.REAL),
     ):
         kind = kind.when(test).then(outcome.value)
-    plain = cells.to_frame("cell").select(trimmed(cell).str.replace_all("−", "-", literal=True))
-    return plain.select(kind.otherwise(Kind.WORD.value)).to_series()
+    plain = cells.to_frame("cell").lazy().select(trimmed(cell).str.replace_all("−", "-", literal=True))
+    marked = plain.with_columns((digits & cell.str.contains(_WRITTEN_WITH[mark])).alias(mark) for mark in ".,")
+    return marked.select(kind.otherwise(Kind.WORD.value)).collect().to_series()
 
 
 def count_kinds(cells: pl.Series, columns: Integers, width: int) -> Integers:
     """columns × kinds: how often each spelling occurs, given each cell's column."""
-    counts = np.bincount(columns * len(Kind) + _kinds(cells).to_numpy(), minlength=width * len(Kind))
+    counts = np.bincount(columns * len(Kind) + _kinds(cells), minlength=width * len(Kind))
     return counts.reshape(width, len(Kind))
 
 
@@ -111,7 +120,14 @@ class Reading:
     mark: str | None = None
     """The decimal mark of the numbers to respell. They are respelled also where stray words keep a column as text."""
 
-    def __call__(self, cells: pl.Expr) -> pl.Expr:
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        if self.dtype is pl.Int64 or (self.dtype is pl.Float64 and self.mark != ","):
+            values = cells.cast(self.dtype, strict=False)
+            if values.null_count() == cells.null_count():
+                return values
+        return cells.to_frame("cell").select(self._respelled(pl.col("cell"))).to_series()
+
+    def _respelled(self, cells: pl.Expr) -> pl.Expr:
         cells = trimmed(cells)
         if self.mark:
             signed = cells.str.replace_all("−", "-", literal=True)
@@ -177,7 +193,7 @@ def convert(columns: Sequence[pl.Series], readings: Sequence[Reading]) -> list[p
         places = iter(positions)
         for batch in _batches([columns[at] for at in positions]):
             height = len(batch[0])
-            values = pl.concat(batch, rechunk=True).to_frame("cell").select(reading(pl.col("cell"))).to_series()
+            values = reading(pl.concat(batch, rechunk=True))
             for number, series in enumerate(batch):
                 converted[next(places)] = values.slice(number * height, height).alias(series.name)
     return converted

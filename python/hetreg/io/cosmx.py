@@ -86,9 +86,11 @@ def _keys(table: pl.DataFrame, path: Path) -> pl.DataFrame:
     numbers = {}
     for key, name in zip(_KEYS, _key_columns(table.columns, path), strict=True):
         text = table.get_column(name).cast(pl.String).str.strip_chars()
-        numbers[key] = text.str.extract(r"^(?:c_\d+_\d+_)?(\d+)(?:\.0*)?$").cast(pl.Int64, strict=False)
-        if len(bad := numbers[key].is_null().arg_true()):
-            raise InputError(f"{path}: column {name!r}, row {bad[0] + 1:,}: {text[bad[0]]!r} is not a whole number")
+        values = text.str.replace(r"^c_\d+_\d+_", "").cast(pl.Float64, strict=False)
+        numbers[key] = values.cast(pl.Int64, strict=False)
+        if len(bad := (numbers[key] != values).fill_null(True).arg_true()):
+            cell = text[bad[0]] or ""
+            raise InputError(f"{path}: column {name!r}, row {bad[0] + 1:,}: {cell!r} is not a whole number; correct it")
     return pl.DataFrame(numbers)
 
 

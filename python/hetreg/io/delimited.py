@@ -35,6 +35,7 @@ class Delimited:
         self.height = 0
         self.has_padded_numbers = False
         """Whether any cell starts like 007."""
+        self._has_points = self._decimal_commas = False
         self._file: Path | IO[bytes] = path
         self._skip = layout.start
         if not (isinstance(blocks, Source) and all(same and blocks.verbatim for _, same in self._rows(blocks))):
@@ -45,6 +46,11 @@ class Delimited:
     def __del__(self) -> None:
         if not isinstance(self._file, Path):
             self._file.close()
+
+    def use_decimal_commas(self) -> bool:
+        """Have `scan` read 1,5 as a number, if it can. Polars would still take 1.234 for a fraction."""
+        self._decimal_commas = not self._has_points and self.layout.separator != ","
+        return self._decimal_commas
 
     def scan(self, dtypes: Mapping[int, pl.DataType], *, lenient: bool = False, raw: bool = False) -> pl.LazyFrame:
         """The columns at some positions, named by position.
@@ -64,6 +70,7 @@ class Delimited:
             schema={str(at): dtypes.get(at, text) for at in range(self._width)},
             null_values=None if raw else list(MISSING_MARKERS[1:]),
             ignore_errors=lenient,
+            decimal_comma=self._decimal_commas,
             glob=False,
         )
         return rows if list(dtypes) == list(range(self._width)) else rows.select(pl.nth(list(dtypes)))
@@ -79,6 +86,7 @@ class Delimited:
                 lines = block.count(b"\n")
             line, self.height, last = line + lines, self.height + height, rows or last
             self.has_padded_numbers = self.has_padded_numbers or _has_padded_number(rows, self._separator)
+            self._has_points = self._has_points or _has_point(rows)
             yield rows, rows is block
         self._refuse_totals(last)
 
@@ -160,6 +168,11 @@ def _has_padded_number(block: bytes, separator: int) -> bool:
     codes = np.frombuffer(b"\n" + block, np.uint8)
     before, digit_follows = codes[:-2], codes[2:] - np.uint8(_ZERO) < 10
     return bool((((before == separator) | (before <= _QUOTE)) & (codes[1:-1] == _ZERO) & digit_follows).any())
+
+
+def _has_point(block: bytes) -> bool:
+    codes = np.frombuffer(block, np.uint8)
+    return b"." in block and bool(((codes[:-1] == ord(".")) & (codes[1:] - np.uint8(_ZERO) < 10)).any())
 
 
 def _squeezed(block: bytes) -> bytes:

@@ -20,6 +20,7 @@ SAMPLE_ROWS = (6, 200)
 ROW_NAMES = "row_id"
 """The name of a first column that has none, as R and pandas write it."""
 
+_FIRST_CELLS = re.compile(r"^[^\t,;]{0,1000}(?:[\t,;][^\t,;]{0,1000}){0,100}")
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
@@ -77,7 +78,7 @@ def find_layout(blocks: Iterable[bytes], path: Path, header: bool = True, separa
     lines = _first_lines(blocks)
     separator = separator or _separator(lines)
     rows = [(at, [cell.strip() for cell in cells]) for at, cells in split_lines(lines, separator)]
-    rows = [(at, cells) for at, cells in rows if not re.match(r"##|sep=.?\s*$", lines[at])]
+    rows = [(at, cells) for at, cells in rows if not re.match(r"##|\s*(#|sep=.?)\s*$", lines[at])]
     if not rows:
         raise InputError(f"{path} is empty")
     body = [cells for at, cells in rows if not lines[at].startswith("#")] or [rows[-1][1]]
@@ -86,7 +87,7 @@ def find_layout(blocks: Iterable[bytes], path: Path, header: bool = True, separa
         raise InputError(f"{path} has {width:,} columns and the limit is {MOST_COLUMNS:,}; leave some out")
     if header:
         top = _header_position(rows, lines, separator, width)
-        given = rows[top][1][1:] if separator == " " and rows[top][1][0] == "#" else rows[top][1]
+        given = _without_hash(rows[top][1], separator)
         title, rows = lines[: rows[top][0]], rows[top + 1 :]
         if len(given) == width - 1 and given[-1] and any(cells[-1] for _, cells in rows):
             given = ["", *given]
@@ -132,8 +133,9 @@ def _separator(lines: list[str]) -> str:
     from clevercsv import Detector
 
     shown = [line for line in lines if line.strip() and not line.startswith("#")] or lines[-1:]
-    # The start of a line shows the dialect, and the detector is slow on long ones.
-    sample = "\n".join(re.sub(" +", " ", line[:2000]).strip(" ")[:400] for line in shown[:40])
+    # The start of a very wide line shows the dialect, and the detector is slow on the whole of it.
+    starts = (_FIRST_CELLS.findall(re.sub(" +", " ", line[:20_000]).strip(" "))[0] for line in shown[:40])
+    sample = "\n".join(starts)
     # Prose is full of spaces, so they are on offer only where most lines have nothing else to go by.
     marked = re.findall(r"(?m)^.*?(?:[\t;]|\D,|,\D)", re.sub(r'"[^"\n]*"', "_", sample))
     delimiters = [",", "\t", ";"] + [" "] * (2 * len(marked) <= len(shown[:40]))
@@ -147,6 +149,11 @@ def _separator(lines: list[str]) -> str:
     return separator
 
 
+def _without_hash(cells: list[str], separator: str) -> list[str]:
+    """NumPy writes a header as "# x y"."""
+    return cells[1:] if separator == " " and cells[0] == "#" and len(cells) > 1 else cells
+
+
 def _has_numbers(cells: list[str]) -> bool:
     return any(map(_NUMBER.fullmatch, cells))
 
@@ -155,7 +162,7 @@ def _header_position(rows: list[tuple[int, list[str]]], lines: list[str], separa
     """The first row that names most columns, unless it is a title and the next row is plainly the header."""
     used = max(sum(map(bool, cells[:width])) for at, cells in rows)
     for position, (at, cells) in enumerate(rows[:-1]):
-        cells = cells[1:] if separator == " " and cells[0] == "#" else cells
+        cells = _without_hash(cells, separator)
         below_at, below = rows[position + 1]
         filled = sum(map(bool, cells))
         is_comment = re.match(r"#(?![A-Za-z_]*$)", cells[0]) or lines[at].startswith("# ")

@@ -87,7 +87,10 @@ def _completed(roles: Roles, table: TextTable | ParquetTable, request: Request) 
     filled = [series.cast(pl.String).drop_nulls() for series in start if series.count()]
     numeric = [series for series in filled if series.str.contains(r"^\s*[-+−]?[.,]?\d[-+\d.,eE]*\s*$").mean() > 0.5]  # type: ignore[operator]
     words = [series for series in filled if series.name not in {other.name for other in numeric}]
-    roles = replace(roles, ids=roles.ids or [series.name for series in (words or filled)[:1]] or table.columns[:1])
+    spare = [name for name in [*(series.name for series in words), *table.columns] if name not in roles.columns()]
+    if not roles.ids and not spare:
+        raise request.fault(f"none of {listing(table.columns)} names the variables; add a column headed 'id'")
+    roles = replace(roles, ids=roles.ids or spare[:1])
     alleles = [series.name for series in words if series.str.contains(r"^\s*(?i:[ACGT]+)\s*$").all()]
     if len(alleles) == 1 and alleles != roles.ids and not roles.effect_allele:
         roles = replace(roles, effect_allele=alleles[0])
@@ -252,7 +255,12 @@ def _identity(roles: Roles) -> dict[str, pl.Expr]:
     """Expressions for a variant's id, place and alleles."""
     name = pl.coalesce(*map(_text, roles.ids), _NO_TEXT)
     chromosome = _text(roles.chromosome).str.strip_suffix(".0")
-    position = _text(roles.position).cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+    position = (
+        _text(roles.position)
+        .str.replace_all(r"[.,\s](\d{3})\b", "${1}")
+        .cast(pl.Float64, strict=False)
+        .cast(pl.Int64, strict=False)
+    )
     if not roles.position:
         place = r"^(?i:chr)?(\d{1,2}|X|Y|MT?)[:_](\d+)(?:$|[:_])"
         chromosome, position = name.str.extract(place, 1), name.str.extract(place, 2).cast(pl.Int64, strict=False)

@@ -5,6 +5,7 @@ import codecs
 import gzip
 import lzma
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -56,6 +57,11 @@ def require_modest_expansion(path: Path, expanded: int, stored: int) -> None:
         )
 
 
+def composed(text: bytes) -> bytes:
+    """UTF-8 with one spelling for each accented letter. macOS may write the accent as a character of its own."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text.decode()).encode()
+
+
 class Source:
     """A text file. Each iteration reads it afresh, and gives blocks that end with a line feed."""
 
@@ -72,19 +78,19 @@ class Source:
             # A carriage return at the very end may be half of a CRLF.
             end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
             if end:
-                yield self._with_line_feeds(b"".join([*pending, chunk[:end]]))
+                yield self._plain(b"".join([*pending, chunk[:end]]))
                 pending = []
             pending.append(chunk[end:])
             if sum(map(len, pending)) > LONGEST_LINE:
                 raise InputError(f"{self.path} has a line of more than {LONGEST_LINE >> 20} MB; save it as parquet")
         if rest := b"".join(pending):
-            yield self._with_line_feeds(rest + b"\n")
+            yield self._plain(rest + b"\n")
 
-    def _with_line_feeds(self, block: bytes) -> bytes:
-        if b"\r" in block:
-            block, changes = re.subn(rb"\r(?!\n)", b"\n", block)
-            self.verbatim &= not changes
-        return block
+    def _plain(self, block: bytes) -> bytes:
+        lines = re.sub(rb"\r(?!\n)", b"\n", block) if b"\r" in block else block
+        lines = composed(lines)
+        self.verbatim &= lines == block
+        return lines
 
     def _decompressed(self) -> Iterator[bytes]:
         start = signature(self.path)

@@ -86,9 +86,11 @@ class TextTable:
         unsettled = [at for at, dtype in dtypes.items() if dtype is _TEXT and at not in kept]
         found = numbering.readings([self.layout.names[at] for at in unsettled], counts)
         readings: dict[int, Reading] = dict(zip(unsettled, found, strict=True)) | dict.fromkeys(kept, cells.TEXT)
+        values = {at: pl.col(str(at)) for at in dtypes}
+        for at, reading in readings.items():
+            values[at] = values[at].map_batches(reading, reading.dtype, is_elementwise=True)
         return self.rows.scan(dtypes).select(
-            (readings[at](pl.col(str(at))) if at in readings else pl.col(str(at))).alias(name)
-            for at, name in zip(dtypes, names, strict=True)
+            value.alias(name) for value, name in zip(values.values(), names, strict=True)
         )
 
     def spelled(self, names: Sequence[str]) -> pl.LazyFrame:
@@ -139,12 +141,17 @@ class TextTable:
         counts[as_text] = np.arange(len(Kind)) == Kind.WORD
         numbering = Numbering(self._path, self._decimal, cells.evident_mark(counts), self.layout.separator == ";")
         mark = self._decimal or numbering.evident or ("," if numbering.semicolons else ".")
-        plain = counts[:, [Kind.CODE, Kind.COMMA, Kind.EITHER_COMMA, Kind.WORD]].sum(axis=1) == 0
+        numbers = counts[:, [Kind.CODE, Kind.WORD]].sum(axis=1) == 0
+        plain = numbers & (counts[:, [Kind.COMMA, Kind.EITHER_COMMA]].sum(axis=1) == 0)
         real = plain & (counts[:, [Kind.REAL, Kind.POINT, Kind.EITHER_POINT]].sum(axis=1) > 0)
         whole = plain & ~real & (not self.rows.has_padded_numbers)
         if len(names) > WIDE and real.any():
             real |= whole
         whole &= counts[:, Kind.WHOLE] > 0
-        real &= mark == "."
+        if mark == ",":
+            is_known = (self._decimal or numbering.evident) == ","
+            real = (real | numbers & ~plain) & (is_known and self.rows.use_decimal_commas())
         dtypes: dict[int, pl.DataType] = {at: _REAL if real[at] else _WHOLE if whole[at] else _TEXT for at in positions}
-        return dtypes, numbering, set(as_text).intersection(positions)
+        words = counts[:, Kind.WORD]
+        is_text = (words == counts[:, Kind.MISSING + 1 :].sum(axis=1)) & (words > 0)
+        return dtypes, numbering, {at for at in positions if is_text[at]}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from hetreg.errors import InputError, listing
-from hetreg.io.source import require_modest_expansion
+from hetreg.io.source import composed, require_modest_expansion
 from hetreg.runtime import require_memory
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def sheet_text(path: Path, sheet: str | None) -> bytes:
             "unzip it if it is an archive, or else save it as CSV"
         ) from None
     cells = [_in_full(text, numbers) for text, numbers in zip(shown, exact, strict=True) if text.count()]
-    return pl.DataFrame(cells).write_csv(separator="\t", include_header=False).encode() if cells else b""
+    return composed(pl.DataFrame(cells).write_csv(separator="\t", include_header=False).encode()) if cells else b""
 
 
 def _in_full(text: pl.Series, numbers: pl.Series) -> pl.Series:
