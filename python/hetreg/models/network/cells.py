@@ -1,0 +1,55 @@
+"""The columns that describe the cells: checked, encoded, and with the unusable cells counted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from hetreg import frames
+from hetreg.account import Account
+from hetreg.arrays import Flags, Floats, Integers
+from hetreg.errors import InputError, listing, require_columns
+from hetreg.inputs import LARGEST_VALUE
+
+
+@dataclass
+class Labels:
+    """A column of categories. Where it is missing, the code is -1."""
+
+    codes: Integers
+    names: list[str]
+
+
+class Cells:
+    """Reads one column at a time. A cell that lacks a value it needs leaves `used`."""
+
+    def __init__(self, frame: pl.DataFrame, account: Account) -> None:
+        self.frame, self.account = frame, account
+        self.used: Flags = np.ones(frame.height, bool)
+
+    def drop(self, unwanted: Flags, reason: str) -> None:
+        self.account.drop_rows(np.count_nonzero(self.used & unwanted), reason)
+        self.used &= ~unwanted
+
+    def _column(self, name: str, role: str) -> pl.Series:
+        require_columns([name], self.frame.columns, role)
+        return self.frame.get_column(name)
+
+    def numbers(self, name: str, role: str) -> Floats:
+        values = np.array(frames.numbers(self._column(name, role)).to_numpy())
+        if len(huge := np.flatnonzero(abs(values) > LARGEST_VALUE)):
+            raise InputError(f"{name!r} is infinite or beyond ±1e100 in row {huge[0] + 1}; correct it or leave it empty")
+        self.drop(np.isnan(values), f"without a value of {name!r}")
+        return values
+
+    def labels(self, name: str | None, role: str, *, needed: bool = True) -> Labels | None:
+        if name is None:
+            return None
+        codes, levels, folded = frames.encode_labels(self._column(name, role))
+        if folded:
+            self.account.notes.append(
+                f"In {name!r}, folded {listing(folded)} into labels that differ only by case or spaces."
+            )
+        if needed:
+            self.drop(codes < 0, f"without a value of {name!r}")
+        return Labels(codes, levels)

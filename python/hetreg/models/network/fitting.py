@@ -1,0 +1,160 @@
+"""From the estimator's parameters and the data to the core, and back."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hetreg import _core
+from hetreg.account import Account
+from hetreg.arrays import Floats, Integers
+from hetreg.errors import InputError, counted, listing, require_choice
+from hetreg.models.network import layout, panel
+from hetreg.models.network.cells import Cells, Labels
+from hetreg.models.network.result import Adjustments, Edges, Fields, Result, Rows
+from hetreg.runtime import Run, require_memory
+
+if TYPE_CHECKING:
+    from hetreg.models.network.estimator import SpatialNetwork
+
+LEAST_CELLS = 50
+"""A smaller field gets no calls."""
+MOST_GENES = 5000
+MOST_CELL_TYPES = 500
+
+
+def fit(model: SpatialNetwork, data: Any, seed: int, run: Run) -> tuple[Result, Rows, Account, dict[str, Any]]:
+    """The fit's results and account, and plain values for the parameters that are objects."""
+    _check_parameters(model)
+    counts, by_column = model.values == "counts", isinstance(model.region, str)
+    roles = [*model.coords, model.cell_type, model.fov, model.slide, model.total, model.region if by_column else None]
+    genes, account = panel.read(data, model.genes, counts, [name for name in roles if name is not None])
+    if len(genes.chosen) > MOST_GENES:
+        raise InputError(f"there are {len(genes.chosen):,} genes and the limit is {MOST_GENES:,}; choose some with genes=")
+
+    cells = Cells(genes.cells, account)
+    x, y = (cells.numbers(name, "coords") for name in model.coords)
+    fov, slide = cells.labels(model.fov, "fov"), cells.labels(model.slide, "slide")
+    types = cells.labels(model.cell_type, "cell_type")
+    region: Labels | dict[str, str] | None
+    if by_column or model.region is None:
+        region = cells.labels(model.region, "region", needed=False)
+    else:
+        region = layout.region_by_field(model.region, model.fov, model.slide)
+    depths = None if model.total is None else cells.numbers(model.total, "total")
+    genes.check(cells.used, counts)
+    if counts and depths is None:
+        depths = genes.totals()
+    if depths is not None:
+        _drop_empty(cells, depths, model.total)
+    if account.rows_used < LEAST_CELLS:
+        raise InputError(" ".join([f"a network needs {LEAST_CELLS} cells or more.", *account.lines()]))
+
+    fields, members = layout.divide(cells, x, y, fov, slide, region)
+    if fields.cells.max() < LEAST_CELLS:
+        raise InputError(
+            f"a field of view needs {LEAST_CELLS} cells, and the largest has {fields.cells.max()}; "
+            "merge fields or regions, or set fov=None to tile the slide"
+        )
+    _require_memory(fields, len(genes.chosen), run.threads)
+    type_codes = None
+    if types is not None:
+        type_codes = _cell_types(types, model.recheck_types, genes, cells, depths if counts else None, run)
+    region_codes = np.unique(fields.regions, return_inverse=True)[1]
+    large = [rows if len(rows) >= LEAST_CELLS else rows[:0] for rows in members]
+    found = _core.network_fit(
+        genes.for_core(whole=False),
+        counts=counts,
+        x=x,
+        y=y,
+        depths=depths,
+        types=type_codes,
+        fields=list(zip(large, fields.slides.tolist(), region_codes.tolist(), strict=True)),
+        basis=model.basis,
+        borrow=bool(model.borrow),
+        fdr=float(model.fdr),
+        seed=seed,
+        run=run,
+    )
+    adjustments = _adjustments(found["adjustments"], fields, genes.chosen, account)
+    edges = Edges(found["field"], found["genes"], found["probability"], found["summary"])
+    local, shared = found["kinship"]
+    result = Result(
+        genes.chosen, fields, adjustments, edges, found["density"], local, shared, found["rounds"], found["converged"]
+    )
+    rows = Rows(x, y, members, type_codes, types.names if types else [], found["coefficients"])
+    resolved = {
+        "genes": None if model.genes is None else genes.chosen,
+        "region": region if isinstance(region, dict) else model.region,
+    }
+    return result, rows, account, resolved
+
+
+def _check_parameters(model: SpatialNetwork) -> None:
+    require_choice("values", model.values, ("counts", "continuous"))
+    require_choice("basis", model.basis, ("legendre", "hermite"))
+    if not isinstance(model.fdr, Real) or not 0 < model.fdr < 1:
+        raise InputError(f"fdr must be a share between 0 and 1, such as 0.05, not {model.fdr!r}")
+    coords = model.coords
+    if not isinstance(coords, tuple | list) or [type(name) for name in coords] != [str, str] or coords[0] == coords[1]:
+        raise InputError(f"coords must be the names of two columns, such as ('x', 'y'), not {coords!r}")
+    for option in ("cell_type", "fov", "slide", "total"):
+        if not isinstance(value := getattr(model, option), str | None):
+            raise InputError(f"{option} must be a column's name or None, not a {type(value).__name__}")
+    for option in ("borrow", "recheck_types"):
+        if not isinstance(value := getattr(model, option), bool | np.bool_):
+            raise InputError(f"{option} must be True or False, not {value!r}")
+
+
+def _drop_empty(cells: Cells, depths: Floats, column: str | None) -> None:
+    if len(negative := np.flatnonzero(cells.used & (depths < 0))):
+        raise InputError(f"total: {column!r} is negative in row {negative[0] + 1}; give each cell's raw total count")
+    cells.drop(depths == 0, "of empty cells, whose total count is zero")
+
+
+def _require_memory(fields: Fields, genes: int, threads: int) -> None:
+    cells, count = float(fields.cells.sum()), len(fields.names)
+    kept = 4 * cells * (genes + 30) + count * (4 * genes**2 + 4000 * genes) + 24 * count**2
+    # A thread that waits for help with one field takes up another.
+    at_work = min(count, 2 * threads) * (float(fields.cells.max()) * (16 * genes + 3000) + 4 * genes**2)
+    job = f"A network of {counted(genes, 'gene')} in {counted(count, 'field')}"
+    require_memory(kept + at_work, job, "choose fewer genes with genes=, or fit one slide or region at a time")
+
+
+def _cell_types(
+    types: Labels, recheck: bool, genes: panel.Panel, cells: Cells, depths: Floats | None, run: Run
+) -> Integers:
+    """The type that each cell is adjusted as."""
+    if len(types.names) > MOST_CELL_TYPES:
+        raise InputError(
+            f"cell_type has {len(types.names):,} different values and the limit is {MOST_CELL_TYPES}; "
+            "name the column of the types, not of ids or measurements"
+        )
+    if not recheck or len(types.names) < 2:
+        return types.codes
+    rows = np.flatnonzero(cells.used)
+    codes = _core.network_cell_types(genes.for_core(whole=True), rows, types.codes, depths, run)
+    if moved := np.count_nonzero(codes[rows] != types.codes[rows]):
+        cells.account.notes.append(
+            f"Adjusted {counted(moved, 'cell')} ({moved / len(rows):.1%}) as the type that their expression fits, "
+            "not as labelled, since wrong labels make false edges; recheck_types=False keeps the labels."
+        )
+    return codes
+
+
+def _adjustments(of_fields: list[Any], fields: Fields, genes: list[str], account: Account) -> Adjustments:
+    """The core's report on each field as arrays, with the fields and genes that it could not use accounted for."""
+    analysed = np.array([field is not None for field in of_fields])
+    small = fields.cells < LEAST_CELLS
+    for left_out, reason in (small, f"under {LEAST_CELLS} cells"), (~analysed & ~small, "too few cells for their types"):
+        names = [fields.names[field] for field in np.flatnonzero(left_out)]
+        account.drop_rows(fields.cells[left_out].sum(), f"in {counted(len(names), 'field')} with {reason}: {listing(names)}")
+    degrees, patterns, varying = map(np.array, zip(*filter(None, of_fields), strict=True))
+    for flagged, where in (~varying.any(axis=0), "every field"), (varying.any(axis=0) & ~varying.all(axis=0), "some fields"):
+        if names := [genes[gene] for gene in np.flatnonzero(flagged)]:
+            account.notes.append(f"{counted(len(names), 'gene')} constant in {where}, so without edges there: {listing(names)}.")
+    counts = np.zeros((3, len(of_fields)), np.int64)
+    counts[:, analysed] = degrees, patterns, (~varying).sum(axis=1)
+    return Adjustments(analysed, *counts)

@@ -1,0 +1,152 @@
+"""Dividing the cells into fields of view or tiles, each with its region."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hetreg import frames
+from hetreg.account import Account
+from hetreg.arrays import Floats, Integers
+from hetreg.errors import InputError, counted, listing
+from hetreg.labels import label_key, label_text
+from hetreg.models.network.cells import Cells, Labels
+from hetreg.models.network.result import Fields
+from hetreg.schema import is_frame
+
+MOST_TILE_CELLS = 1060
+"""Halving what is larger gives tiles of 530 to 1,060 cells, whose geometric middle is 750."""
+MOST_FIELDS = 4000
+"""Borrowing holds matrices of fields by fields."""
+MOST_OVERLAP = 0.5
+"""Of two fields' joint area. Neighbouring fields of one scan share a tenth at most."""
+WHOLE_TISSUE = "all"
+NO_REGION = "unassigned"
+
+
+def region_by_field(table: Any, fov: str | None, slide: str | None) -> dict[str, str]:
+    """A mapping or a table of the fields' regions, as plain text. With slides, a field is called "slide/fov"."""
+    if fov is None:
+        raise InputError("regions given by field of view need the column of those fields; name it with fov= (--fov)")
+    if isinstance(table, Mapping):
+        rows = list(table.items())
+    elif is_frame(table):
+        frame = frames.to_polars(table)
+        spelled = {name.casefold(): name for name in frame.columns}
+        keys = [spelled[slide.casefold()]] if slide and slide.casefold() in spelled else []
+        keys.append(spelled.get(fov.casefold(), spelled.get("fov", fov)))
+        others = frames.without(frame, keys, "the table of regions").columns
+        name = others[0] if len(others) == 1 else spelled.get("region", "region")
+        rows = [(tuple(row[:-1]), row[-1]) for row in frames.pick(frame, [*keys, name], "the table of regions").rows()]
+    else:
+        raise InputError(f"region must be a column's name, or a mapping or table by field of view, not {table!r}")
+    regions: dict[str, str] = {}
+    for key, value in rows:
+        field = "/".join(str(label_text(part)) for part in (key if isinstance(key, tuple) else [key]))
+        if (region := label_text(value)) is not None and label_key(regions.setdefault(field, region)) != label_key(region):
+            raise InputError(f"field of view {field!r} is given two regions, {regions[field]!r} and {region!r}; keep one")
+    return regions
+
+
+def divide(
+    cells: Cells, x: Floats, y: Floats, fov: Labels | None, slide: Labels | None, region: Labels | dict[str, str] | None
+) -> tuple[Fields, list[Integers]]:
+    """The fields, and the rows of each."""
+    rows = np.flatnonzero(cells.used)
+    slides = slide or Labels(np.zeros(len(x), np.int64), [""])
+    if fov is None:
+        parts = _grouped(rows, slides, region if isinstance(region, Labels) else slides)
+        members = [tile for part in parts for tile in _tiles(part, x, y)]
+        names = bare_names = [f"tile {number + 1}" for number in range(len(members))]
+    else:
+        members = _grouped(rows, slides, fov)
+        names = bare_names = [fov.names[fov.codes[field[0]]] for field in members]
+    if len(members) > MOST_FIELDS:
+        raise InputError(
+            f"there are {len(members):,} fields of view and the limit is {MOST_FIELDS:,}; "
+            "check that fov= names the fields, or fit one slide at a time"
+        )
+    on_slide = slides.codes[[field[0] for field in members]]
+    if slide is not None:
+        names = [f"{slide.names[code]}/{name}" for code, name in zip(on_slide, names, strict=True)]
+
+    if region is None:
+        regions = [WHOLE_TISSUE] * len(members)
+    elif isinstance(region, Labels):
+        regions = _commonest_regions(region, members, names, cells.account)
+    else:
+        regions = _listed_regions(region, names, bare_names)
+    if unassigned := [name for name, region in zip(names, regions, strict=True) if region == NO_REGION]:
+        cells.account.notes.append(f"Put {_fields(unassigned)} in the region {NO_REGION!r}.")
+
+    boxes = np.array([[x[field].min(), y[field].min(), x[field].max(), y[field].max()] for field in members])
+    fields = Fields(names, regions, np.array([len(field) for field in members], np.int64), boxes, on_slide, slides.names)
+    if fov is None:
+        _refuse_stacked_cells(x[rows], y[rows], slides.codes[rows])
+    else:
+        _refuse_overlaps(fields)
+    return fields, members
+
+
+def _fields(names: list[str]) -> str:
+    return f"{counted(len(names), 'field')} ({listing(names)})"
+
+
+def _grouped(rows: Integers, outer: Labels, inner: Labels) -> list[Integers]:
+    keys = outer.codes[rows] * (len(inner.names) + 1) + inner.codes[rows] + 1
+    order = np.argsort(keys, kind="stable")
+    return np.split(rows[order], np.flatnonzero(np.diff(keys[order])) + 1)
+
+
+def _tiles(rows: Integers, x: Floats, y: Floats) -> list[Integers]:
+    """Halves at the median of the longer side, again and again."""
+    if len(rows) <= MOST_TILE_CELLS:
+        return [np.sort(rows)]
+    # The margin keeps rounding, and so the coordinates' units, from deciding how a square is cut.
+    along, across = (x, y) if np.ptp(x[rows]) >= (1 - 1e-6) * np.ptp(y[rows]) else (y, x)
+    halves = np.array_split(rows[np.lexsort((across[rows], along[rows]))], 2)
+    return [tile for half in halves for tile in _tiles(half, x, y)]
+
+
+def _commonest_regions(region: Labels, members: list[Integers], names: list[str], account: Account) -> list[str]:
+    tallies = [np.bincount(region.codes[field] + 1, minlength=2)[1:] for field in members]
+    if mixed := [name for name, tally in zip(names, tallies, strict=True) if np.count_nonzero(tally) > 1]:
+        account.notes.append(
+            f"Gave {_fields(mixed)} with cells of several regions the commonest one; "
+            "without fields of view, tiles follow the regions' borders."
+        )
+    return [region.names[tally.argmax()] if tally.any() else NO_REGION for tally in tallies]
+
+
+def _listed_regions(listed: dict[str, str], names: list[str], bare_names: list[str]) -> list[str]:
+    spelling = {label_key(region): region for region in reversed(listed.values())}
+    region_of = {label_key(field): spelling[label_key(region)] for field, region in listed.items()}
+    keys = zip(map(label_key, names), map(label_key, bare_names), strict=True)
+    regions = [region_of.get(key, region_of.get(bare_key, NO_REGION)) for key, bare_key in keys]
+    if set(regions) == {NO_REGION}:
+        raise InputError(f"the regions are for {listing(listed)}, but the fields of view are {listing(names)}")
+    return regions
+
+
+def _refuse_overlaps(fields: Fields) -> None:
+    low, high = fields.boxes[:, :2], fields.boxes[:, 2:]
+    areas = (high - low).prod(axis=1)
+    for one, name in enumerate(fields.names):
+        shared = (np.minimum(high[:one], high[one]) - np.maximum(low[:one], low[one])).clip(0).prod(axis=1)
+        stacked = (shared > MOST_OVERLAP * (areas[:one] + areas[one] - shared)) & (fields.slides[:one] == fields.slides[one])
+        if stacked.any():
+            raise InputError(
+                f"fields of view {fields.names[stacked.argmax()]!r} and {name!r} overlap. If the coordinates are local "
+                "to each field, give the slide's with coords= (--coords); if the fields are on several slides or "
+                "sections, name that column with slide= (--slide)"
+            )
+
+
+def _refuse_stacked_cells(x: Floats, y: Floats, slides: Integers) -> None:
+    """Sections of spots on one grid give themselves away by their repeated places."""
+    places = frames.to_polars({"x": x, "y": y, "slide": slides}).n_unique()
+    if places < (1 - MOST_OVERLAP / 2) * len(x):
+        raise InputError(
+            f"{len(x):,} cells lie at only {counted(places, 'place')}. If they are on several slides or sections, name "
+            "that column with slide= (--slide); if not, check coords= (--coords)"
+        )
