@@ -46,13 +46,19 @@ def network(model: SpatialNetwork, regions: Sequence[str] | None = None, pairs: 
     names = _largest_regions(model, MOST_REGIONS) if regions is None else np.atleast_1d(regions).tolist()
     of_region = [model.pairs(region=name) for name in names]
     # Regions take turns to bring their next pair's genes onto the circle.
-    ranked = pl.concat(table.head(pairs).with_row_index("rank") for table in of_region).sort("rank", maintain_order=True)
+    ranked = pl.concat(table.head(pairs).with_row_index("rank") for table in of_region).sort(
+        "rank", maintain_order=True
+    )
     genes = _circle_order(ranked.select("gene_a", "gene_b").rows())
     side = 7.0 if len(names) == 1 else 5.0
     figure, axes = panels(len(names), 2, (side, side if genes else 1.5))
     for panel, name, table in zip(axes, names, of_region, strict=True):
         shown = table.head(pairs).filter(pl.col("gene_a").is_in(genes), pl.col("gene_b").is_in(genes))
-        count = counted(table.height, "pair") if shown.height == table.height else f"{shown.height} of {table.height:,} pairs"
+        count = (
+            counted(table.height, "pair")
+            if shown.height == table.height
+            else f"{shown.height} of {table.height:,} pairs"
+        )
         panel.set_title(f"{literal(name)}: {count}" if len(model.regions_) > 1 else count, fontsize=11)
         if table.is_empty():
             say_empty(panel, "No edge was called.")
@@ -101,7 +107,9 @@ def _draw_circle(panel: Axes, genes: list[str], pairs: pl.DataFrame) -> None:
     panel.scatter(*places.T, s=12 + 14 * degrees, c=inks, zorder=3, linewidths=0)
     for gene, (x, y), angle, ink in zip(genes, 1.08 * places, np.degrees(angles), inks, strict=True):
         turn, edge = (angle, "left") if x >= 0 else (angle + 180, "right")
-        panel.text(x, y, literal(gene, 12), rotation=turn, rotation_mode="anchor", ha=edge, va="center", size=9, color=ink)
+        panel.text(
+            x, y, literal(gene, 12), rotation=turn, rotation_mode="anchor", ha=edge, va="center", size=9, color=ink
+        )
     reach = 1.15 + 0.04 * min(12, max(map(len, genes)))
     panel.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     panel.set_axis_off()
@@ -120,7 +128,9 @@ def _slide_panels(model: SpatialNetwork) -> tuple[Figure, list[tuple[Axes, list[
         panel.set_title(literal(layout.slide_names[slide]), fontsize=10)
         panel.set_aspect("equal")
         panel.set_axis_off()
-    return figure, [(panel, np.flatnonzero(layout.slides == slide).tolist()) for panel, slide in zip(axes, slides, strict=True)]
+    return figure, [
+        (panel, np.flatnonzero(layout.slides == slide).tolist()) for panel, slide in zip(axes, slides, strict=True)
+    ]
 
 
 def _rectangles(boxes: Floats) -> list[Rectangle]:
@@ -136,10 +146,15 @@ def _outline_regions(model: SpatialNetwork, figure: Figure, slides: list[tuple[A
         inset = 0.015 * np.tile(boxes[:, 2:] - boxes[:, :2], 2) * [1, 1, -1, -1]
         edges = [shades.get(layout.regions[field], MUTED) for field in numbers]
         width = 1.6 if shades and len(numbers) <= MOST_LABELLED_FIELDS else 0.6
-        panel.add_collection(PatchCollection(_rectangles(boxes + inset), facecolors="none", edgecolors=edges, linewidths=width))
+        panel.add_collection(
+            PatchCollection(_rectangles(boxes + inset), facecolors="none", edgecolors=edges, linewidths=width)
+        )
         panel.autoscale_view()
     if shades:
-        keys = [Rectangle((0, 0), 1, 1, fill=False, color=shade, linewidth=1.6, label=literal(name, 18)) for name, shade in shades.items()]
+        keys = [
+            Rectangle((0, 0), 1, 1, fill=False, color=shade, linewidth=1.6, label=literal(name, 18))
+            for name, shade in shades.items()
+        ]
         figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False, fontsize=9)
 
 

@@ -77,14 +77,18 @@ def tissue_study(
     for number, (corner, region, on) in enumerate(zip(corners, regions, present, strict=True)):
         place = rng.uniform(-1, 1, (2, cells))
         along, shape = place[directions[on]], shapes[on, None]
-        profiles = np.select([shape == "graded", shape == "reversing"], [0.6 + 0.4 * along, np.sin(along * np.pi / 2)], 1)
+        profiles = np.select(
+            [shape == "graded", shape == "reversing"], [0.6 + 0.4 * along, np.sin(along * np.pi / 2)], 1
+        )
         degrees = np.bincount(pairs[on].ravel(), minlength=genes).clip(LEAST_DEGREE)
         strengths = profiles * (GREATEST_STRENGTH * signs[on] / np.sqrt(degrees[pairs[on]].prod(axis=1)))[:, None]
         blocks.append(_draw(rng, genes, pairs[on], strengths))
         labels = pl.DataFrame({"fov": [str(number + 1)], "region": [REGIONS[region]]})
         x, y = corner[:, None] + (place + 1) / 2
         cell_parts.append(labels.join(pl.DataFrame({"x": x, "y": y}), how="cross", maintain_order="right"))
-        ends = {name: np.char.add("g", end.astype(str)) for name, end in zip(("gene_a", "gene_b"), pairs[on].T, strict=True)}
+        ends = {
+            name: np.char.add("g", end.astype(str)) for name, end in zip(("gene_a", "gene_b"), pairs[on].T, strict=True)
+        }
         truth = pl.DataFrame(ends | {"shape": shapes[on], "partial_correlation": strengths.mean(axis=1)})
         edge_parts.append(labels.join(truth, how="cross", maintain_order="right"))
 
@@ -105,7 +109,13 @@ def tissue_study(
 
 
 def _present(
-    rng: np.random.Generator, corners: Integers, regions: Integers, pairs: int, density: float, rho: float, shared: float
+    rng: np.random.Generator,
+    corners: Integers,
+    regions: Integers,
+    pairs: int,
+    density: float,
+    rho: float,
+    shared: float,
 ) -> Flags:
     """Fields by pairs: a thresholded normal with the model's correlation."""
     distances = np.linalg.norm(corners[:, None] - corners, axis=2)
@@ -125,6 +135,8 @@ def _draw(rng: np.random.Generator, genes: int, pairs: Integers, strengths: Floa
     touching = {gene: np.flatnonzero((pairs == gene).any(axis=1)) for gene in np.unique(pairs)}
     links = [(gene, pairs[edges].sum(axis=1) - gene, strengths[edges]) for gene, edges in touching.items()]
     for _ in range(sweeps):
-        for (gene, partners, weights), noise in zip(links, rng.standard_normal((len(links), values.shape[1])), strict=True):
+        for (gene, partners, weights), noise in zip(
+            links, rng.standard_normal((len(links), values.shape[1])), strict=True
+        ):
             values[gene] = (weights * values[partners]).sum(axis=0) + noise
     return values

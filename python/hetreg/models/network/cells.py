@@ -38,7 +38,9 @@ class Cells:
     def numbers(self, name: str, role: str) -> Floats:
         values = np.array(frames.numbers(self._column(name, role)).to_numpy())
         if len(huge := np.flatnonzero(abs(values) > LARGEST_VALUE)):
-            raise InputError(f"{name!r} is infinite or beyond ±1e100 in row {huge[0] + 1}; correct it or leave it empty")
+            raise InputError(
+                f"{name!r} is infinite or beyond ±1e100 in row {huge[0] + 1}; correct it or leave it empty"
+            )
         self.drop(np.isnan(values), f"without a value of {name!r}")
         return values
 

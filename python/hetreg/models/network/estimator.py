@@ -225,7 +225,9 @@ class SpatialNetwork(Estimator[Result, Rows]):
             return f"No pair of genes is linked {scope}, at {rate}."
         leading = [
             f"{a}–{b} ({'' if fields == 1 else counted(count, 'field') + ', '}partial correlation {strength:+.2f})"
-            for a, b, count, strength in pairs.select("gene_a", "gene_b", "fields", "partial_correlation").head(3).rows()
+            for a, b, count, strength in pairs.select("gene_a", "gene_b", "fields", "partial_correlation")
+            .head(3)
+            .rows()
         ]
         edges = "" if fields == 1 else f" ({counted(len(result.edges.field), 'edge')} over all fields)"
         sentences = [
@@ -235,7 +237,9 @@ class SpatialNetwork(Estimator[Result, Rows]):
         if regions.height > 1:
             ranked = regions.sort("edges_per_field", maintain_order=True).select("region", "edges_per_field").rows()
             (low, fewest), (high, most) = ranked[0], ranked[-1]
-            sentences.append(f"Edges in a field range from {fewest:.1f} in region {low} to {most:.1f} in region {high}.")
+            sentences.append(
+                f"Edges in a field range from {fewest:.1f} in region {low} to {most:.1f} in region {high}."
+            )
         if self._settings["cell_type"] is None:
             sentences.append("All cells were treated as one population, so an edge may only mean a shared cell type.")
         return " ".join(sentences)

@@ -32,7 +32,9 @@ def fit(model: SpatialNetwork, data: Any, seed: int, run: Run) -> tuple[Result, 
     roles = [*model.coords, model.cell_type, model.fov, model.slide, model.total, model.region if by_column else None]
     genes, account = panel.read(data, model.genes, counts, [name for name in roles if name is not None])
     if len(genes.chosen) > MOST_GENES:
-        raise InputError(f"there are {len(genes.chosen):,} genes and the limit is {MOST_GENES:,}; choose some with genes=")
+        raise InputError(
+            f"there are {len(genes.chosen):,} genes and the limit is {MOST_GENES:,}; choose some with genes="
+        )
 
     cells = Cells(genes.cells, account)
     x, y = (cells.numbers(name, "coords") for name in model.coords)
@@ -111,7 +113,7 @@ def _check_parameters(model: SpatialNetwork) -> None:
 def _drop_empty(cells: Cells, depths: Floats, column: str | None) -> None:
     if len(negative := np.flatnonzero(cells.used & (depths < 0))):
         raise InputError(f"total: {column!r} is negative in row {negative[0] + 1}; give each cell's raw total count")
-    cells.drop(depths == 0, "of empty cells, whose total count is zero")
+    cells.drop(depths == 0, "with a total count of zero")
 
 
 def _require_memory(fields: Fields, genes: int, threads: int) -> None:
@@ -148,13 +150,23 @@ def _adjustments(of_fields: list[Any], fields: Fields, genes: list[str], account
     """The core's report on each field as arrays, with the fields and genes that it could not use accounted for."""
     analysed = np.array([field is not None for field in of_fields])
     small = fields.cells < LEAST_CELLS
-    for left_out, reason in (small, f"under {LEAST_CELLS} cells"), (~analysed & ~small, "too few cells for their types"):
+    for left_out, reason in (
+        (small, f"under {LEAST_CELLS} cells"),
+        (~analysed & ~small, "too few cells for their types"),
+    ):
         names = [fields.names[field] for field in np.flatnonzero(left_out)]
-        account.drop_rows(fields.cells[left_out].sum(), f"in {counted(len(names), 'field')} with {reason}: {listing(names)}")
+        account.drop_rows(
+            fields.cells[left_out].sum(), f"in {counted(len(names), 'field')} with {reason}: {listing(names)}"
+        )
     degrees, patterns, varying = map(np.array, zip(*filter(None, of_fields), strict=True))
-    for flagged, where in (~varying.any(axis=0), "every field"), (varying.any(axis=0) & ~varying.all(axis=0), "some fields"):
+    for flagged, where in (
+        (~varying.any(axis=0), "every field"),
+        (varying.any(axis=0) & ~varying.all(axis=0), "some fields"),
+    ):
         if names := [genes[gene] for gene in np.flatnonzero(flagged)]:
-            account.notes.append(f"{counted(len(names), 'gene')} constant in {where}, so without edges there: {listing(names)}.")
+            account.notes.append(
+                f"{counted(len(names), 'gene')} constant in {where}, so without edges there: {listing(names)}."
+            )
     counts = np.zeros((3, len(of_fields)), np.int64)
     counts[:, analysed] = degrees, patterns, (~varying).sum(axis=1)
     return Adjustments(analysed, *counts)

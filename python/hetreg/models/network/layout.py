@@ -1,5 +1,6 @@
 """Dividing the cells into fields of view or tiles, each with its region."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,9 @@ MOST_FIELDS = 4000
 """Borrowing holds matrices of fields by fields."""
 MOST_OVERLAP = 0.5
 """Of two fields' joint area. Neighbouring fields of one scan share a tenth at most."""
+LEAST_DISTINCT_PLACES = 0.75
+"""Two sections of spots on one grid have about half as many places as cells."""
+_PIECE_OF_TISSUE = re.compile(r"(fov|slide|section|sample|library)([_ .]?(id|name))?", re.IGNORECASE)
 WHOLE_TISSUE = "all"
 NO_REGION = "unassigned"
 
@@ -43,8 +47,12 @@ def region_by_field(table: Any, fov: str | None, slide: str | None) -> dict[str,
     regions: dict[str, str] = {}
     for key, value in rows:
         field = "/".join(str(label_text(part)) for part in (key if isinstance(key, tuple) else [key]))
-        if (region := label_text(value)) is not None and label_key(regions.setdefault(field, region)) != label_key(region):
-            raise InputError(f"field of view {field!r} is given two regions, {regions[field]!r} and {region!r}; keep one")
+        if (region := label_text(value)) is not None and label_key(regions.setdefault(field, region)) != label_key(
+            region
+        ):
+            raise InputError(
+                f"field of view {field!r} is given two regions, {regions[field]!r} and {region!r}; keep one"
+            )
     return regions
 
 
@@ -79,12 +87,14 @@ def divide(
     if unassigned := [name for name, region in zip(names, regions, strict=True) if region == NO_REGION]:
         cells.account.notes.append(f"Put {_fields(unassigned)} in the region {NO_REGION!r}.")
 
-    boxes = np.array([[x[field].min(), y[field].min(), x[field].max(), y[field].max()] for field in members])
-    fields = Fields(names, regions, np.array([len(field) for field in members], np.int64), boxes, on_slide, slides.names)
+    boxes = _boxes(members, x, y)
+    fields = Fields(
+        names, regions, np.array([len(field) for field in members], np.int64), boxes, on_slide, slides.names
+    )
     if fov is None:
-        _refuse_stacked_cells(x[rows], y[rows], slides.codes[rows])
+        _refuse_stacked_pieces(cells, x, y, slides)
     else:
-        _refuse_overlaps(fields)
+        _refuse_overlapping_fields(fields)
     return fields, members
 
 
@@ -128,25 +138,47 @@ def _listed_regions(listed: dict[str, str], names: list[str], bare_names: list[s
     return regions
 
 
-def _refuse_overlaps(fields: Fields) -> None:
-    low, high = fields.boxes[:, :2], fields.boxes[:, 2:]
+def _boxes(members: list[Integers], x: Floats, y: Floats) -> Floats:
+    return np.array([[x[rows].min(), y[rows].min(), x[rows].max(), y[rows].max()] for rows in members])
+
+
+def _first_overlap(boxes: Floats, slides: Integers) -> tuple[int, int] | None:
+    """Two boxes that lie on top of each other on one slide."""
+    low, high = boxes[:, :2], boxes[:, 2:]
     areas = (high - low).prod(axis=1)
-    for one, name in enumerate(fields.names):
+    for one in range(len(boxes)):
         shared = (np.minimum(high[:one], high[one]) - np.maximum(low[:one], low[one])).clip(0).prod(axis=1)
-        stacked = (shared > MOST_OVERLAP * (areas[:one] + areas[one] - shared)) & (fields.slides[:one] == fields.slides[one])
+        stacked = (shared > MOST_OVERLAP * (areas[:one] + areas[one] - shared)) & (slides[:one] == slides[one])
         if stacked.any():
-            raise InputError(
-                f"fields of view {fields.names[stacked.argmax()]!r} and {name!r} overlap. If the coordinates are local "
-                "to each field, give the slide's with coords= (--coords); if the fields are on several slides or "
-                "sections, name that column with slide= (--slide)"
-            )
+            return int(stacked.argmax()), one
+    return None
 
 
-def _refuse_stacked_cells(x: Floats, y: Floats, slides: Integers) -> None:
-    """Sections of spots on one grid give themselves away by their repeated places."""
-    places = frames.to_polars({"x": x, "y": y, "slide": slides}).n_unique()
-    if places < (1 - MOST_OVERLAP / 2) * len(x):
+def _refuse_overlapping_fields(fields: Fields) -> None:
+    if overlap := _first_overlap(fields.boxes, fields.slides):
         raise InputError(
-            f"{len(x):,} cells lie at only {counted(places, 'place')}. If they are on several slides or sections, name "
-            "that column with slide= (--slide); if not, check coords= (--coords)"
+            f"the fields of view {listing(fields.names[field] for field in overlap)} overlap. If the coordinates are "
+            "local to each field, give the slide's with coords= (--coords); if the fields are on several slides or "
+            "sections, name that column with slide= (--slide)"
+        )
+
+
+def _refuse_stacked_pieces(cells: Cells, x: Floats, y: Floats, slides: Labels) -> None:
+    """Tiles would mix sections that share their coordinates, so look for a column that gives those away."""
+    rows = np.flatnonzero(cells.used)
+    for name in filter(_PIECE_OF_TISSUE.fullmatch, cells.frame.columns):
+        pieces = Labels(*frames.encode_labels(cells.frame.get_column(name))[:2])
+        members = _grouped(rows[pieces.codes[rows] >= 0], slides, pieces)
+        if 1 < len(members) <= MOST_FIELDS and _first_overlap(
+            _boxes(members, x, y), slides.codes[[part[0] for part in members]]
+        ):
+            raise InputError(
+                f"cells of different {name!r} overlap, so tiles would mix them. If they are separate pieces of tissue, "
+                f"set slide={name!r} (--slide); if not, give the slide's coordinates with coords= (--coords)"
+            )
+    places = frames.to_polars({"x": x[rows], "y": y[rows], "slide": slides.codes[rows]}).n_unique()
+    if places < LEAST_DISTINCT_PLACES * len(rows):
+        raise InputError(
+            f"{len(rows):,} cells lie at only {counted(places, 'place')}. If they are on several slides or sections, "
+            "name that column with slide= (--slide); if not, check coords= (--coords)"
         )

@@ -37,11 +37,15 @@ def fields(result: Result) -> pl.DataFrame:
     counts = np.bincount(result.edges.field, minlength=len(x))
     table = pl.DataFrame({"fov": layout.names, "region": layout.regions, "x": x, "y": y, "cells": layout.cells})
     table = table.with_columns(edges=counts).hstack(pl.DataFrame(adjustments))
-    return table.with_columns(pl.when("analysed").then(name).alias(name) for name in ["edges", *adjustments] if name != "analysed")
+    return table.with_columns(
+        pl.when("analysed").then(name).alias(name) for name in ["edges", *adjustments] if name != "analysed"
+    )
 
 
 def regions(result: Result) -> pl.DataFrame:
-    totals = fields(result).filter("analysed").group_by("region").agg(pl.len().alias("fields"), pl.sum("cells", "edges"))
+    totals = (
+        fields(result).filter("analysed").group_by("region").agg(pl.len().alias("fields"), pl.sum("cells", "edges"))
+    )
     order = sorted(range(totals.height), key=lambda row: natural_order(totals["region"][row]))
     return totals[order].cast({"fields": pl.Int64}).with_columns(edges_per_field=pl.col("edges") / pl.col("fields"))
 
@@ -90,7 +94,9 @@ def differences(result: Result, region: str, other: str | None) -> pl.DataFrame:
     """The pairs of `region` against those of `other`, or of all other regions, the largest difference first."""
     called, sizes, here = edges(result), regions(result), pl.col("region") == region
     ours, theirs = (
-        pairs(called.filter(side), int(sizes.filter(side)["fields"].sum())).select(*PAIR, "share", "partial_correlation")
+        pairs(called.filter(side), int(sizes.filter(side)["fields"].sum())).select(
+            *PAIR, "share", "partial_correlation"
+        )
         for side in (here, ~here if other is None else pl.col("region") == other)
     )
     both = ours.join(theirs, on=PAIR, how="full", coalesce=True, suffix="_other", maintain_order="left_right")
@@ -118,7 +124,12 @@ def cells(result: Result, rows: Rows) -> pl.DataFrame:
     for number, members in enumerate(rows.members):
         field[members] = number
     table = pl.DataFrame(
-        {"fov": _text(result.fields.names, field), "region": _text(result.fields.regions, field), "x": rows.x, "y": rows.y},
+        {
+            "fov": _text(result.fields.names, field),
+            "region": _text(result.fields.regions, field),
+            "x": rows.x,
+            "y": rows.y,
+        },
         nan_to_null=True,
     )
     if rows.cell_types is None:
