@@ -251,3 +251,17 @@ def test_a_wide_table(saved):
     values = np.random.default_rng(0).poisson(0.3, (40, 3000)) / 4
     lines = [",".join(f"g{j}" for j in range(3000)), *(",".join(f"{v:g}" for v in row) for row in values)]
     assert np.array_equal(read_table(saved("\n".join(lines))).to_numpy(), values)
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_the_reader_of_very_wide_tables_agrees(saved, form, monkeypatch):
+    monkeypatch.setattr("hetreg.io.texttable.VERY_WIDE", 1)
+    monkeypatch.setattr("hetreg.io.wide.SLAB_BYTES", 5)
+    assert_frame_equal(read_table(saved(SAME[form])), TABLE)
+
+
+@pytest.mark.parametrize("value", [1, 1.5])
+def test_late_gaps_and_strays_in_a_very_wide_table(saved, value, monkeypatch):
+    monkeypatch.setattr("hetreg.io.texttable.VERY_WIDE", 1)
+    table = read_table(saved("a,b,c,d\n" + f"{value},{value},{value},{value}\n" * 300 + ",oops,2.5,"))
+    assert table[-2:].rows() == [(value, str(value), value, value), (None, "oops", 2.5, None)]

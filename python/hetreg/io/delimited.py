@@ -9,6 +9,7 @@ import io
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -23,6 +24,7 @@ from hetreg.io.source import Source
 from hetreg.labels import MISSING_MARKERS
 
 _LINE_FEED, _RETURN, _QUOTE, _SPACE, _ZERO = b'\n\r" 0'
+_NAN = {marker for marker in MISSING_MARKERS if marker.lower() == "nan"}
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum|average", re.IGNORECASE)
 
 
@@ -35,7 +37,11 @@ class Delimited:
         self.height = 0
         self.has_padded_numbers = False
         """Whether any cell starts like 007."""
-        self._has_points = self._decimal_commas = False
+        self.has_quoted_breaks = False
+        """Whether any cell holds a separator or a line break."""
+        self._has_points = self.decimal_commas = False
+        # Polars compares every cell with every marker. One that is left out here only costs a second reading.
+        self._markers = {"NA", *set(MISSING_MARKERS[1:]).intersection(chain.from_iterable(layout.sample))}
         self._file: Path | IO[bytes] = path
         self._skip = layout.start
         if not (isinstance(blocks, Source) and all(same and blocks.verbatim for _, same in self._rows(blocks))):
@@ -49,8 +55,8 @@ class Delimited:
 
     def use_decimal_commas(self) -> bool:
         """Have `scan` read 1,5 as a number, if it can. Polars would still take 1.234 for a fraction."""
-        self._decimal_commas = not self._has_points and self.layout.separator != ","
-        return self._decimal_commas
+        self.decimal_commas = not self._has_points and self.layout.separator != ","
+        return self.decimal_commas
 
     def scan(self, dtypes: Mapping[int, pl.DataType], *, lenient: bool = False, raw: bool = False) -> pl.LazyFrame:
         """The columns at some positions, named by position.
@@ -68,12 +74,24 @@ class Delimited:
             skip_lines=self._skip,
             separator=self.layout.separator,
             schema={str(at): dtypes.get(at, text) for at in range(self._width)},
-            null_values=None if raw else list(MISSING_MARKERS[1:]),
+            null_values=None if raw else sorted(self._markers),
             ignore_errors=lenient,
-            decimal_comma=self._decimal_commas,
+            decimal_comma=self.decimal_commas,
             glob=False,
         )
         return rows if list(dtypes) == list(range(self._width)) else rows.select(pl.nth(list(dtypes)))
+
+    def cells(self, size: int) -> Iterator[pl.Series]:
+        """The cells of about `size` bytes of rows at a time, row after row. Not for a table with quoted breaks."""
+        separator = self.layout.separator
+        with self._file.open("rb") if isinstance(self._file, Path) else nullcontext(self._file) as file:
+            file.seek(0)
+            for _ in range(self._skip):
+                file.readline()
+            while slab := file.read(size) + file.readline():
+                # The first line keeps polars from skipping empty cells at the start.
+                lines = b"0\n" + slab.replace(separator.encode(), b"\n") + b"\n" * (not slab.endswith(b"\n"))
+                yield pl.read_csv(lines, has_header=False, separator=separator, infer_schema=False).to_series()[1:]
 
     def _rows(self, blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
         """Each block of regular rows, and whether it is unchanged."""
@@ -84,9 +102,12 @@ class Delimited:
             if not height:
                 rows, height = self._rewritten(block, line)
                 lines = block.count(b"\n")
+                self.has_quoted_breaks |= rows.count(self._separator) + rows.count(b"\n") != height * self._width
             line, self.height, last = line + lines, self.height + height, rows or last
             self.has_padded_numbers = self.has_padded_numbers or _has_padded_number(rows, self._separator)
             self._has_points = self._has_points or _has_point(rows)
+            if not self._markers >= _NAN and _has_nan(rows):
+                self._markers |= _NAN
             yield rows, rows is block
         self._refuse_totals(last)
 
@@ -101,6 +122,7 @@ class Delimited:
                 return 0
             runs = np.diff(quotes, prepend=0, append=len(codes))
             outside = np.repeat(np.arange(len(runs)) % 2 == 0, runs)
+            self.has_quoted_breaks |= bool(((is_separator | is_end) & ~outside).any())
             is_separator &= outside
             is_end &= outside
         ends = np.flatnonzero(is_end)
@@ -173,6 +195,14 @@ def _has_padded_number(block: bytes, separator: int) -> bool:
 def _has_point(block: bytes) -> bool:
     codes = np.frombuffer(block, np.uint8)
     return b"." in block and bool(((codes[:-1] == ord(".")) & (codes[1:] - np.uint8(_ZERO) < 10)).any())
+
+
+def _has_nan(block: bytes) -> bool:
+    if b"n" not in block and b"N" not in block:
+        return False
+    lower = np.frombuffer(block, np.uint8) | 0x20
+    is_n = lower == ord("n")
+    return bool((is_n[:-2] & (lower[1:-1] == ord("a")) & is_n[2:]).any())
 
 
 def _squeezed(block: bytes) -> bytes:

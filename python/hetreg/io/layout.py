@@ -130,8 +130,6 @@ def _first_lines(blocks: Iterable[bytes]) -> list[str]:
 
 
 def _separator(lines: list[str]) -> str:
-    from clevercsv import Detector
-
     shown = [line for line in lines if line.strip() and not line.startswith("#")] or lines[-1:]
     # The start of a very wide line shows the dialect, and the detector is slow on the whole of it.
     starts = (_FIRST_CELLS.findall(re.sub(" +", " ", line[:20_000]).strip(" "))[0] for line in shown[:40])
@@ -139,8 +137,13 @@ def _separator(lines: list[str]) -> str:
     # Prose is full of spaces, so they are on offer only where most lines have nothing else to go by.
     marked = re.findall(r"(?m)^.*?(?:[\t;]|\D,|,\D)", re.sub(r'"[^"\n]*"', "_", sample))
     delimiters = [",", "\t", ";"] + [" "] * (2 * len(marked) <= len(shown[:40]))
-    dialect = Detector().detect(sample, delimiters=delimiters) if sample.strip() else None
-    separator = str(dialect.delimiter if dialect else "") or "\t"
+    delimiters = [delimiter for delimiter in delimiters if delimiter in sample]
+    if len(delimiters) > 1:
+        from clevercsv import Detector  # slow to import
+
+        dialect = Detector().detect(sample, delimiters=delimiters)
+        delimiters = [dialect.delimiter] if dialect and dialect.delimiter else []
+    separator = delimiters[0] if delimiters else "\t"
     if separator == " " and sum(len(line.split()) == 1 for line in shown) >= len(shown) / 2:
         return "\t"  # one column, with spaces in some of its cells
     # PLINK's files may mix tabs and spaces.

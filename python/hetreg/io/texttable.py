@@ -18,11 +18,14 @@ from hetreg.io import cells
 from hetreg.io.cells import Kind, Numbering, Reading
 from hetreg.io.delimited import Delimited
 from hetreg.io.layout import find_layout
+from hetreg.io.wide import read_wide
 from hetreg.runtime import require_memory
 
 WIDE = 1000
 """With more columns than this and fractions among them, all numbers are floats: a gene is often 0 in every
 row of the sample, and each wrong guess costs a second reading."""
+VERY_WIDE = 10_000
+"""From here on, polars spends more on each column's bookkeeping than on its values."""
 
 _TEXT, _WHOLE, _REAL = pl.String(), pl.Int64(), pl.Float64()
 
@@ -57,21 +60,17 @@ class TextTable:
         dtypes, numbering, kept = self._guess(range(len(names)), text, ids)
         size = self.rows.height * sum(16 if dtype is _TEXT else 8 for dtype in dtypes.values())
         require_memory(size, f"the table in {self._path}", "keep fewer rows or columns")
-        try:
-            columns = self.rows.scan(dtypes).collect().get_columns()
-        except pl.exceptions.ComputeError:
-            columns = self.rows.scan(dtypes, lenient=True).collect().get_columns()
-            doubtful = {at: _TEXT for at, series in enumerate(columns) if series.has_nulls()}
-            for at, series in zip(doubtful, self.rows.scan(doubtful).collect(), strict=True):
-                columns[at], dtypes[at] = series, _TEXT
-        unsettled = [at for at, dtype in dtypes.items() if dtype is _TEXT and at not in kept]
+        fitting = self._fitting(dtypes)
+        if doubtful := {at: _TEXT for at in dtypes if at not in fitting}:
+            fitting.update(zip(doubtful, self.rows.scan(doubtful).collect(), strict=True))
+        columns = [fitting[at] for at in dtypes]
+        unsettled = [at for at, series in enumerate(columns) if at not in kept and series.dtype == _TEXT]
         found = numbering.readings([names[at] for at in unsettled], cells.tally([columns[at] for at in unsettled]))
         positions = [*unsettled, *kept]
         converted = cells.convert([columns[at] for at in positions], found + [cells.TEXT] * len(kept))
         for at, series in zip(positions, converted, strict=True):
             columns[at] = series
-        table = pl.DataFrame(columns)
-        table.columns = names
+        table = pl.DataFrame([series.alias(name) for series, name in zip(columns, names, strict=True)])
         return frames.without(table, [name for name in self.layout.padding if not table.get_column(name).count()])
 
     def scan(self, names: Sequence[str], text: Collection[str]) -> pl.LazyFrame:
@@ -110,6 +109,16 @@ class TextTable:
                     done += batch.height
                 return
         yield from self.scan(names, text).slice(done).collect_batches(chunk_size=step)
+
+    def _fitting(self, dtypes: dict[int, pl.DataType]) -> dict[int, pl.Series]:
+        """The columns by position, each in its type or as text, without those that may not fit their type."""
+        if len(dtypes) > VERY_WIDE and self.height and not self.rows.has_quoted_breaks:
+            return read_wide(self.rows, dtypes, _REAL if _REAL in dtypes.values() else _WHOLE)
+        try:
+            return dict(enumerate(self.rows.scan(dtypes).collect()))
+        except pl.exceptions.ComputeError:
+            columns = self.rows.scan(dtypes, lenient=True).collect()
+            return {at: series for at, series in enumerate(columns) if not series.has_nulls()}
 
     def _positions(self, names: Sequence[str]) -> list[int]:
         position = {name: at for at, name in enumerate(self.layout.names)}
