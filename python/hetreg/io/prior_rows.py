@@ -35,7 +35,7 @@ class Request:
     p_threshold: float
     effect: str | None
     p_value: str | None
-    min_count: float
+    min_count: float | None
     traits: list[str]
     study: str | None
     use: str
@@ -168,10 +168,11 @@ def _standard(rows: pl.DataFrame, roles: Roles, request: Request, ratio_weights:
         table = rows.with_columns(**_identity(roles), effect=effects, count=count)
     names = ["id", "chromosome", "position", "effect_allele", "other_allele", "effect", *_EVIDENCE]
     table = _keep(table.select(names), pl.col("id").is_not_null(), "with neither an id nor a position", request)
-    if request.min_count != 1 and not table["count"].count():
-        raise request.fault("min_count needs a column of counts, headed 'count'")
     if table["count"].count():
-        table = _keep(table, pl.col("count") >= request.min_count, f"with a count below {request.min_count:g}", request)
+        least = 1 if request.min_count is None else request.min_count
+        table = _keep(table, pl.col("count") >= least, f"with a count below {least:g}", request)
+    elif request.min_count is not None:
+        raise request.fault("min_count needs a column of counts, headed 'count'")
     if table.is_empty():
         raise request.fault(f"no variable is left for the prior. {' '.join(request.notes)}")
     return _distinct(table.sort("neg_log10_p", descending=True, maintain_order=True), request)

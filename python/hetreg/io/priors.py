@@ -65,7 +65,7 @@ def read_prior(
     p_threshold: float = 5e-8,
     effect: str | None = None,
     p_value: str | None = None,
-    min_count: float = 1,
+    min_count: float | None = None,
     trait: str | Iterable[str] | None = None,
     study: str | int | None = None,
     use: Literal["auto", "variables", "effects"] = "auto",
@@ -84,7 +84,7 @@ def read_prior(
         The column to use, if the file has several or an unusual name.
     min_count
         Keep variables that at least this many publications report: a `count` column, or the studies in a GWAS
-        Catalog export.
+        Catalog export. By default, any.
     trait, study
         Keep the rows of these traits, or of the study with this PubMed id.
     use
