@@ -4,12 +4,14 @@ import gzip
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from benches.common import peak_megabytes, print_table
+import hetreg
+from benches.common import peak_megabytes, print_table, seconds
 
 RNG = np.random.default_rng(0)
 REPEATS = 10
@@ -150,9 +152,19 @@ def rows(names: tuple[str, ...]) -> Iterator[list[object]]:
                 yield [name, shape, size, *measure(ours, path.parent), *(measure(peer, path.parent) if peer else "––")]
 
 
+def matching() -> Iterator[list[object]]:
+    with tempfile.TemporaryDirectory() as temporary:
+        summary_statistics(path := Path(temporary) / "input", 1)
+        every = hetreg.read_prior(path, p_threshold=1)
+        chip = every.table.sample(500_000, seed=0).rename({"effect_allele": "allele1", "other_allele": "allele2"})
+        for prior in hetreg.read_prior(path), every:
+            yield [f"{len(prior):,}", "500,000", 1000 * seconds(partial(prior.match, chip, signed=True))]
+
+
 def main(names: tuple[str, ...] = tuple(JOBS)) -> None:
     headers = ["Input", "Size", "File, MB", "Seconds", "Peak MB", "`read_csv`, seconds", "`read_csv`, peak MB"]
     print_table("Readers", headers, rows(names))
+    print_table("Matching", ["Prior", "Variants", "Milliseconds"], matching())
 
 
 if __name__ == "__main__":

@@ -324,3 +324,9 @@ def test_effects_do_not_depend_on_how_a_variant_is_spelled(prior_of, forms):
     match = prior_of(*lines).match(variants.reverse(), signed=True)
     assert match.effects.tolist() == list(range(1, len(forms) + 1))
     assert match.columns.tolist() == list(range(len(forms)))[::-1]
+
+
+def test_columns_and_markers_that_only_look_familiar(prior_of):
+    assert not prior_of("MarkerName Allele1 Allele2 Weight Zscore P-value", "rs1 a g 9000 7 1e-9").has_effects
+    assert prior_of("gene,test,p", "FTO,Wald,1e-9").names == ["FTO"]
+    assert prior_of("rsid;chr;pos", "#NA;1;1.234.567", "#NA;1;2,000").names == ["1:1234567", "1:2000"]

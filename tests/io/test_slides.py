@@ -166,3 +166,8 @@ def test_faults_in_anndata(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "anndata", None)
     with pytest.raises(InputError, match=r"pip install 'hetreg\[anndata\]'"):
         to_slide(tmp_path / "a.h5ad")
+
+
+def test_anndata_with_nothing_but_counts():
+    slide = to_slide(anndata.AnnData(np.array(MATRIX, np.float16)))
+    assert (slide.cells.columns, slide.matrix.toarray().tolist()) == (["cell_id"], MATRIX)

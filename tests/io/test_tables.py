@@ -1,6 +1,9 @@
 import bz2
 import gzip
 import lzma
+import sys
+import unicodedata
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -265,3 +268,25 @@ def test_late_gaps_and_strays_in_a_very_wide_table(saved, value, monkeypatch):
     monkeypatch.setattr("hetreg.io.texttable.VERY_WIDE", 1)
     table = read_table(saved("a,b,c,d\n" + f"{value},{value},{value},{value}\n" * 300 + ",oops,2.5,"))
     assert table[-2:].rows() == [(value, str(value), value, value), (None, "oops", 2.5, None)]
+
+
+def test_a_value_in_the_far_corner_of_a_sheet_is_refused(tmp_path):
+    for name, value in ("formatted", None), ("filled", 1):
+        with xlsxwriter.Workbook(tmp_path / name) as book:
+            sheet = book.add_worksheet()
+            sheet.write_column("A1", ["x", 1])
+            sheet.write("XFD1048576", value, book.add_format({"bold": True}))
+    assert read_table(tmp_path / "formatted").rows() == [(1,)]
+    with pytest.raises(InputError, match="far from the table"):
+        read_table(tmp_path / "filled")
+
+
+def test_accents_have_one_spelling(saved):
+    assert_frame_equal(read_table(saved(unicodedata.normalize("NFD", CLEAN))), TABLE)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_named(saved, monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda: Path("/dev/full").open("r+b"))  # noqa: SIM115
+    with pytest.raises(InputError, match=r"No space left.*TMPDIR"):
+        read_table(saved(SAME["gzip"]))

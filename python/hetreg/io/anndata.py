@@ -101,7 +101,7 @@ def _as_csr(values: Any) -> Any:
 
 
 def _cells(data: Any, notes: list[str]) -> pl.DataFrame:
-    cells = frames.to_polars(data.obs)
+    cells = frames.to_polars(data.obs) if data.obs.shape[1] else pl.DataFrame()
     index = pl.Series("obs_names" if "cell_id" in cells else "cell_id", data.obs_names.astype(str).tolist(), pl.String)
     cells = pl.DataFrame([index, *cells])
     key = next((key for key in ("spatial", "X_spatial") if key in data.obsm), None)

@@ -9,7 +9,7 @@ import io
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -45,13 +45,19 @@ class Delimited:
         self._file: Path | IO[bytes] = path
         self._skip = layout.start
         if not (isinstance(blocks, Source) and all(same and blocks.verbatim for _, same in self._rows(blocks))):
-            self._file, self._skip = tempfile.TemporaryFile(), 0  # noqa: SIM115 (polars holds it while it is scanned)
-            self._file.writelines(block for block, _ in self._rows(blocks))
-            self._file.flush()
+            try:
+                self._file, self._skip = tempfile.TemporaryFile(), 0  # noqa: SIM115 (it outlives this call)
+                self._file.writelines(block for block, _ in self._rows(blocks))
+                self._file.flush()
+            except OSError as error:
+                raise InputError(
+                    f"reading {path} needs a temporary copy ({error.strerror}); set TMPDIR to a folder with room"
+                ) from None
 
     def __del__(self) -> None:
         if not isinstance(self._file, Path):
-            self._file.close()
+            with suppress(OSError):  # a full disk has been reported already
+                self._file.close()
 
     def use_decimal_commas(self) -> bool:
         """Have `scan` read 1,5 as a number, if it can. Polars would still take 1.234 for a fraction."""

@@ -119,7 +119,7 @@ def find_roles(names: Sequence[str], path: Path, effect: str | None, p_value: st
         p_value=p_value,
         z_score=None if p_value else header.first("z zscore zstat"),
         count=header.first(_COUNTS),
-        test=header.first("test"),
+        test=header.first("test") if effect_allele else None,
         traits=header.all(_TRAITS),
         study=header.first("pubmedid study"),
         risk_allele=risk_allele,
@@ -134,6 +134,8 @@ def _alleles_and_effects(header: Header, chosen: str | None) -> tuple[str | None
         return harmonised, header.all("hmotherallele"), [chosen] if chosen else header.all("hmbeta hmoddsratio")
     # A scoring file's OR and HR columns only report what its weights were made from.
     effects = header.all("effectweight") or header.all(f"{_EFFECTS} {_RATIOS}") or header.like(_LIKE_EFFECT)
+    if header.first("zscore"):  # METAL's weight is then a sample size
+        effects = [name for name in effects if plain(name) != "weight"]
     effects = [chosen] if chosen else effects
     if header.first("afallele2 acallele2"):  # SAIGE counts its second allele
         return header.first("allele2"), header.all("allele1"), effects

@@ -16,11 +16,15 @@ from hetreg.io.layout import NoHeaderError
 from hetreg.io.prior_columns import Roles, find_roles, is_known, is_log_p, is_ratio, plain
 from hetreg.io.tables import ParquetTable, open_table
 from hetreg.io.texttable import TextTable
+from hetreg.runtime import require_memory
+
+MEMORY_PER_ROW = 450
+"""Bytes, at the peak of reading."""
 
 _ADDITIVE_TESTS = ("ADD", "ADD-WGR-LR", "ADD-WGR-FIRTH", "ADD-WGR-SPA", "TREND")
 """As PLINK and REGENIE name them, in order of preference. Other rows are covariates' or other models'."""
 _OTHER_TESTS = ("DOM", "REC", "HET", "HOM", "GENO_2DF")
-_NOT_REPORTED = ["NR", "NS", "?", "-"]
+_NOT_REPORTED = ["NR", "NS", "#NA", "?", "-"]
 _EVIDENCE = ("p_value", "neg_log10_p", "count")
 _NO_TEXT = pl.lit(None, pl.String)
 _NO_NUMBER = pl.lit(None, pl.Float64)
@@ -60,6 +64,8 @@ def read_rows(request: Request) -> pl.DataFrame:
         rows = rows.filter(_text(roles.test).is_in([*_ADDITIVE_TESTS, *_OTHER_TESTS]))
     if roles.p_value and request.p_threshold < 1:
         rows = rows.filter(_may_pass(roles.p_value, request.p_threshold))
+    else:
+        require_memory(MEMORY_PER_ROW * table.height, f"the prior in {request.path}", "keep its strongest variants")
     request.notes.append(f"{request.path.name} has {counted(table.height, 'row')}.")
     return _standard(rows.collect(engine="streaming"), roles, request, _weights_are_ratios(table))
 
@@ -298,6 +304,8 @@ def _effects(rows: pl.DataFrame, roles: Roles, request: Request, ratio_weights: 
         raise request.fault(f"it has effects on {listing(traits)}; choose one with trait=, or {_TO_NAMES}")
     values = _numbers(rows, names[0], request)
     _require(rows, names[0], values.is_finite(), "finite", request)
+    if roles.effect_allele:
+        request.notes.append(f"Effects are per copy of the allele in {roles.effect_allele!r}.")
     # Scoring files that say "OR" often hold logs already, which lie round 0 and not round 1.
     if is_ratio(names[0]) or (ratio_weights and (values > 0).all() and (values > 0.7).sum() > len(values) / 2):
         _require(rows, names[0], values > 0, "a ratio above zero", request)
@@ -349,13 +357,14 @@ def _catalogue_effects(rows: pl.DataFrame, roles: Roles, request: Request) -> pl
 
 
 def _distinct(table: pl.DataFrame, request: Request) -> pl.DataFrame:
-    """One row for each variant. Rows that share an id but not their alleles are different variants."""
+    """One row for each variant. Rows that share an id but not their place or alleles are different variants."""
     if table["id"].n_unique() == table.height:
         return table
     alleles = pl.col("effect_allele"), pl.col("other_allele")
     pair = {"low": pl.min_horizontal(alleles), "high": pl.max_horizontal(alleles)}
+    place = pl.col("position").fill_null(pl.col("position").max().over("id"))
     known = pl.col("other_allele").is_not_null()
-    variant = pl.struct("id", *(pl.when(known).then(allele).alias(name) for name, allele in pair.items()))
+    variant = pl.struct("id", place, *(pl.when(known).then(allele).alias(name) for name, allele in pair.items()))
     if not table["neg_log10_p"].count():
         oriented = pl.when(alleles[0] > alleles[1]).then(-pl.col("effect")).otherwise("effect")
         clashes = table.filter(oriented.drop_nulls().n_unique().over(variant) > 1)["id"].unique(maintain_order=True)

@@ -25,7 +25,7 @@ LARGEST_EXPANSION = 500
 SMALL_BYTES = 2**26
 """Content below this size may have expanded by any factor."""
 
-_OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ": lzma.open}
+_OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, b"\xfd7zXZ": lzma.open}
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 """In order of preference: nearly any bytes are valid Windows-1252."""
@@ -94,7 +94,7 @@ class Source:
 
     def _decompressed(self) -> Iterator[bytes]:
         start = signature(self.path)
-        opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), None)
+        opener = next((opener for magic, opener in _OPENERS.items() if re.match(magic, start)), None)
         self.verbatim &= opener is None and not start.startswith(_ZSTD)
         expanded = 0
         try:

@@ -74,7 +74,7 @@ def scan_table(
     file, text, columns = existing_file(path), _names(text), _names(columns)
     with reading(file):
         table = open_table(file, decimal=decimal, sheet=sheet)
-        _require(table, [*columns, *text], file)
+        _require(table, _names([*columns, *text]), file)
         return table.scan(columns, set(text))
 
 
