@@ -79,6 +79,12 @@ FORMATS = {
         "chr1|100|a|G|A|0.1|-0.25|1e-9|1",
         "chr1|200|b|C|T|0.1|0.5|1e-20|1",
     ],
+    "bolt-lmm": [
+        "SNP|CHR|BP|GENPOS|ALLELE1|ALLELE0|BETA|P_BOLT_LMM_INF|P_BOLT_LMM",
+        "rs1|1|100|0.1|A|G|-0.25|0.5|1e-9",
+        "rs2|1|200|0.2|T|C|0.5|0.5|1e-20",
+    ],
+    "gemma": ["chr|rs|ps|allele1|allele0|beta|p_wald", "1|rs1|100|A|G|-0.25|1e-9", "1|rs2|200|T|C|0.5|1e-20"],
     "finngen": ["#chrom|pos|ref|alt|rsids|pval|beta|sebeta", "1|100|G|A|rs1|1e-9|-0.25|1", "1|200|C|T||1e-20|0.5|1"],
     "decimal commas": ["SNP;A1;A2;b;p", "RS1;A;G;-0,25;1,0E-09", "rs2;T;C;0,5;<1E-20", "rs3;T;G;0,1;0,5"],
     "catalogue": [

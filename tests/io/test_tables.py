@@ -290,3 +290,14 @@ def test_a_full_disk_is_named(saved, monkeypatch):
     monkeypatch.setattr("tempfile.TemporaryFile", lambda: Path("/dev/full").open("r+b"))  # noqa: SIM115
     with pytest.raises(InputError, match=r"No space left.*TMPDIR"):
         read_table(saved(SAME["gzip"]))
+
+
+def test_one_column_with_decimal_commas(saved):
+    assert read_both_ways(saved("x\n1,5\nNA\n2,25\n3\n")).to_dict(as_series=False) == {"x": [1.5, None, 2.25, 3]}
+
+
+def test_a_comment_as_wide_as_the_table_is_not_its_header(saved):
+    assert read_table(saved("# made today\nIID site\na Bern\n")).to_dict(as_series=False) == {
+        "IID": ["a"],
+        "site": ["Bern"],
+    }

@@ -55,7 +55,7 @@ def trimmed(cells: pl.Expr) -> pl.Expr:
 def _kinds(cells: pl.Series) -> Integers:
     """Whole numbers are told at once, so that the patterns see only the other cells."""
     is_whole = cells.cast(pl.Int64, strict=False).is_not_null() & ((cells == "0") | ~cells.str.starts_with("0"))
-    kinds = is_whole.cast(pl.Int64).to_numpy(writable=True) * Kind.WHOLE
+    kinds: Integers = is_whole.cast(pl.Int64).to_numpy(writable=True) * Kind.WHOLE
     others = (~is_whole & cells.is_not_null()).arg_true()
     if len(others):
         kinds[others.to_numpy()] = _kinds_by_pattern(cells.gather(others)).to_numpy()

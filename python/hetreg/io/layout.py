@@ -146,6 +146,12 @@ def _separator(lines: list[str]) -> str:
     separator = delimiters[0] if delimiters else "\t"
     if separator == " " and sum(len(line.split()) == 1 for line in shown) >= len(shown) / 2:
         return "\t"  # one column, with spaces in some of its cells
+    if (
+        shown
+        and separator not in shown[0]
+        and all(_NUMBER.fullmatch(line.strip()) or separator not in line for line in shown[1:])
+    ):
+        return "\t"  # one column, with decimal commas
     # PLINK's files may mix tabs and spaces.
     if separator == "\t" and len({line.count("\t") for line in shown}) > 1 == len({len(x.split()) for x in shown}):
         return " "
@@ -178,7 +184,8 @@ def _header_position(rows: list[tuple[int, list[str]]], lines: list[str], separa
             and not set(MISSING_MARKERS[1:]).intersection(below)
             and any(_has_numbers(later) for _, later in rows[position + 2 : position + 3])
         )
-        if names_follow or (is_comment and (lines[below_at].startswith("#") or len(cells) != width or width == 1)):
+        heads_numbers = len(cells) == width > 1 and _has_numbers(below) and not lines[below_at].startswith("#")
+        if names_follow or (is_comment and not heads_numbers):
             continue
         lacks_corner = filled == used - 1 and (not cells[0] or (len(cells) < width and below_at == at + 1))
         if filled > used / 2 or lacks_corner:

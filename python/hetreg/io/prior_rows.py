@@ -18,7 +18,7 @@ from hetreg.io.tables import ParquetTable, open_table
 from hetreg.io.texttable import TextTable
 from hetreg.runtime import require_memory
 
-MEMORY_PER_ROW = 450
+MEMORY_PER_ROW = 500
 """Bytes, at the peak of reading."""
 
 _ADDITIVE_TESTS = ("ADD", "ADD-WGR-LR", "ADD-WGR-FIRTH", "ADD-WGR-SPA", "TREND")

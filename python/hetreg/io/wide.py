@@ -37,7 +37,7 @@ def read_wide(rows: Delimited, dtypes: Mapping[int, pl.DataType], common: pl.Dat
     # Slices share the matrix's memory.
     flat, text = pl.Series(values.ravel()), pl.concat(texts, rechunk=True)
     is_unfit[others] = True
-    if is_missing.any(axis=1)[~is_unfit].any():
+    if (is_missing.any(axis=1) & ~is_unfit).any():
         flat = pl.select(pl.when(~pl.Series(is_missing.ravel())).then(flat)).to_series()
     columns = {at: flat.slice(at * height, height) for at in np.flatnonzero(~is_unfit).tolist()}
     return columns | {at: text.gather_every(len(others), offset) for offset, at in enumerate(others.tolist())}
