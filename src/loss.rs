@@ -1,6 +1,6 @@
 //! The check loss ρ and its Huber smoothing.
 
-use crate::numeric::simd::{sum_over, vectorized};
+use crate::numeric::simd::{larger, sum_over, vectorized};
 
 #[inline(always)]
 pub fn check(residual: f64, quantile: f64) -> f64 {
@@ -10,8 +10,7 @@ pub fn check(residual: f64, quantile: f64) -> f64 {
 /// The slope of the Huber-smoothed check loss at a residual given in units of the smoothing width γ.
 #[inline(always)]
 pub fn huber_slope(scaled_residual: f64, quantile: f64) -> f64 {
-    let floored = if scaled_residual < quantile - 1.0 { quantile - 1.0 } else { scaled_residual };
-    if floored > quantile { quantile } else { floored }
+    -larger(-larger(scaled_residual, quantile - 1.0), -quantile)
 }
 
 /// Σ weight · ρ(response − fitted) over the rows of `fitted`.

@@ -1,4 +1,7 @@
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hetreg.arrays import Floats, Integers
 from hetreg.io.genotypes import Packed
@@ -28,3 +31,59 @@ def quantile_path(
     problem: Problem, level: float, alphas: list[float], relative: bool, run: Run
 ) -> list[dict[str, Any]]: ...
 def quantile_rank_scores(problem: Problem, level: float, run: Run) -> list[float]: ...
+
+# Several cohorts
+def multisource_fit(
+    matrix: Floats,
+    response: Floats,
+    source: NDArray[np.uintp],
+    shared: NDArray[np.uintp],
+    specific: NDArray[np.uintp],
+    quantiles: list[float],
+    select_specific: bool,
+    correction: bool,
+    hyperparameters: dict[str, float] | None,
+    run: Run,
+) -> list[dict[str, Any]]: ...
+def gig_moments(chi: float, psi: float) -> tuple[float, float]: ...
+
+# Subgroups
+def fit_subgroups(
+    run: Run, matrix: Floats, response: Floats, groups: list[Integers], plan: Any
+) -> list[dict[str, Any]]: ...
+def admm_bytes(rows: int, rough: int, sparse: int) -> float: ...
+
+class FusionProblem:
+    def __init__(
+        self,
+        design: Floats,
+        response: Floats,
+        rough: int,
+        start: tuple[Integers, Floats],
+        levels: tuple[str, float, float],
+    ) -> None: ...
+    def solve(self, run: Run, solver: str) -> tuple[list[int], list[list[float]], bool]: ...
+    def iterate(self, run: Run, iterations: int) -> tuple[list[float], list[float]]: ...
+
+# Spatial networks
+_Expression: TypeAlias = Floats | tuple[Integers, NDArray[np.int32], Floats, int]
+
+def network_cell_types(
+    matrix: _Expression, cells: Integers, labels: Integers, depths: Floats | None, run: Run
+) -> Integers: ...
+def network_fit(
+    matrix: _Expression,
+    *,
+    counts: bool,
+    x: Floats,
+    y: Floats,
+    depths: Floats | None,
+    types: Integers | None,
+    fields: list[tuple[Integers, int, int]],
+    basis: str,
+    borrow: bool,
+    fdr: float,
+    seed: int,
+    run: Run,
+) -> dict[str, Any]: ...
+def network_basis(x: Floats, y: Floats, basis: str) -> Floats: ...

@@ -21,6 +21,8 @@ class CellError(InputError):
         return CellError(*self.args[:2], row)
 
     def __str__(self) -> str:
+        if len(self.args) == 1:  # polars raises it again with its text alone
+            return str(self.args[0])
         column, fault, row = self.args
         return f"column {column!r}{'' if row is None else f', row {row + 1}'}: {fault}"
 
@@ -50,7 +52,7 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
 def require_columns(wanted: Iterable[str], present: Iterable[str], role: str) -> None:
     """Refuse names that are not columns, suggesting the nearest. `role` says what the names were given as."""
     known = dict.fromkeys(present)
-    if absent := [name for name in wanted if name not in known]:
+    if absent := [name for name in dict.fromkeys(wanted) if name not in known]:
         folded = {name.strip().casefold(): name for name in islice(known, 5000)}
         near = get_close_matches(str(absent[0]).casefold(), folded, n=1)
         hint = f"did you mean {folded[near[0]]!r}?" if near else f"the columns are {listing(known, 8)}"

@@ -12,11 +12,19 @@ from hetreg.arrays import Floats, Integers
 from hetreg.errors import CellError, InputError, listing, require_columns
 from hetreg.labels import MISSING_MARKERS, label_key, label_text, natural_order
 
+FEW_LEVELS = 10
+"""Text with no more levels than this is never taken for ids."""
+
 
 def column(name: str) -> pl.Expr:
     """`pl.col`, for names such as `^a$` and `*` too."""
     is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
     return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
+
+
+def side_by_side(columns: list[pl.Series], height: int) -> pl.DataFrame:
+    """A frame that has `height` rows even if there are no columns."""
+    return pl.DataFrame(columns) if columns else pl.DataFrame(height=height)
 
 
 def pick(frame: pl.DataFrame, names: Sequence[str], role: str = "X") -> pl.DataFrame:
@@ -26,7 +34,7 @@ def pick(frame: pl.DataFrame, names: Sequence[str], role: str = "X") -> pl.DataF
         return frame
     require_columns(names, present, role)
     series = dict(zip(present, frame.get_columns(), strict=True))
-    return pl.DataFrame([series[name] for name in names]) if names else pl.DataFrame(height=frame.height)
+    return side_by_side([series[name] for name in names], frame.height)
 
 
 def without(frame: pl.DataFrame, names: Sequence[str], role: str = "X") -> pl.DataFrame:
@@ -76,7 +84,7 @@ def _from_pandas(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
             series[name] = pl.Series(name, map(label_text, cells), pl.String).cast(pl.Categorical)
         else:
             series[name] = pl.Series(name, cells.astype(object).where(cells.notna(), None).tolist(), strict=False)
-    return pl.DataFrame([series[name] for name in table.columns], height=len(table))
+    return side_by_side([series[name] for name in table.columns], len(table))
 
 
 def without_markers(text: pl.Series) -> pl.Series:
@@ -132,3 +140,32 @@ def is_id_name(name: str) -> bool:
     """Whether a header is one that people give to a column of ids or row numbers."""
     plain = r"#?(f?id|iid|eid|index|barcode|patient|sample|subject|participant|unnamed: 0|)"
     return bool(re.fullmatch(rf"(?i:{plain}|.*[ _.-]id|(patient|sample|subject)id)|.*[a-z]I[Dd]", name.strip()))
+
+
+def is_text(series: pl.Series) -> bool:
+    """Whether a column holds categories, not numbers. Ids, and text that may be either, are refused."""
+    if series.dtype != pl.String:
+        if series.dtype.is_integer() and is_id_name(series.name) and series.n_unique() == len(series):
+            raise _ids_error(series)
+        return series.dtype in (pl.Categorical, pl.Enum)
+    cells = without_markers(series).drop_nulls()
+    values, levels = cells.cast(pl.Float64, strict=False), cells.n_unique()
+    categorical = "mark the column as categorical (pl.Categorical, --categorical)"
+    if len(cells) / 2 < values.count() < len(cells):
+        numbers(series, f"correct it, or {categorical}")
+    are_codes = values.has_nulls() or is_id_name(series.name) or cells.str.contains(r"^0\d").any()
+    # Numbers stay text in polars when "NA" stands among them.
+    if not are_codes and (len(cells) < series.count() or not len(cells) or (values != values.round()).any()):
+        return False
+    if levels > FEW_LEVELS and not are_codes:
+        raise InputError(f"column {series.name!r} holds whole numbers as text; cast it to numbers, or {categorical}")
+    if levels > max(FEW_LEVELS, len(cells) / 2):
+        raise _ids_error(series)
+    return True
+
+
+def _ids_error(series: pl.Series) -> InputError:
+    return InputError(
+        f"column {series.name!r} looks like ids ({series.n_unique():,} different values in {len(series):,} rows); "
+        "leave it out (--id or --exclude), or cast it to floats or pl.Categorical if it is a feature"
+    )

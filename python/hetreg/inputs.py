@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 LARGEST_VALUE = 1e100
 """Sums of squares of larger numbers come near overflow."""
-FEW_LEVELS = 10
-"""Text with no more levels than this is never taken for ids."""
 
 
 @dataclass
@@ -189,7 +187,7 @@ def _encode_frame(
     require_columns(names, columns, "the grouping column")
     schema = Schema(columns, named=True, labels=names)
     others = [name for name, dtype in zip(columns, frame.dtypes, strict=True) if dtype.__class__ is not pl.Float64]
-    texts = names + [name for name in others if name not in names and is_text(frame.get_column(name))]
+    texts = names + [name for name in others if name not in names and frames.is_text(frame.get_column(name))]
     numbers = frames.number_matrix(frames.without(frame, texts))
     encoded = {name: frames.encode_labels(frame.get_column(name)) for name in texts}
     for name, (codes, _, folded) in encoded.items():
@@ -214,35 +212,6 @@ def _encode_frame(
     if not keep.any() or len(texts) == len(names):
         return numbers, schema, level_codes
     return _with_indicators(numbers, level_codes, schema, account), schema, {name: level_codes[name] for name in names}
-
-
-def is_text(series: pl.Series) -> bool:
-    """Whether a column holds categories. Ids, and numbers with a stray word among them, are refused."""
-    import polars as pl
-
-    from hetreg import frames
-
-    if series.dtype in (pl.Categorical, pl.Enum):
-        return True
-    if series.dtype == pl.String:
-        cells = frames.without_markers(series).drop_nulls()
-        numeric = cells.cast(pl.Float64, strict=False).count()
-        if len(cells) / 2 < numeric < len(cells):
-            frames.numbers(series, "correct it, or mark the column as categorical (pl.Categorical, --categorical)")
-        # Numbers stay text in polars when "NA" stands among them.
-        has_levels = numeric < len(cells) or len(cells) == series.count() > 0
-        looks_like_ids = has_levels and cells.n_unique() > max(FEW_LEVELS, len(cells) / 2)
-    else:
-        has_levels = False
-        looks_like_ids = (
-            series.dtype.is_integer() and frames.is_id_name(series.name) and series.n_unique() == len(series)
-        )
-    if looks_like_ids:
-        raise InputError(
-            f"column {series.name!r} looks like ids ({series.n_unique():,} different values in {len(series):,} rows); "
-            "leave it out (--id or --exclude), or cast it to floats or pl.Categorical if it is a feature"
-        )
-    return has_levels
 
 
 def _with_indicators(numbers: Floats, codes: dict[str, Integers], schema: Schema, account: Account) -> Floats:
@@ -356,6 +325,7 @@ def prepare_genotypes(
     """The samples of a panel that a fit uses, and `prepare` of their covariates."""
     named = [given for given in (y, sample_weight) if isinstance(given, str)]
     table, notes = panel.sample_columns([*panel.covariates, *named], "the samples' table")
-    data = prepare(table, y, sample_weight=sample_weight, missing=missing, least_columns=0)
+    with panel.naming_samples():
+        data = prepare(table, y, sample_weight=sample_weight, missing=missing, least_columns=0)
     data.account.notes[:0] = [*panel.notes, *notes]
     return panel[data.rows], data

@@ -1,5 +1,6 @@
 """When two cells are the same label, and which cells mean "no value"."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def label_text(value: Any) -> str | None:
 def label_key(value: Any) -> str | None:
     """What is left of a label when case and spacing are ignored."""
     text = label_text(value)
-    return None if text is None else text.casefold()
+    return None if text is None else unicodedata.normalize("NFKC", text).casefold()
 
 
 def natural_order(label: str) -> tuple[int, float, str]:

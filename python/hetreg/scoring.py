@@ -93,6 +93,6 @@ class Scorer:
             return predictions
         shared = len(weights.terms)
         groups = np.zeros(len(values), np.int64) if groups is None else groups
-        predictions = values[:, :shared].dot(weights.slopes) + weights.intercepts.take(groups, 0)
-        predictions += (values[:, None, shared:] @ weights.group_slopes.take(groups, 0))[:, 0]
-        return predictions
+        own = (values[:, None, shared:] @ weights.group_slopes.take(groups, 0))[:, 0]
+        total: Floats = values[:, :shared].dot(weights.slopes) + weights.intercepts.take(groups, 0) + own
+        return total

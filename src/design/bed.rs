@@ -3,6 +3,7 @@
 //! After three magic bytes, each variant takes a whole number of bytes, with four samples to a byte from the low
 //! bits up. The codes 0, 1, 2 and 3 mean two copies of allele 1, missing, one copy and none.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -82,22 +83,17 @@ impl Panel {
 
     /// A variant's codes for all samples of the file, followed by those of the file's later variants.
     #[inline]
-    pub fn codes_from(&self, variant: usize) -> &[u8] {
+    fn codes_from(&self, variant: usize) -> &[u8] {
         let number = self.variants[variant];
         let file = self.firsts.partition_point(|&first| first <= number) - 1;
         &self.files[file][MAGIC.len() + (number - self.firsts[file]) * self.stride()..]
     }
 
-    /// Calls `action` with at least `length` bytes from a variant's first on. Those past its end are arbitrary.
-    #[inline(always)]
-    pub fn with_padded_codes<T>(&self, variant: usize, length: usize, action: impl FnOnce(&[u8]) -> T) -> T {
-        let (mut codes, mut padded) = (self.codes_from(variant), Vec::new());
-        if codes.len() < length {
-            padded.extend(codes);
-            padded.resize(length, 0);
-            codes = &padded;
-        }
-        action(&codes[..length])
+    /// `length` bytes from a variant's first on. Those past its end are arbitrary.
+    #[inline]
+    pub fn padded_codes(&self, variant: usize, length: usize) -> Cow<'_, [u8]> {
+        let codes = self.codes_from(variant);
+        codes.get(..length).map_or_else(|| [codes, &vec![0; length - codes.len()]].concat().into(), Cow::Borrowed)
     }
 
     /// Writes, for each chosen sample, the value of its number of copies of allele 1, or `missing`.
@@ -126,16 +122,15 @@ impl Panel {
 
     /// Calls `action` with the file position of each sample of `mask` that has no call.
     pub fn for_each_missing(&self, variant: usize, mask: &[u64], mut action: impl FnMut(usize)) {
-        self.with_padded_codes(variant, 8 * mask.len(), |codes| {
-            for (number, (word, mask)) in codes.as_chunks().0.iter().zip(mask).enumerate() {
-                let word = u64::from_le_bytes(*word);
-                let mut missing = word & !(word >> 1) & mask;
-                while missing != 0 {
-                    action(32 * number + missing.trailing_zeros() as usize / 2);
-                    missing &= missing - 1;
-                }
+        let codes = self.padded_codes(variant, 8 * mask.len());
+        for (number, (word, mask)) in codes.as_chunks().0.iter().zip(mask).enumerate() {
+            let word = u64::from_le_bytes(*word);
+            let mut missing = word & !(word >> 1) & mask;
+            while missing != 0 {
+                action(32 * number + missing.trailing_zeros() as usize / 2);
+                missing &= missing - 1;
             }
-        })
+        }
     }
 
     pub fn counts(&self, monitor: &Monitor) -> Result<Vec<Counts>> {
@@ -144,7 +139,7 @@ impl Panel {
         monitor.begin("Counting genotypes", counts.len().div_ceil(TASK));
         counts.par_chunks_mut(TASK).enumerate().try_for_each(|(task, counts)| {
             for (variant, counts) in (task * TASK..).zip(counts) {
-                *counts = self.with_padded_codes(variant, 8 * mask.len(), |codes| self.count(codes, &mask));
+                *counts = self.count(&self.padded_codes(variant, 8 * mask.len()), &mask);
             }
             monitor.step()
         })?;

@@ -9,12 +9,14 @@ use rayon::prelude::*;
 use super::rounded::Rounded;
 use super::{BATCH, Design, Estimate, Moments, Probe};
 use crate::error::Result;
-use crate::numeric::simd::{sum_over, vectorized};
+use crate::numeric::simd::{integer_dot, sum_of, vectorized};
 use crate::numeric::special::ROUNDER;
 use crate::runtime::Monitor;
 
 /// Rows are read in tiles that stay in the cache, and whose integer products fit 32 bits.
 const TILE: usize = 2048;
+/// The integer product takes this many rows at a time.
+const LANES: usize = 16;
 
 pub struct Dense<'a> {
     matrix: MatRef<'a, f64>,
@@ -53,9 +55,9 @@ impl Tally {
     #[inline(always)]
     fn add(&mut self, values: &[f64]) {
         let count = values.len() as f64;
-        let mean = values[0] + sum_over(values.len(), |i| values[i] - values[0]) / count;
+        let mean = values[0] + sum_of(values, |value| value - values[0]) / count;
         let (shift, share) = (mean - self.mean, count / (count + self.count));
-        self.squares += sum_over(values.len(), |i| (values[i] - mean).powi(2)) + shift * shift * self.count * share;
+        self.squares += sum_of(values, |value| (value - mean).powi(2)) + shift * shift * self.count * share;
         self.mean += shift * share;
         self.count += count;
         // Integer extremes vectorise where those of floats do not; this map keeps the order and is its own inverse.
@@ -98,7 +100,10 @@ impl<'a> Dense<'a> {
     }
 
     fn blank_narrow(&self) -> Narrow {
-        Narrow { codes: vec![0; self.rows() * self.columns()], columns: vec![Coding::default(); self.columns()] }
+        Narrow {
+            codes: vec![0; self.rows() * self.columns() + LANES],
+            columns: vec![Coding::default(); self.columns()],
+        }
     }
 
     fn encode(&self, batch: usize, codes: &mut [i8], codings: &mut [Coding], buffer: &mut Vec<f64>) {
@@ -118,8 +123,8 @@ impl<'a> Dense<'a> {
                     for (code, &value) in codes.iter_mut().zip(values) {
                         *code = (exact(value) + ROUNDER).to_bits() as i8;
                     }
-                    let lost = |i: usize| exact(values[i]) - ((exact(values[i]) + ROUNDER) - ROUNDER);
-                    coding.error += sum_over(values.len(), |i| lost(i).powi(2));
+                    let lost = |value: f64| exact(value) - ((exact(value) + ROUNDER) - ROUNDER);
+                    coding.error += sum_of(values, |value| lost(value).powi(2));
                     (coding.step, coding.mean) = (moments.inverse_sd() / per_unit, exact(moments.mean));
                 },
             );
@@ -183,26 +188,32 @@ impl Design for Dense<'_> {
             batches.enumerate().for_each(|(batch, (codes, codings))| self.encode(batch, codes, codings, &mut buffer));
             narrow
         });
-        let rounded = Rounded::new(vector);
-        Box::new(move |column| {
-            let Coding { step, mean, error } = narrow.columns[column];
-            let product = integer_product(&narrow.codes[column * rows..][..rows], &rounded.values);
-            let value = step * rounded.step * (product as f64 - mean * rounded.total);
-            Estimate { value, error: rounded.error + error * (rounded.norm + rounded.error) }
+        let mut rounded = Rounded::new(vector);
+        // With zeros to meet them, the next column's codes can fill the last vector of the product.
+        let padded = rows.next_multiple_of(LANES);
+        rounded.values.resize(padded, 0);
+        Box::new(move |columns, estimates| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for &column in columns {
+                        let Coding { step, mean, error } = narrow.columns[column];
+                        let product = integer_product(&narrow.codes[column * rows..][..padded], &rounded.values);
+                        let value = step * rounded.step * (product as f64 - mean * rounded.total);
+                        estimates
+                            .push(Estimate { value, error: rounded.error + error * (rounded.norm + rounded.error) });
+                    }
+                },
+            )
         })
     }
 }
 
-#[inline]
+#[inline(always)]
 fn integer_product(codes: &[i8], vector: &[i16]) -> i64 {
-    vectorized(
-        #[inline(always)]
-        || {
-            let mut total = 0;
-            for (codes, vector) in codes.chunks(TILE).zip(vector.chunks(TILE)) {
-                total += i64::from(codes.iter().zip(vector).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum::<i32>());
-            }
-            total
-        },
-    )
+    let mut total = 0;
+    for (codes, vector) in codes.chunks(TILE).zip(vector.chunks(TILE)) {
+        total += i64::from(integer_dot(codes, vector));
+    }
+    total
 }

@@ -54,16 +54,25 @@ impl Design for Genotypes<'_> {
         for (sample, &value) in self.panel.samples().iter().zip(&rounded.values) {
             blocks[sample / (8 * WORDS)][sample % 8][sample / 8 % WORDS] = value;
         }
-        Box::new(move |column| {
-            let (others, missing) = self.panel.with_padded_codes(column, 2 * WORDS * blocks.len(), |codes| {
-                // Copies of allele 2, and then missing calls, as two-bit numbers.
-                let others = packed_product(codes, &blocks, |low, high| high + (high & low));
-                let any_missing = self.counts[column].missing > 0;
-                (others, if any_missing { packed_product(codes, &blocks, |low, high| low & !high) } else { 0.0 })
-            });
-            let moments = self.moments[column];
-            let centred = (2.0 - moments.mean) * (rounded.total - missing) - others;
-            Estimate { value: centred * rounded.step * moments.inverse_sd(), error: rounded.error }
+        Box::new(move |columns, estimates| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for &column in columns {
+                        let codes = self.panel.padded_codes(column, 2 * WORDS * blocks.len());
+                        // Copies of allele 2, and then missing calls, as two-bit numbers.
+                        let others = packed_product(&codes, &blocks, |low, high| high + (high & low));
+                        let missing = match self.counts[column].missing {
+                            0 => 0.0,
+                            _ => packed_product(&codes, &blocks, |low, high| low & !high),
+                        };
+                        let moments = self.moments[column];
+                        let centred = (2.0 - moments.mean) * (rounded.total - missing) - others;
+                        let value = centred * rounded.step * moments.inverse_sd();
+                        estimates.push(Estimate { value, error: rounded.error });
+                    }
+                },
+            )
         })
     }
 }
@@ -71,25 +80,20 @@ impl Design for Genotypes<'_> {
 /// Σ recode(genotype) · vector, where `recode` maps the low and high bits of eight codes to eight two-bit numbers.
 #[inline(always)]
 fn packed_product(codes: &[u8], blocks: &[Block], recode: impl Fn(u16, u16) -> u16) -> f64 {
-    vectorized(
-        #[inline(always)]
-        || {
-            let mut total = 0;
-            for (codes, block) in codes.as_chunks::<2>().0.as_chunks::<WORDS>().0.iter().zip(blocks) {
-                let mut sum = 0i32;
-                for (w, word) in codes.iter().enumerate() {
-                    let word = u16::from_le_bytes(*word);
-                    let numbers = recode(word & 0x5555, (word >> 1) & 0x5555);
-                    // Four products fit 16 bits, which doubles the lanes.
-                    let four = |first: usize| {
-                        let product = |k: usize| ((numbers >> (2 * k)) & 3) as i16 * block[k][w];
-                        product(first) + product(first + 1) + product(first + 2) + product(first + 3)
-                    };
-                    sum += i32::from(four(0)) + i32::from(four(4));
-                }
-                total += i64::from(sum);
-            }
-            total as f64
-        },
-    )
+    let mut total = 0;
+    for (codes, block) in codes.as_chunks::<2>().0.as_chunks::<WORDS>().0.iter().zip(blocks) {
+        let mut sum = 0i32;
+        for (w, word) in codes.iter().enumerate() {
+            let word = u16::from_le_bytes(*word);
+            let numbers = recode(word & 0x5555, (word >> 1) & 0x5555);
+            // Four products fit 16 bits, which doubles the lanes.
+            let four = |first: usize| {
+                let product = |k: usize| ((numbers >> (2 * k)) & 3) as i16 * block[k][w];
+                product(first) + product(first + 1) + product(first + 2) + product(first + 3)
+            };
+            sum += i32::from(four(0)) + i32::from(four(4));
+        }
+        total += i64::from(sum);
+    }
+    total as f64
 }

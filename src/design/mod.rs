@@ -48,8 +48,8 @@ pub struct Estimate {
     pub error: f64,
 }
 
-/// Estimates the inner product of a standardised column, given by its number, with one fixed vector.
-pub type Probe<'a> = Box<dyn Fn(usize) -> Estimate + Sync + 'a>;
+/// Estimates the inner products of some standardised columns with one fixed vector, and appends them in order.
+pub type Probe<'a> = Box<dyn Fn(&[usize], &mut Vec<Estimate>) + Sync + 'a>;
 
 /// A matrix whose columns have mean zero and variance one, or are zero.
 pub trait Design: Sync {
@@ -130,11 +130,19 @@ impl dyn Design + '_ {
         choose: impl Fn(usize, Estimate) -> Option<T> + Sync,
     ) -> Result<Vec<T>> {
         let (probe, count) = (self.probe(vector), subset.map_or(self.columns(), <[usize]>::len));
-        let task = (8 * TASK_ENTRIES / self.rows()).clamp(1, 4096);
-        let chosen = (0..count.div_ceil(task)).into_par_iter().map(|number| {
+        let task = (8 * TASK_ENTRIES / self.rows()).clamp(1, 1024);
+        let tasks = (0..count.div_ceil(task)).into_par_iter();
+        let chosen = tasks.map_init(<(Vec<_>, Vec<_>)>::default, |(columns, estimates), number| {
             monitor.check()?;
-            let columns = (number * task..count.min((number + 1) * task)).map(|k| subset.map_or(k, |subset| subset[k]));
-            Ok(columns.filter_map(|column| choose(column, probe(column))).collect::<Vec<_>>())
+            let places = number * task..count.min((number + 1) * task);
+            columns.clear();
+            match subset {
+                Some(subset) => columns.extend_from_slice(&subset[places]),
+                None => columns.extend(places),
+            }
+            probe(columns, estimates);
+            let pairs = columns.iter().zip(estimates.drain(..));
+            Ok(pairs.filter_map(|(&column, estimate)| choose(column, estimate)).collect::<Vec<_>>())
         });
         Ok(chosen.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
@@ -167,8 +175,8 @@ mod tests {
             };
             let design: &dyn Design = &Dense::new(matrix, &monitor).unwrap();
             let exact = design.products(&Vec::from_iter(0..10), &vector, &monitor).unwrap();
-            for (column, exact) in exact.into_iter().enumerate() {
-                let Estimate { value, error } = design.probe(&vector)(column);
+            let estimates = design.sweep(&vector, None, &monitor, |_, estimate| Some(estimate)).unwrap();
+            for (Estimate { value, error }, exact) in estimates.into_iter().zip(exact) {
                 prop_assert!((value - exact).abs() <= error && error < 0.2);
             }
         }

@@ -57,10 +57,11 @@ impl Design for Sparse<'_> {
 
     fn probe<'a>(&'a self, vector: &'a [f64]) -> Probe<'a> {
         let (total, rounding) = (sum(vector), 1e-12 * (dot(vector, vector) * self.rows as f64).sqrt());
-        Box::new(move |column| {
+        let estimate = move |column: usize| {
             let (mean, factor) = (self.moments[column].mean, self.moments[column].inverse_sd());
             let product: f64 = self.entries(column).map(|(row, value)| value * vector[row]).sum();
             Estimate { value: (product - mean * total) * factor, error: rounding * (1.0 + mean.abs() * factor) }
-        })
+        };
+        Box::new(move |columns, estimates| estimates.extend(columns.iter().copied().map(estimate)))
     }
 }

@@ -35,6 +35,13 @@ impl<Left: Design, Right: Design> Design for Stacked<Left, Right> {
 
     fn probe<'a>(&'a self, vector: &'a [f64]) -> Probe<'a> {
         let (left, right, split) = (self.left.probe(vector), self.right.probe(vector), self.left.columns());
-        Box::new(move |column| if column < split { left(column) } else { right(column - split) })
+        Box::new(move |columns, estimates| {
+            for run in columns.chunk_by(|a, b| (*a < split) == (*b < split)) {
+                match run[0] < split {
+                    true => left(run, estimates),
+                    false => right(&run.iter().map(|column| column - split).collect::<Vec<_>>(), estimates),
+                }
+            }
+        })
     }
 }

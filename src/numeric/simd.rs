@@ -35,6 +35,39 @@ pub fn sum_over(count: usize, term: impl Fn(usize) -> f64) -> f64 {
     lanes.iter().sum()
 }
 
+/// Σ term(value), as [`sum_over`] but with no index to check.
+#[inline(always)]
+pub fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
+    let (chunks, rest) = values.as_chunks::<16>();
+    let mut lanes = [0.0; 16];
+    for chunk in chunks {
+        lanes.iter_mut().zip(chunk).for_each(|(lane, &value)| *lane += term(value));
+    }
+    lanes.iter().copied().chain(rest.iter().map(|&value| term(value))).sum()
+}
+
+/// Σ code · value over slices of one length, a multiple of 16, whose sum of products fits 32 bits.
+#[inline(always)]
+pub fn integer_dot(codes: &[i8], values: &[i16]) -> i32 {
+    // The compiler does not find this widening multiply-add by itself in short loops.
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = pulp::x86::V3::try_new() {
+        let mut sums = simd.avx._mm256_setzero_si256();
+        for (codes, values) in codes.as_chunks::<16>().0.iter().zip(values.as_chunks::<16>().0) {
+            let codes = simd.avx2._mm256_cvtepi8_epi16(pulp::cast(*codes));
+            sums = simd.avx2._mm256_add_epi32(sums, simd.avx2._mm256_madd_epi16(codes, pulp::cast(*values)));
+        }
+        return pulp::cast::<_, [i32; 8]>(sums).iter().sum();
+    }
+    codes.iter().zip(values).map(|(&code, &value)| i32::from(code) * i32::from(value)).sum()
+}
+
+/// `a.max(b)` in one instruction, since it makes no promise about NaN.
+#[inline(always)]
+pub fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
 /// The inner product of two slices of one length.
 #[inline]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -66,7 +99,7 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 pub fn sum(values: &[f64]) -> f64 {
     vectorized(
         #[inline(always)]
-        || sum_over(values.len(), |i| values[i]),
+        || sum_of(values, |value| value),
     )
 }
 

@@ -12,9 +12,12 @@ use crate::design::Estimate;
 use crate::error::{Error, Result};
 use crate::numeric::simd::{dot, sum};
 
-/// A column joins the working set when its gradient passes this share of its charge, and leaves below the next.
-const ADMIT: f64 = 0.93;
-const DISMISS: f64 = 0.85;
+/// A column joins the working set when its gradient passes this share of its charge. Idle columns cost the descent
+/// little and a further round much; for the simplex it is the other way round.
+const ADMIT_TO_SIMPLEX: f64 = 0.93;
+const ADMIT_TO_DESCENT: f64 = 0.8;
+/// It leaves again this far below that share.
+const HYSTERESIS: f64 = 0.08;
 /// Columns above this share at the last full sweep are looked at before the next.
 const SHORTLIST: f64 = 0.65;
 /// A gap above this sends the exact solver to its finer perturbation.
@@ -55,14 +58,15 @@ pub struct Solver<'a> {
     /// None for coordinate descent, which has no state of its own.
     simplex: Option<Simplex>,
     is_working: Vec<bool>,
-    shortlist: Vec<usize>,
+    /// None if it would be too long to save any time.
+    shortlist: Option<Vec<usize>>,
 }
 
 impl<'a> Solver<'a> {
     pub fn new(study: &'a Study<'a>, target: Arc<Target>) -> Self {
         let simplex = (study.algorithm == Algorithm::Exact).then(Simplex::new);
         let (problem, is_working) = (Subproblem::new(study.design.rows(), target), vec![false; study.factors.len()]);
-        Self { study, problem, simplex, is_working, shortlist: Vec::new() }
+        Self { study, problem, simplex, is_working, shortlist: Some(Vec::new()) }
     }
 
     pub fn problem(&self) -> &Subproblem {
@@ -71,6 +75,7 @@ impl<'a> Solver<'a> {
 
     /// Turns to a target that has the rows of the last one, and perhaps more.
     pub fn retarget(&mut self, target: Arc<Target>) {
+        self.problem.duals.resize(target.weights.len(), 0.0);
         self.problem.target = target;
     }
 
@@ -88,8 +93,9 @@ impl<'a> Solver<'a> {
                 Some(simplex) => simplex.solve(&mut self.problem, self.study.monitor)?,
                 None => descent::solve(&mut self.problem, self.study.monitor)?,
             }
+            let shortlisted = self.shortlist.is_some();
             candidates = self.candidates(&charges, false)?;
-            if !self.any_violates(&candidates, &charges) {
+            if shortlisted && !self.any_violates(&candidates, &charges) {
                 candidates = self.candidates(&charges, true)?;
             }
             if self.any_violates(&candidates, &charges) {
@@ -143,26 +149,29 @@ impl<'a> Solver<'a> {
     /// The outside columns that are near their charge or past it, with their exact gradients.
     fn candidates(&mut self, charges: &Charges, all: bool) -> Result<Vec<(usize, f64)>> {
         let Study { design, factors, monitor, usable, .. } = self.study;
-        if self.problem.columns.len() > *usable || (!all && self.shortlist.is_empty()) {
+        let admit = self.admission();
+        if self.problem.columns.len() > *usable {
             return Ok(Vec::new());
         }
         let duals = self.problem.folded_duals();
-        let subset = (!all).then_some(self.shortlist.as_slice());
+        let subset = self.shortlist.as_deref().filter(|_| !all);
         let listed = design.sweep(&duals, subset, monitor, |column, gradient| {
             let (size, charge) = (gradient.value.abs(), charges.level * factors[column]);
-            let doubtful = size + gradient.error >= ADMIT * charge && !self.is_working[column];
+            let doubtful = size + gradient.error >= admit * charge && !self.is_working[column];
             (factors[column].is_finite() && (doubtful || size >= SHORTLIST * charge)).then_some((column, doubtful))
         })?;
-        if all {
-            // A shortlist saves nothing unless it is short.
-            let short = 4 * listed.len() < factors.len();
+        if subset.is_none() {
             self.shortlist =
-                listed.iter().filter(|(_, doubtful)| short || *doubtful).map(|(column, _)| *column).collect();
+                (3 * listed.len() < factors.len()).then(|| listed.iter().map(|(column, _)| *column).collect());
         }
         let doubtful: Vec<usize> = listed.iter().filter(|(_, doubtful)| *doubtful).map(|(column, _)| *column).collect();
         let gradients = design.products(&doubtful, &duals, monitor)?;
-        let near = |(column, gradient): &(usize, f64)| gradient.abs() > ADMIT * charges.level * factors[*column];
+        let near = |(column, gradient): &(usize, f64)| gradient.abs() > admit * charges.level * factors[*column];
         Ok(doubtful.into_iter().zip(gradients).filter(near).collect())
+    }
+
+    fn admission(&self) -> f64 {
+        if self.simplex.is_some() { ADMIT_TO_SIMPLEX } else { ADMIT_TO_DESCENT }
     }
 
     fn any_violates(&self, candidates: &[(usize, f64)], charges: &Charges) -> bool {
@@ -176,7 +185,9 @@ impl<'a> Solver<'a> {
         let slack = |&(column, gradient): &(usize, f64)| (charges.of(column) - gradient.abs()) as f32;
         candidates.sort_by(|a, b| slack(a).total_cmp(&slack(b)));
         let active = self.problem.columns.iter().filter(|column| column.coefficient != 0.0).count();
-        candidates.truncate(16 + active / 3);
+        if self.simplex.is_some() {
+            candidates.truncate(16 + active / 3);
+        }
         if self.problem.columns.len() > 2 * active + 64 {
             self.dismiss(charges);
         }
@@ -218,7 +229,8 @@ impl<'a> Solver<'a> {
             None => columns.iter().map(|column| column.coefficient != 0.0).collect(),
         };
         for (kept, column) in kept.iter_mut().zip(columns) {
-            *kept |= column.gradient.abs() >= DISMISS * column.charge || charges.shares.contains_key(&column.index);
+            *kept |= column.gradient.abs() >= (self.admission() - HYSTERESIS) * column.charge
+                || charges.shares.contains_key(&column.index);
         }
         if kept.contains(&false) {
             if let Some(simplex) = &mut self.simplex {

@@ -106,5 +106,6 @@ def test_coordinate_descent_is_near_the_optimum_and_its_gap_is_a_bound(shape, we
     model = lasso(0.7, 0.04, solver="cd").fit(X, y, weights)
     reached = reference.objective(X, y, 0.7, 0.04, model.intercept_, model.coef_, weights)
     excess = 1 - reference.optimum(X, y, 0.7, 0.04, weights) / reached
-    assert 1e-9 < excess <= model.duality_gap_ <= 2e-3
+    assert 1e-9 < excess <= model.duality_gap_ <= 0.3 * (1 + np.count_nonzero(model.coef_)) / len(X)
+    assert excess < model.duality_gap_ / 3
     assert np.count_nonzero(model.coef_) < shape[1]

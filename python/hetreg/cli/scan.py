@@ -59,7 +59,10 @@ def scan(
                 finding=found.finding(),
                 details=found.details(),
                 figures={report.caption_of(draw): draw(found) for draw in PLOTS.values()},
-                tables={caption: table.drop("id", "allele2", "p_least") for caption, table in shown.items()},
+                tables={
+                    caption: table.select("name", pl.exclude("name", "id", "allele2", "p_least"))
+                    for caption, table in shown.items()
+                },
                 account=found.account.lines(),
                 settings={
                     "quantile": list(quantile),

@@ -1,6 +1,7 @@
 """A panel of packed genotypes, with the table of its samples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ import polars as pl
 
 from hetreg import _core, frames
 from hetreg.arrays import Floats, Integers
-from hetreg.errors import InputError, counted, listing, require_columns
+from hetreg.errors import CellError, InputError, counted, listing, require_columns
 from hetreg.runtime import require_memory, running
 
 PLINK_MISSING = -9
@@ -79,12 +80,12 @@ class Genotypes:
             keys.insert(0, "FID")
         in_panel, in_table = self._matches(frames.pick(table, keys, "on"))
         ids = dict.fromkeys([*keys, *({"FID", "IID"} & set(table.columns))])
-        columns = frames.without(table, list(ids))[in_table]
+        columns = [_take(cells, in_table) for cells in frames.without(table, list(ids)).get_columns()]
         panel = self[in_panel].noting(len(self) - len(in_panel), "genotyped sample", "without a row in the table")
         panel = panel.noting(table.height - len(in_table), "table row", "without genotypes")
-        added = frozenset(columns.columns)
+        added = frozenset(cells.name for cells in columns)
         plink_columns = self.plink_columns | added if keys[-1] == "IID" else self.plink_columns - added
-        samples = panel.samples.with_columns(columns.get_columns())
+        samples = panel.samples.with_columns(columns)
         return replace(panel, samples=samples, plink_columns=plink_columns).adjusting_for(covariates)
 
     def _matches(self, keys: pl.DataFrame) -> tuple[Integers, Integers]:
@@ -125,8 +126,9 @@ class Genotypes:
     def keep_samples(self, ids: Any) -> Self:
         """The samples in a list of IIDs, or in a frame of IIDs or of FIDs and IIDs."""
         keys = ids if isinstance(ids, pl.DataFrame) else pl.DataFrame({"IID": list(ids)})
-        rows, _ = self._matches(keys.unique())
-        return self[rows].noting(len(self) - len(rows), "sample", "not on the list to keep")
+        rows, _ = self._matches(keys := keys.unique(maintain_order=True))
+        panel = self[rows].noting(len(self) - len(rows), "sample", "not on the list to keep")
+        return panel.noting(keys.height - len(rows), "id", "on that list without genotypes")
 
     def keep_variants(self, wanted: Any, reason: str = "that were not chosen") -> Self:
         """The variants that a mask or a polars expression on `variants` picks, or those in a list of names."""
@@ -165,7 +167,15 @@ class Genotypes:
             notes.append(
                 f"Took -9 for missing, as PLINK does, in {counted(int(coded.sum()), 'row')} of {cells.name!r}."
             )
-        return pl.DataFrame(columns, height=len(self)), notes
+        return frames.side_by_side(columns, len(self)), notes
+
+    @contextmanager
+    def naming_samples(self) -> Iterator[None]:
+        """Report a faulty cell by its sample, since a row of the panel is not the row of any file."""
+        try:
+            yield
+        except CellError as error:
+            raise InputError(f"sample {self.samples['IID'][error.row]!r}, {error.in_row(None)}") from None
 
     def to_numpy(self, n_jobs: int | None = None) -> Floats:
         """The counts of allele 1, samples × variants, with NaN for a missing call. This takes 32 times the file."""
@@ -175,3 +185,13 @@ class Genotypes:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
         raise InputError("genotypes go to QuantileRegressor and scan; for anything else, expand a few with to_numpy()")
+
+
+def _take(cells: pl.Series, rows: Integers) -> pl.Series:
+    """Some rows of a column, as numbers if only words in the other rows, such as units, made it text."""
+    taken = cells.gather(rows)
+    if cells.dtype != pl.String:
+        return taken
+    words = frames.without_markers(cells)
+    is_word = words.is_not_null() & words.cast(pl.Float64, strict=False).is_null()
+    return frames.numbers(taken) if is_word.any() and not is_word.gather(rows).any() else taken

@@ -60,7 +60,7 @@ def filesets(prefix: PathLike | Sequence[PathLike]) -> list[str]:
 
 def read_sample_ids(path: PathLike) -> pl.DataFrame:
     """A PLINK `--keep` file: IID alone, or FID and IID first, with or without a header."""
-    fields = _fields(existing_file(path), ",")
+    fields = _fields(existing_file(path), ",;")
     header = [str(cell).lstrip("#").upper() for cell in fields.row(0)]
     if "IID" in header:
         names = {fields.columns[header.index(name)]: name for name in ("FID", "IID") if name in header}
@@ -71,20 +71,27 @@ def read_sample_ids(path: PathLike) -> pl.DataFrame:
 
 def read_sample_table(path: PathLike, panel: Genotypes, stem: str, text: Sequence[str] = ()) -> pl.DataFrame:
     """A phenotype or covariate file. Without a header its columns are FID, IID, `stem`1, … as in PLINK."""
+
+    def are_samples(ids: Sequence[str]) -> bool:
+        return bool(panel.samples["IID"].is_in(ids).any())
+
+    refusal = None
     try:
         table = read_table(path, text=text)
-        if not panel.samples["IID"].is_in(table.columns[1:2]).any():
-            return table
-    except NoHeaderError:
-        pass
+        if not are_samples(table.columns[1:2]):
+            return table.rename({name: name.upper() for name in table.columns if name.upper() in ("FID", "IID")})
+    except InputError as error:
+        refusal = error
     table = read_table(path, header=False, text=["column_1", "column_2"])
+    if refusal and not isinstance(refusal, NoHeaderError) and not are_samples(table["column_2"][:1].to_list()):
+        raise refusal
     names = ["FID", "IID", *(f"{stem}{number}" for number in range(1, table.width - 1))]
     return table.rename(dict(zip(table.columns, names, strict=True)))
 
 
 def _fields(path: Path, also_between: str = "") -> pl.DataFrame:
-    """The cells of a file whose fields are parted by runs of spaces or tabs."""
-    content = b"".join(Source(path)).strip()
+    """The cells of a file whose fields are parted by runs of spaces or tabs. R's quotes are dropped."""
+    content = b"".join(Source(path)).replace(b'"', b"").strip()
     if any(mark in content for mark in (b" ", b"\t\t", b"\r", b"\n\n", b"\t\n", b"\n\t", *also_between.encode())):
         content = content.translate(bytes.maketrans(also_between.encode(), b" " * len(also_between)))
         content = b"\n".join(b"\t".join(cells) for line in content.splitlines() if (cells := line.split()))

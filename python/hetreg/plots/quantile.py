@@ -52,7 +52,7 @@ def effects(model: QuantileRegressor, most: int = 20) -> Figure:
 
 
 def quantiles(model: QuantileRegressor, most: int = 9) -> Figure:
-    """How the strongest effects change from low to high quantiles. A slope means that a column alters the spread."""
+    """How the strongest effects change from low to high quantiles. With a penalty, zero means not selected there."""
     result, weights, shown = model._result, model._scorer.weights, _strongest(model, most)
     figure, axes = panels(max(len(shown), 1), columns=3, size=(2.9, 2.1))
     if not len(shown):

@@ -31,7 +31,7 @@ def _title(test: str) -> str:
 
 
 def manhattan(scan: Scan) -> Figure:
-    """Each variant's evidence, along the genome. The dashed line is p = 5e-8."""
+    """Each variant's evidence, along the genome. The dashed line is p = 5e-8. Unknown positions are drawn at zero."""
     figure, axes = panels(len(scan.inflation), size=(9, 2.7))
     lengths = dict(scan.table.group_by("chromosome").agg(pl.col("position").max()).iter_rows())
     for number, (panel, test) in enumerate(zip(axes, scan.inflation, strict=True)):

@@ -1,5 +1,7 @@
 """The papers' simulation designs, each with its known truth."""
 
+from hetreg.simulate.multisource import cohort_study, influence_study
+from hetreg.simulate.network import tissue_study
 from hetreg.simulate.quantile import genome_study, prior_study, write_plink
 
-__all__ = ["genome_study", "prior_study", "write_plink"]
+__all__ = ["cohort_study", "genome_study", "influence_study", "prior_study", "tissue_study", "write_plink"]

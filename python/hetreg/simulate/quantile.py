@@ -110,9 +110,9 @@ def genome_study(folder: PathLike = ".", *, samples: int = 1500, variants: int =
     )
     counts = genotypes(rng, 2 * samples, variants, linkage=0.8)
     causal = (variants * np.array([0.085, 0.24, 0.43, 0.66, 0.87, 0.55])).astype(int)
-    level, spread = np.array([0.30, -0.15, 0.14, -0.13, 0.12, 0]), np.array([0, 0, 0, 0, 0, 0.2])
+    level, spread = np.array([0.30, -0.15, 0.14, -0.13, 0.12, 0]), np.array([0, 0, 0, 0, 0, 0.3])
     male, age = rng.integers(2, size=2 * samples), rng.integers(30, 70, 2 * samples)
-    noise = (0.25 + counts[:, causal] @ spread) * rng.standard_normal(2 * samples)
+    noise = (0.15 + counts[:, causal] @ spread) * rng.standard_normal(2 * samples)
     hdl = 1.5 + counts[:, causal] @ level - 0.2 * male + 0.004 * age + noise
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use super::tableau::{PROBES, Tableau};
 use crate::error::Result;
-use crate::numeric::simd::{axpy, vectorized};
+use crate::numeric::simd::{axpy, larger, vectorized};
 use crate::runtime::Monitor;
 
 /// An edge that lowers the cost by less than this, per unit length of its change to the fit, is rounding error.
@@ -122,22 +122,20 @@ impl Dictionary {
 
     /// The edge that lowers the cost fastest for the size of its move, which the probes estimate.
     fn steepest_edge(&self, rows: usize, scores: &mut [f64]) -> Option<usize> {
-        let count = scores.len();
-        let (pulls, costs, rows) = (&self.pulls[..count], &self.edge_costs[..count], rows as f64);
         let best = vectorized(
             #[inline(always)]
-            || {
+            move || {
                 scores.fill(0.0);
                 for first in (0..PROBES).step_by(4) {
-                    let [a, b, c, d] = std::array::from_fn(|k| &self.tableau.stored_row(first + k)[..count]);
-                    for j in 0..count {
-                        scores[j] += a[j] * a[j] + b[j] * b[j] + (c[j] * c[j] + d[j] * d[j]);
+                    let [a, b, c, d] = [0, 1, 2, 3].map(|k| self.tableau.stored_row(first + k));
+                    for ((((score, a), b), c), d) in scores.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+                        *score += a * a + b * b + (c * c + d * d);
                     }
                 }
                 let mut best = 0;
-                for j in 0..count {
-                    let descent = pulls[j].abs() - if pulls[j] > 0.0 { costs[j].above } else { costs[j].below };
-                    let score = if descent > 0.0 { descent * descent / (1.0 + rows * scores[j]) } else { 0.0 };
+                for (j, ((squares, &pull), cost)) in scores.iter().zip(&self.pulls).zip(&self.edge_costs).enumerate() {
+                    let descent = larger(larger(pull - cost.above, -pull - cost.below), 0.0);
+                    let score = descent * descent / (1.0 + rows as f64 * squares);
                     // The upper half of a positive float orders as the float does, which leaves room for its place.
                     best = best.max(score.to_bits() & !u64::from(u32::MAX) | j as u64);
                 }
@@ -189,18 +187,18 @@ impl LineSearch {
 
     fn run(&mut self, dictionary: &Dictionary, column: &[f64], direction: f64, descent: f64) -> Option<Stop> {
         const PLACE: u64 = GROUP as u64 - 1;
-        let count = column.len();
-        let (values, sides) = (&dictionary.values[..count], &dictionary.sides[..count]);
+        let (values, sides) = (dictionary.values.as_slice(), dictionary.sides.as_slice());
         let least = LEAST_PIVOT * column[..PROBES].iter().map(|entry| entry * entry).sum::<f64>().sqrt();
         let nearest = |keys: &[u64; GROUP]| keys.iter().fold(0, |best, &key| key.max(best));
         self.heap.clear();
         vectorized(
             #[inline(always)]
             || {
-                for (i, key) in self.keys[..count].iter_mut().enumerate() {
-                    let (speed, distance) = (-direction * sides[i] * column[i], sides[i] * values[i]);
-                    let inverse = speed / if distance > 1e-100 { distance } else { 1e-100 };
-                    *key = if speed > least { inverse.to_bits() & !PLACE | i as u64 & PLACE } else { 0 };
+                let basics = sides.iter().zip(values).zip(column);
+                for (i, (key, ((side, value), entry))) in self.keys.iter_mut().zip(basics).enumerate() {
+                    let speed = -direction * side * entry;
+                    let bits = (speed / larger(side * value, 1e-100)).to_bits() & !PLACE | i as u64 & PLACE;
+                    *key = bits & u64::from(speed > least).wrapping_neg();
                 }
                 for (group, keys) in self.keys.as_chunks().0.iter().enumerate() {
                     self.heap.push((nearest(keys), group));

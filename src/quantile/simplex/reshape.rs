@@ -17,7 +17,7 @@ fn probe_entries(column: &Column) -> [f64; PROBES] {
     /// How much a move of the coefficient itself counts beside the move of the fit.
     const COEFFICIENT_SHARE: f64 = 0.5;
     /// More rows than this add nothing to an estimate from so few probes.
-    const MOST_CHUNKS: usize = 4096;
+    const MOST_CHUNKS: usize = 1024;
     let (mut sums, mut count) = ([0.0; PROBES], 0);
     let stride = column.values.len().div_ceil(PROBES * MOST_CHUNKS);
     for (number, chunk) in column.values.chunks(PROBES).enumerate().step_by(stride) {

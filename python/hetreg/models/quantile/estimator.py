@@ -49,7 +49,8 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
     standardize
         Whether the penalty is on the effects of one standard deviation, or on the effects as they are.
     solver
-        "auto" is exact; "cd" is Huber coordinate descent, to a duality gap of 0.2%.
+        "auto" is exact; "cd" is Huber coordinate descent, to a duality gap between 0.002% and 10% that grows with the
+        model's size.
     null_entries
         Under "select", how many columns without an effect may be expected to enter; by default min(2, 0.05 p).
     folds
@@ -216,7 +217,7 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
 
     @property
     def converged_(self) -> bool:
-        return bool(np.max(self.duality_gap_) <= (1e-2 if self._settings["solver"] == "cd" else 1e-6))
+        return bool(np.max(self.duality_gap_) <= (0.1 if self._settings["solver"] == "cd" else 1e-6))
 
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:
         """The intercept and each effect that is not zero, by quantile; with intervals if there was no penalty."""

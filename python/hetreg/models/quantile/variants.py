@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from hetreg import frames
 from hetreg.arrays import Flags, Floats, Integers
 from hetreg.errors import InputError, listing
 from hetreg.files import PathLike, atomic_file
@@ -31,11 +32,13 @@ def predict_genotypes(model: QuantileRegressor, panel: Genotypes) -> Floats:
     chosen, batch = panel.at_variants(positions), BATCH_ENTRIES // max(len(variants), 1)
     parts = []
     for start in range(0, max(len(panel), 1), batch):
-        dosages = chosen[start : start + batch].to_numpy(model.n_jobs)
+        samples = chosen[start : start + batch]
+        dosages = samples.to_numpy(model.n_jobs)
         dosages[:, swapped] = 2 - dosages[:, swapped]
         columns = [pl.Series(name, values) for name, values in zip(variants, dosages.T, strict=True)]
-        rows = pl.DataFrame(columns + covariates.slice(start, batch).get_columns(), height=len(dosages))
-        parts.append(model._scorer.predict(rows))
+        rows = frames.side_by_side(columns + covariates.slice(start, batch).get_columns(), len(dosages))
+        with samples.naming_samples():
+            parts.append(model._scorer.predict(rows))
     return np.concatenate(parts)
 
 

@@ -1,0 +1,108 @@
+"""Fits to packed genotypes, and scoring other genotypes."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.model_selection import cross_validate
+
+import hetreg as hr
+
+
+def expanded(panel):
+    dosages = panel.to_numpy()
+    dosages = np.where(np.isnan(dosages), np.nanmean(dosages, axis=0), dosages)
+    return pl.DataFrame(dosages, schema=panel.variants["name"].to_list()).hstack(panel.samples["sex", "age", "hdl"])
+
+
+@pytest.fixture(scope="module")
+def model(panel, genome):
+    return hr.QuantileRegressor(0.8, prior=hr.read_prior(genome.prior)).fit(panel, "hdl")
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 2**32), st.integers(60, 803), st.sampled_from(["select", "select", "hbic", 0.03]), st.booleans())
+def test_packed_and_dense_genotypes_give_the_same_fit(panel, seed, rows, alpha, weighted):
+    rng = np.random.default_rng(seed)
+    part = panel[rng.permutation(803)[:rows]].at_variants(np.sort(rng.permutation(2000)[:700]))
+    weights = rng.uniform(0.5, 2, rows) if weighted else None
+    options = {"quantile": rng.uniform(0.2, 0.9), "alpha": alpha, "prior": [3, 30, 300]}
+    packed = hr.QuantileRegressor(**options).fit(part, "hdl", weights)
+    dense = hr.QuantileRegressor(**options, unpenalized=["sex", "age"]).fit(expanded(part), "hdl", weights)
+    assert packed.selected_ == dense.selected_
+    np.testing.assert_allclose(packed.coef_, dense.coef_, atol=1e-8)
+    np.testing.assert_allclose(packed.predict(part), dense.predict(expanded(part)), atol=1e-8)
+
+
+def test_the_planted_loci_are_found(model, panel, genome):
+    level, spread = genome.planted["id"][0], genome.planted["id"][-1]
+    assert {level, spread} <= set(model.selected_)
+    assert spread not in hr.QuantileRegressor(0.5).fit(panel, "hdl").selected_
+    assert f"{level} (chromosome 1" in model.finding()
+
+
+def test_variants_are_matched_by_id_and_allele(model, panel, tmp_path):
+    order, counts = np.random.default_rng(0).permutation(2000), panel.to_numpy()
+    swap = np.arange(2000) % 2 == 0
+    first, second = (
+        pl.when(pl.Series(swap)).then(a).otherwise(b).str.to_lowercase()
+        for a, b in (("allele2", "allele1"), ("allele1", "allele2"))
+    )
+    variants = panel.variants.with_columns(allele1=first, allele2=second)
+    ids = panel.samples["IID"].to_list()
+    hr.simulate.write_plink(tmp_path / "new", np.where(swap, 2 - counts, counts)[:, order], variants[order], ids)
+    new = hr.read_plink(tmp_path / "new").join(panel.samples["IID", "sex", "age"])
+    np.testing.assert_allclose(model.predict(new), model.predict(panel), atol=1e-12)
+    # A missing call takes the mean at fit, so a sample's score does not depend on who else is scored.
+    np.testing.assert_allclose(model.predict(new[:3]), model.predict(panel)[:3], atol=1e-12)
+
+    name = model.selected_[0]
+    with pytest.raises(hr.InputError, match=f"lack the model's variant '{name}'"):
+        model.predict(new.keep_variants(pl.col("id") != name))
+    with pytest.raises(hr.InputError, match="one strand"):
+        model.predict(replace(new, variants=new.variants.with_columns(allele1=pl.lit("T"), allele2=pl.lit("C"))))
+    with pytest.raises(hr.InputError, match="no column 'age', 'sex'"):
+        model.predict(hr.read_plink(tmp_path / "new"))
+
+
+def test_plink_turns_the_score_file_into_the_same_predictions(genome, plink2, tmp_path):
+    panel = hr.read_plink(genome.prefix).join(hr.read_table(genome.phenotypes))
+    model = hr.QuantileRegressor([0.2, 0.8]).fit(panel[:500], "hdl")
+    model.write_score(tmp_path / "score.tsv")
+    score = ["--score", "score.tsv", "header-read", "cols=scoresums", "--score-col-nums", "3-4"]
+    sums = plink2("sscore", "--bfile", genome.prefix, "--read-freq", "score.tsv.afreq", *score)
+    np.testing.assert_allclose(np.sort(sums["Q0.2_SUM", "Q0.8_SUM"].to_numpy()), model.predict(panel), rtol=1e-5)
+
+
+def test_scikit_learn_can_split_a_panel(panel):
+    scores = cross_validate(hr.QuantileRegressor(), panel, panel.samples["hdl"].to_numpy(), cv=3)["test_score"]
+    assert scores.min() > 0.1
+
+
+def test_the_commands_run_from_files_to_predictions(command, genome, model, panel, tmp_path):
+    files = ["--bfile", genome.prefix, "--pheno", genome.phenotypes]
+    options = ["--pheno-name", "hdl", "--covar-name", "sex,age", "--quantile", 0.8, "--prior", genome.prior]
+    printed = command("quantile", *files, *options, "--stability", 4, "--out", "run")
+    assert genome.planted["id"][0] in printed
+    np.testing.assert_allclose(pl.read_csv("run/coefficients.csv")["estimate"], model.coefficients()["estimate"])
+    assert pl.read_csv("run/stability.csv").filter(term=genome.planted["id"][0])["frequency"].item() == 1
+    assert (tmp_path / "run" / "score.tsv").exists()
+    command("predict", "run/model.hetreg", *files, "--out", "scores.tsv")
+    scores = hr.read_table("scores.tsv")
+    assert scores["IID"].equals(panel.samples["IID"])
+    np.testing.assert_allclose(scores["prediction"], model.predict(panel))
+
+
+def test_the_genotype_options_filter_and_adjust(command, genome, tmp_path):
+    (tmp_path / "keep.txt").write_text("".join(f"{n:05} {n:05}\n" for n in range(200, 900)))
+    files = ["--bfile", genome.prefix, "--pheno", genome.phenotypes, "--keep", "keep.txt", "--out", "run"]
+    assert "name the trait with --pheno-name" in command("quantile", *files, fails=True)
+    filters = ["--maf", 0.2, "--geno", 0.01, "--hwe", 0.01, "--pcs", 2]
+    printed = command("quantile", *files, "--pheno-name", "hdl", "age", *filters)
+    for phrase in ("603 of 603", "97 ids on that list", "frequency below 0.2", "Hardy-Weinberg", "more than 0.01"):
+        assert phrase in printed
+    assert hr.load("run/age/model.hetreg").required_columns_[-2:] == ["PC1", "PC2"]
+    assert hr.load("run/hdl/model.hetreg").response_name_ == "hdl"
