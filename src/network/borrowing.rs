@@ -20,7 +20,7 @@ use crate::numeric::stats::median;
 use crate::runtime::Monitor;
 
 /// The share of the latent variance that fields can have in common. The rest lets a field's data overrule the others.
-const SHARED: f64 = 0.8;
+const SHARED: f64 = 0.85;
 /// Steps of the cavity iteration. The calls then agree with those of full expectation propagation.
 const STEPS: usize = 8;
 /// Cavity means are held within this many standard deviations, where Φ still has digits on both sides.
@@ -97,7 +97,7 @@ impl Layout {
             for b in 0..a {
                 let step = |distance: f64| ((distance * STEPS_A_SPACING).round() as usize).min(MOST_STEPS);
                 let sum = &mut sums[self.distance(a, b).map_or(MOST_STEPS + 1, step)];
-                // Each product has the variance `reliability`, which is therefore also the weights' inverse.
+                // An agreement's variance goes with the product of the reliabilities, so its inverse is the weight.
                 *sum = [sum[0] + agreement[(a, b)], sum[1] + agreement[(a, a)] * agreement[(b, b)]];
             }
         }
@@ -177,7 +177,7 @@ impl Prior {
     ///
     /// This is expectation propagation with the cavity variances in closed form, exact for two fields and for many
     /// equally correlated ones. So a step is three matrix products for all pairs, not an inversion for each.
-    pub fn log_odds(&self, evidence: &[f32]) -> Vec<f32> {
+    pub fn log_odds(&self, evidence: &[f32], monitor: &Monitor) -> Result<Vec<f32>> {
         let (size, fields) = (evidence.len(), self.covariance.nrows());
         let spread = |target: &mut [f32], values: &[f32], weights: &Mat<f32>| {
             let target = MatMut::from_column_major_slice_mut(target, size / fields, fields);
@@ -202,6 +202,7 @@ impl Prior {
             },
         );
         for _ in 0..STEPS {
+            monitor.check()?;
             sites(&factors, &means, &explained, &mut pulls, &mut precisions);
             spread(&mut pulled, &pulls, &self.covariance);
             spread(&mut pinned, &precisions, &self.covariance);
@@ -228,7 +229,7 @@ impl Prior {
                 }
             },
         );
-        means
+        Ok(means)
     }
 }
 
@@ -271,7 +272,7 @@ mod tests {
         let prior = Prior::new(&row_of_fields(&[0, 0]), Kinship { local: 0.9, global: 0.0 }, 0.05);
         let exact = 0.05 + indicator_covariance(normal_quantile(0.05), SHARED * 0.9) / 0.05;
         for own in [-5.0, 0.0, 5.0] {
-            let probability = sigmoid(prior.log_odds(&[own, 30.0])[0].into());
+            let probability = sigmoid(prior.log_odds(&[own, 30.0], &Monitor::default()).unwrap()[0].into());
             assert!((probability - exact).abs() < 0.06, "{own}: {probability} against {exact}");
         }
     }
@@ -279,7 +280,7 @@ mod tests {
     #[test]
     fn evidence_stays_in_its_region_and_fades_with_distance() {
         let prior = Prior::new(&row_of_fields(&[1, 0, 0, 0]), Kinship { local: 0.7, global: 0.0 }, 0.05);
-        let log_odds = prior.log_odds(&[0.0, 30.0, 0.0, 0.0]);
+        let log_odds = prior.log_odds(&[0.0, 30.0, 0.0, 0.0], &Monitor::default()).unwrap();
         let unmoved = logit(0.05) as f32;
         assert!((log_odds[0] - unmoved).abs() < 1e-4 && (log_odds[1] - unmoved).abs() < 1e-4);
         assert!(log_odds[2] > log_odds[3] && log_odds[3] > unmoved);

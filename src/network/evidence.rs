@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::basis::TERMS;
 use super::field::Field;
+use super::kernels::Aligned;
 use super::regression::{Design, Node, Spectrum, integrated_log_bayes_factor};
 use crate::error::Result;
 use crate::numeric::linalg::multiply;
@@ -45,10 +46,10 @@ pub fn of_new_links(design: Design, nodes: &[Node], residuals: &[f32], monitor: 
 }
 
 /// Rᵀ·H_j for `count` genes j from `first` on, by columns.
-fn products(field: &Field, first: usize, count: usize, residuals: &[f32], monitor: &Monitor) -> Result<Vec<f32>> {
+fn products(field: &Field, first: usize, count: usize, residuals: &[f32], monitor: &Monitor) -> Result<Aligned> {
     let residuals = MatRef::from_column_major_slice(residuals, field.stride, field.genes);
-    let mut products = vec![0.0; field.genes * count * TERMS];
-    let mut regressors = vec![0.0; CELLS_A_BLOCK.min(field.stride) * count * TERMS];
+    let mut products = Aligned::zeros(field.genes * count * TERMS);
+    let mut regressors = Aligned::zeros(CELLS_A_BLOCK.min(field.stride) * count * TERMS);
     for start in (0..field.stride).step_by(CELLS_A_BLOCK) {
         monitor.check()?;
         let cells = CELLS_A_BLOCK.min(field.stride - start);

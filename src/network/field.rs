@@ -6,7 +6,7 @@ use super::FieldOfView;
 use super::basis::{Basis, Point, TERMS, Terms};
 use super::covariates::Covariates;
 use super::expression::Expression;
-use super::kernels::{Overlap, PADDING, Regressors};
+use super::kernels::{Aligned, Overlap, PADDING, Regressors};
 use super::neighbourhood::add_local_patterns;
 use crate::error::{Result, require};
 use crate::numeric::linalg::multiply;
@@ -57,8 +57,8 @@ pub struct Field {
     pub freedom: f64,
     pub adjustment: Adjustment,
     /// The genes, one after another, each with a sum of squares of `freedom` or of zero.
-    pub values: Vec<f32>,
-    basis: Vec<f32>,
+    pub values: Aligned,
+    basis: Aligned,
     /// H_jᵀH_j, flat, in column j.
     grams: Mat<f32>,
     /// Each gene's squares regressed on the covariates, scaled so that two columns' inner product is their κ.
@@ -215,8 +215,8 @@ fn rescale(values: &mut Mat<f64>, freedom: f64) {
 }
 
 /// The columns in single precision, one after another. Rounding residue becomes zero: its powers would be subnormal.
-fn padded(matrix: MatRef<f64>, stride: usize) -> Vec<f32> {
-    let mut flat = vec![0.0; stride * matrix.ncols()];
+fn padded(matrix: MatRef<f64>, stride: usize) -> Aligned {
+    let mut flat = Aligned::zeros(stride * matrix.ncols());
     for (target, column) in flat.chunks_exact_mut(stride).zip(matrix.col_iter()) {
         for (target, &value) in target.iter_mut().zip(column.iter()) {
             *target = if value.abs() < 1e-7 { 0.0 } else { value as f32 };

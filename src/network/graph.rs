@@ -6,8 +6,9 @@ use rayon::prelude::*;
 use super::basis::{SlabVariances, TERMS, Terms};
 use super::evidence;
 use super::field::Field;
+use super::kernels::Aligned;
 use super::regression::{Design, LEAST_CHECKED, Link, Node, Spectrum};
-use super::selection::{Call, Pairs, pair_index};
+use super::selection::{Call, Pairs, logit, pair_index};
 use crate::error::Result;
 use crate::runtime::Monitor;
 
@@ -67,7 +68,7 @@ impl Graph {
         self.set_prior(variances)?;
         self.choose_links(&pairs, least_active);
         let design = Design { field: &self.field, spectra: &self.spectra };
-        let mut residuals = vec![0.0; self.field.values.len()];
+        let mut residuals = Aligned::zeros(self.field.values.len());
         self.nodes.par_iter_mut().zip(residuals.par_chunks_mut(self.field.stride)).try_for_each(
             |(node, residual)| {
                 node.write_residual(design.field, residual);
@@ -84,7 +85,7 @@ impl Graph {
 
     fn choose_links(&mut self, pairs: &Pairs, least_active: f64) {
         let (genes, varying) = (self.field.genes, &self.field.adjustment.varying);
-        let threshold = (least_active / (1.0 - least_active)).ln() as f32;
+        let threshold = logit(least_active) as f32;
         let mut candidates = vec![Vec::new(); genes];
         for a in (0..genes).filter(|&a| varying[a]) {
             let row = (a + 1..genes).zip(&pairs.log_odds[pair_index(genes, a, a + 1)..]);

@@ -1,11 +1,37 @@
 //! The loops over a field's cells, in single precision. Every column is padded with zeros to whole vectors.
 
+use std::ops::{Deref, DerefMut};
+
+use faer::Mat;
 use pulp::{Arch, Simd, WithSimd};
 
 use super::basis::{TERMS, Terms};
 
 /// The floats in the widest vector.
 pub const PADDING: usize = 16;
+
+/// Floats that start on a cache line, as faer's do, so that no vector load straddles two.
+pub struct Aligned(Mat<f32>);
+
+impl Aligned {
+    pub fn zeros(length: usize) -> Self {
+        Self(Mat::zeros(length, 1))
+    }
+}
+
+impl Deref for Aligned {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        self.0.col_as_slice(0)
+    }
+}
+
+impl DerefMut for Aligned {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        self.0.col_as_slice_mut(0)
+    }
+}
 
 /// The columns of H_j: a gene's values times each basis function.
 #[derive(Clone, Copy)]

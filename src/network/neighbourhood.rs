@@ -14,13 +14,15 @@ use crate::runtime::Monitor;
 
 /// About two rings of cells.
 const NEIGHBOURS: usize = 12;
+/// Patterns are detected in the first ring alone, since the finest ones cancel over two.
+const CLOSEST: usize = 6;
 const MOST_PATTERNS: usize = 8;
 /// Patterns strong enough to matter stand out after a few steps of subspace iteration.
 const POWER_STEPS: usize = 4;
-/// A pattern this smooth is adjusted for even in a panel so wide that chance could give it.
-const SMOOTH: f64 = 0.3;
+/// In a wider panel a chance pattern is spread so thinly that adjusting for it does no harm, so the bar stops rising.
+const MOST_GENES_COUNTED: usize = 100;
 /// The kriging kernels' widths, in distances to the farthest neighbour. The regression mixes their predictions.
-const WIDTHS: [f64; 2] = [0.6, 1.3];
+const WIDTHS: [f64; 3] = [0.45, 0.8, 1.4];
 /// The kriging's ratio of noise to signal.
 const NOISE: f64 = 0.05;
 
@@ -49,9 +51,9 @@ pub fn add_local_patterns(
     let scores = product(scores.as_ref(), rotation.as_ref());
 
     // The edge of the semicircle law: the largest autocorrelation that a mix of unrelated genes reaches.
-    let by_chance = (2.0 * (genes as f64).sqrt() + 2.0) / ((cells * NEIGHBOURS) as f64).sqrt();
+    let by_chance = (2.0 * (genes.min(MOST_GENES_COUNTED) as f64).sqrt() + 2.0) / ((cells * CLOSEST) as f64).sqrt();
     let is_real =
-        |&pattern: &usize| covariances[pattern] > by_chance.min(SMOOTH) * scores.col(pattern).squared_norm_l2();
+        |&pattern: &usize| covariances[pattern] > by_chance * scores.col(pattern).squared_norm_l2();
     let affordable = (cells - covariates.count()) / (8 * WIDTHS.len());
     let patterns: Vec<usize> = (0..scores.ncols()).rev().filter(is_real).take(affordable).collect();
     if patterns.is_empty() {
@@ -130,17 +132,20 @@ fn nearest(points: &[Point], monitor: &Monitor) -> Result<Vec<Neighbours>> {
     Ok(neighbours)
 }
 
-/// The neighbours' mean of each column, made a symmetric operator.
+/// The closest neighbours' mean of each column, made a symmetric operator.
 fn smooth(columns: &Mat<f64>, neighbours: &[Neighbours]) -> Mat<f64> {
-    let mut smoothed = Mat::<f64>::zeros(columns.nrows(), columns.ncols());
-    for column in 0..columns.ncols() {
-        let (values, sums) = (columns.col_as_slice(column), smoothed.col_as_slice_mut(column));
-        for (cell, near) in neighbours.iter().enumerate() {
-            sums[cell] += near.iter().map(|&other| values[other]).sum::<f64>();
-            near.iter().for_each(|&other| sums[other] += values[cell]);
+    type Row = [f64; MOST_PATTERNS];
+    let (cells, count) = columns.shape();
+    let row = |cell| std::array::from_fn(|column| if column < count { columns[(cell, column)] } else { 0.0 });
+    let (rows, mut sums): (Vec<Row>, Vec<Row>) = ((0..cells).map(row).collect(), vec![[0.0; MOST_PATTERNS]; cells]);
+    let add = |sum: &mut Row, row: &Row| sum.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+    for (cell, near) in neighbours.iter().enumerate() {
+        for &other in &near[..CLOSEST] {
+            add(&mut sums[cell], &rows[other]);
+            add(&mut sums[other], &rows[cell]);
         }
     }
-    smoothed / (2 * NEIGHBOURS) as f64
+    Mat::from_fn(cells, count, |cell, column| sums[cell][column] / (2 * CLOSEST) as f64)
 }
 
 /// The weights that best predict a Gaussian process at `cell` from noisy values at its neighbours.

@@ -14,6 +14,8 @@ use crate::numeric::special::{ln, sigmoid};
 pub const LEAST_ACTIVE: f64 = 0.01;
 /// A log Bayes factor below this calls no edge, so it is not worth a pass over the cells to correct it by κ.
 pub const LEAST_CHECKED: f64 = 1.0;
+/// An edge is discounted if its mean square strength is below this share of the slab's.
+const WEAK: f64 = 0.4;
 /// The shape and rate of the noise precision's gamma prior.
 pub const NOISE_PRIOR: f64 = 0.01;
 
@@ -71,6 +73,18 @@ impl Slab {
 
     fn strength(&self, spectrum: &Spectrum) -> Terms {
         from_fn(|term| inner(&spectrum.rotation[term], &self.mean))
+    }
+
+    fn second_moments(&self, spectrum: &Spectrum) -> Terms {
+        spectrum.rotation.map(|row| inner(&row, &self.mean).powi(2) + inner(&row.map(|t| t * t), &self.variance))
+    }
+
+    /// The log of the share of its Bayes factor that an edge keeps: less than all if it is far weaker than most.
+    ///
+    /// A normal slab is densest at zero, so in a large field it would credit flukes as the tiny edges that it expects.
+    fn log_weakness_discount(&self, spectrum: &Spectrum) -> f64 {
+        let typical: f64 = spectrum.rotation.iter().map(|row| inner(row, row)).sum();
+        (self.second_moments(spectrum).iter().sum::<f64>() / (WEAK * typical)).min(1.0).ln()
     }
 
     /// What the doubt about this edge adds to the expected residual sum of squares.
@@ -177,9 +191,7 @@ impl Node {
             let before = link.coefficients();
             link.inclusion = sigmoid(slab.log_bayes_factor(link.inflation) + link.prior_log_odds);
             link.strength = slab.strength(spectrum);
-            link.second_moments = from_fn(|term| {
-                link.strength[term].powi(2) + inner(&spectrum.rotation[term].map(|entry| entry * entry), &slab.variance)
-            });
+            link.second_moments = slab.second_moments(spectrum);
             let after = link.coefficients();
             design.field.regressors(link.source).subtract(&from_fn(|term| after[term] - before[term]), residual);
             spread += slab.spread(spectrum, link.inclusion);
@@ -203,7 +215,8 @@ impl Node {
             - slab.spread(spectrum, link.inclusion);
         let without_edge = design.field.freedom + self.precision * removed.max(0.0);
         let share = slab.explained() / (without_edge * design.inflation(self.gene, link, &slab, residual));
-        (integrated_log_bayes_factor(slab.log_determinant(), share, design.field.freedom), slab.strength(spectrum))
+        let evidence = integrated_log_bayes_factor(slab.log_determinant(), share, design.field.freedom);
+        (evidence + slab.log_weakness_discount(spectrum), slab.strength(spectrum))
     }
 }
 

@@ -84,7 +84,7 @@ impl Selection {
             let own =
                 self.evidence.chunks(self.pairs).map(|field| &field[first..first + count]).collect::<Vec<_>>().concat();
             let priors = match &prior {
-                Some(prior) => prior.log_odds(&own),
+                Some(prior) => prior.log_odds(&own, monitor)?,
                 None => vec![logit(self.density) as f32; own.len()],
             };
             let (mut moved, mut likely) = (0.0, 0.0);

@@ -50,8 +50,8 @@ def network(model: SpatialNetwork, regions: Sequence[str] | None = None, pairs: 
         "rank", maintain_order=True
     )
     genes = _circle_order(ranked.select("gene_a", "gene_b").rows())
-    side = 7.0 if len(names) == 1 else 5.0
-    figure, axes = panels(len(names), 2, (side, side if genes else 1.5))
+    side, columns = {1: (6.5, 1), 2: (5.0, 2), 4: (5.0, 2)}.get(len(names), (4.0, 3))
+    figure, axes = panels(len(names), columns, (side, side if genes else 1.5))
     for panel, name, table in zip(axes, names, of_region, strict=True):
         shown = table.head(pairs).filter(pl.col("gene_a").is_in(genes), pl.col("gene_b").is_in(genes))
         count = (

@@ -260,7 +260,7 @@ class SpatialNetwork(Estimator[Result, Rows]):
         ]
         if settings["borrow"] and analysed.sum() > 1:
             lines.append(
-                f"Fields shared evidence, with a correlation of {result.local_kinship:g} between neighbours in a region "
+                f"Fields shared evidence, with correlations of {result.local_kinship:g} between neighbours in a region "
                 f"and {result.global_kinship:g} across the tissue; these are tuning values, not findings."
             )
         rounds = counted(result.rounds, "round")
@@ -280,7 +280,7 @@ class SpatialNetwork(Estimator[Result, Rows]):
         several = len(self.regions_) > 1
         short = {"least_partial_correlation": "least", "greatest_partial_correlation": "greatest"}
         shown = {
-            "Linked pairs: the fields in which each is an edge, and its partial correlation's mean and range there": (
+            "Linked pairs: in how many fields, and the partial correlation's mean and range there": (
                 self.pairs().rename(short)
             ),
             "Hub genes: degree is a gene's mean number of edges in a field": self.hubs(5 if several else 10),
