@@ -60,10 +60,13 @@ def accuracy_rows(replicates: int) -> Iterator[list[object]]:
         studies = [tissue_study(**design, seed=seed) for seed in range(replicates)]
 
         def mean(measure: str, edges: list[pl.DataFrame], studies: list[TissueStudy] = studies) -> float:
-            return float(np.mean([study.accuracy(called)[measure] for study, called in zip(studies, edges, strict=True)]))
+            return float(
+                np.mean([study.accuracy(called)[measure] for study, called in zip(studies, edges, strict=True)])
+            )
 
         ours, alone, hermite = (
-            [fit(study, **options).edges() for study in studies] for options in ({}, {"borrow": False}, {"basis": "hermite"})
+            [fit(study, **options).edges() for study in studies]
+            for options in ({}, {"borrow": False}, {"basis": "hermite"})
         )
         # The lasso gets the penalty that is best in hindsight.
         lassos = [
@@ -107,7 +110,10 @@ AWKWARD: dict[str, tuple[Callable[[int], TissueStudy], dict[str, Any]]] = {
     "Multivariate t₅": (heavy_tails, {}),
     "Counts, four cell types": (lambda seed: tissue_study(cell_types=4, values="counts", seed=seed), {}),
     "10% wrong labels": (lambda seed: wrong_labels(seed, "continuous"), {}),
-    "10% wrong labels, `recheck_types=False`": (lambda seed: wrong_labels(seed, "continuous"), {"recheck_types": False}),
+    "10% wrong labels, `recheck_types=False`": (
+        lambda seed: wrong_labels(seed, "continuous"),
+        {"recheck_types": False},
+    ),
     "10% wrong labels, counts": (lambda seed: wrong_labels(seed, "counts"), {}),
     "Mean field 11 cells long": (lambda seed: mean_field(seed, 1 / 2, 500), {}),
     "Mean field 8 cells long, 1,500 cells": (lambda seed: mean_field(seed, 1 / 5, 1500), {}),
@@ -118,14 +124,18 @@ AWKWARD: dict[str, tuple[Callable[[int], TissueStudy], dict[str, Any]]] = {
 
 def awkward_rows(replicates: int) -> Iterator[list[object]]:
     for name, (simulate, options) in AWKWARD.items():
-        scores = pl.DataFrame([study.accuracy(fit(study, **options).edges()) for study in map(simulate, range(replicates))])
+        scores = pl.DataFrame(
+            [study.accuracy(fit(study, **options).edges()) for study in map(simulate, range(replicates))]
+        )
         yield [name, *(f"{score:.3f}" for score in scores.select("fdr", "mcc").mean().row(0))]
 
 
 def calibration_rows(replicates: int) -> Iterator[list[object]]:
     for name, design in DESIGNS.items():
         studies = [tissue_study(**design, seed=seed) for seed in range(replicates)]
-        rates = [np.mean([s.accuracy(fit(s, fdr=fdr).edges())["fdr"] for s in studies]) for fdr in (0.01, 0.05, 0.1, 0.2)]
+        rates = [
+            np.mean([s.accuracy(fit(s, fdr=fdr).edges())["fdr"] for s in studies]) for fdr in (0.01, 0.05, 0.1, 0.2)
+        ]
         yield [name, *(f"{rate:.3f}" for rate in rates)]
 
 
@@ -155,7 +165,7 @@ def main(replicates: int = 5) -> None:
     headers = ["Design", "MCC", "FDR", "MCC, no borrowing", "MCC, Hermite", "Lasso by field", "By region", "Pooled"]
     print_table(f"24 fields, 30 genes, {replicates} replicates", headers, accuracy_rows(replicates))
     headers = ["Design", "`fdr=0.01`", "`0.05`", "`0.1`", "`0.2`"]
-    print_table(f"False discovery rate, {replicates} replicates", headers, calibration_rows(replicates))
+    print_table(f"False discovery rate, {2 * replicates} replicates", headers, calibration_rows(2 * replicates))
     print_table(f"Awkward data at fdr=0.05, {replicates} replicates", ["Data", "FDR", "MCC"], awkward_rows(replicates))
 
 

@@ -9,10 +9,11 @@ use rayon::prelude::*;
 use super::expression::Expression;
 use crate::error::{Result, require};
 use crate::numeric::simd::axpy;
+use crate::numeric::stats::mean;
 use crate::runtime::Monitor;
 
 /// Profiles start out blurred by the wrong labels. Few passes sharpen them; many would cluster the cells afresh.
-const PASSES: usize = 3;
+const PASSES: usize = 4;
 const FIRST_ERROR_RATE: f64 = 0.05;
 /// Cells are summed in this many shares, whatever the number of threads.
 const SHARES: usize = 16;
@@ -49,15 +50,17 @@ pub fn reassign_types(
                     .zip(classifier.slopes.col_as_slice(gene))
                     .for_each(|(sum, slope)| *sum += value * slope);
             });
-            Ok((0..types).fold(labels[cell], |best, other| if scores[other] > scores[best] { other } else { best }))
+            let best =
+                (0..types).fold(labels[cell], |best, other| if scores[other] > scores[best] { other } else { best });
+            let odds = |score: &f64| (score - scores[best]).exp();
+            Ok((best, 1.0 - odds(&scores[labels[cell]]) / scores.iter().map(odds).sum::<f64>()))
         };
-        let chosen: Vec<usize> = cells.par_iter().map(likeliest).collect::<Result<_>>()?;
-        cells.iter().zip(chosen).for_each(|(&cell, choice)| assigned[cell] = choice);
-        let changed = cells.iter().filter(|&&cell| assigned[cell] != labels[cell]).count();
-        if changed == 0 {
+        let (chosen, doubts): (Vec<usize>, Vec<f64>) = cells.par_iter().map(likeliest).collect::<Result<_>>()?;
+        if cells.iter().zip(&chosen).all(|(&cell, &choice)| assigned[cell] == choice) {
             break;
         }
-        error_rate = (changed as f64 / cells.len() as f64).min(0.5);
+        cells.iter().zip(chosen).for_each(|(&cell, choice)| assigned[cell] = choice);
+        error_rate = mean(&doubts).min(0.5);
         monitor.step()?;
     }
     Ok(assigned)

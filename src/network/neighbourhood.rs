@@ -52,8 +52,7 @@ pub fn add_local_patterns(
 
     // The edge of the semicircle law: the largest autocorrelation that a mix of unrelated genes reaches.
     let by_chance = (2.0 * (genes.min(MOST_GENES_COUNTED) as f64).sqrt() + 2.0) / ((cells * CLOSEST) as f64).sqrt();
-    let is_real =
-        |&pattern: &usize| covariances[pattern] > by_chance * scores.col(pattern).squared_norm_l2();
+    let is_real = |&pattern: &usize| covariances[pattern] > by_chance * scores.col(pattern).squared_norm_l2();
     let affordable = (cells - covariates.count()) / (8 * WIDTHS.len());
     let patterns: Vec<usize> = (0..scores.ncols()).rev().filter(is_real).take(affordable).collect();
     if patterns.is_empty() {
