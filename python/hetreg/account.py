@@ -25,6 +25,12 @@ class Account:
         if len(names):
             self.notes.append(f"{counted(len(names), 'column')} {fate}: {listing(names)}.")
 
+    def note_folded(self, name: str, spellings: Sequence[str]) -> None:
+        if spellings:
+            self.notes.append(
+                f"In {name!r}, folded {listing(spellings)} into labels that differ only by case or spaces."
+            )
+
     def lines(self) -> list[str]:
         return [f"Used {self.rows_used:,} of {counted(self.rows_given, 'row')}.", *self.notes]
 

@@ -191,10 +191,7 @@ def _encode_frame(
     numbers = frames.number_matrix(frames.without(frame, texts))
     encoded = {name: frames.encode_labels(frame.get_column(name)) for name in texts}
     for name, (codes, _, folded) in encoded.items():
-        if folded:
-            account.notes.append(
-                f"In {name!r}, folded {listing(folded)} into labels that differ only by case or spaces."
-            )
+        account.note_folded(name, folded)
         if missing == "drop":
             _drop(keep, codes < 0, f"without a value of {name!r}", account)
         elif name in names and (count := np.count_nonzero(keep & (codes < 0))):

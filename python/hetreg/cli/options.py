@@ -25,6 +25,8 @@ class RunOptions:
     """Threads to use; by default, one for each core."""
     seed: int = 0
     """Seed of the random numbers."""
+    figures: Annotated[bool, Parameter(show_default=False)] = True
+    """Draw the report's figures, as by default. On small data they take longer than the fit."""
     quiet: Switch = False
     """Print neither progress nor the summary."""
 

@@ -36,8 +36,8 @@ command_line: ContextVar[list[str]] = ContextVar("command_line")
 class Results:
     """A result folder in the making."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, figures: bool) -> None:
+        self.folder, self.figures = folder, figures
         self.settings: dict[str, Any] = {}
         self.summary = ""
         self.reports: list[Path] = []
@@ -50,7 +50,7 @@ class Results:
 
     def add_model(
         self, model: Estimator[Any, Any], ids: pl.DataFrame | None = None, extras: Extras | None = None
-    ) -> None:
+    ) -> Section:
         """Write a fitted model with its tables and report. `ids` label its per-row results."""
         from hetreg import report
 
@@ -58,9 +58,10 @@ class Results:
         if (rows := model.row_table()) is not None:
             self.add_tables({"rows": labelled(rows, ids)})
         model.save(self.folder / "model.hetreg")
-        section = report.section_of(model)
+        section = report.section_of(model, self.figures)
         section.tables |= dict((extras or {}).values())
         self.add_report(section)
+        return section
 
     def add_report(self, section: Section) -> None:
         from hetreg import report
@@ -79,7 +80,7 @@ class Results:
         stem = re.sub(r"[^\w-]+", "_", name)[:60] or "_"
         taken = {path.name.casefold() for path in self.folder.iterdir()}
         names = (stem if copy == 1 else f"{stem}-{copy}" for copy in itertools.count(1))
-        part = Results(self.folder / next(name for name in names if name.casefold() not in taken))
+        part = Results(self.folder / next(name for name in names if name.casefold() not in taken), self.figures)
         part.folder.mkdir()
         yield part
         self.settings, self.summary = part.settings, f"{self.summary}\n\n{part.summary}".lstrip()
@@ -100,7 +101,7 @@ def result_folder(options: RunOptions, inputs: Sequence[Path]) -> Iterator[Resul
     if absent := [path for path in inputs if not path.exists()]:
         raise InputError(f"{absent[0]}: there is no such file")
     with atomic_folder(options.out) as folder:
-        results = Results(folder)
+        results = Results(folder, options.figures)
         yield results
         (folder / "summary.txt").write_text(results.summary + "\n", encoding="utf-8")
         with ThreadPoolExecutor(2) as pool:

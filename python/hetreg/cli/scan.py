@@ -58,7 +58,7 @@ def scan(
                 title="Association scan",
                 finding=found.finding(),
                 details=found.details(),
-                figures={report.caption_of(draw): draw(found) for draw in PLOTS.values()},
+                figures=report.drawn(found, PLOTS.values()) if run.figures else {},
                 tables={
                     caption: table.select("name", pl.exclude("name", "id", "allele2", "p_least"))
                     for caption, table in shown.items()

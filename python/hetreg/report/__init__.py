@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import base64
 import inspect
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
 from hetreg._core import __version__
 from hetreg.files import PathLike, atomic_file
-from hetreg.plots.style import png
 
 if TYPE_CHECKING:
     from hetreg.models.base import Estimator
@@ -24,32 +23,39 @@ MOST_ROWS = 25
 
 @dataclass
 class Section:
-    """One analysis. Figures and tables are keyed by their captions."""
+    """One analysis. Figures, as PNG, and tables are keyed by their captions."""
 
     title: str
     finding: str
     details: list[str]
-    figures: dict[str, Figure]
+    figures: dict[str, bytes]
     tables: dict[str, pl.DataFrame]
     account: list[str]
     settings: dict[str, Any] = field(default_factory=dict)
 
 
-def caption_of(draw: Any) -> str:
-    """The first paragraph of a plot function's docstring."""
-    return " ".join((inspect.getdoc(draw) or draw.__name__).split("\n\n")[0].split())
+def drawn(subject: Any, plots: Iterable[Callable[[Any], Any]]) -> dict[str, bytes]:
+    """Each plot of `subject`, by the first paragraph of its function's docstring."""
+    from hetreg.plots.style import png
+
+    def caption(draw: Callable[[Any], Any]) -> str:
+        return " ".join((inspect.getdoc(draw) or draw.__name__).split("\n\n")[0].split())
+
+    return {caption(draw): png(draw(subject)) for draw in plots}
 
 
-def section_of(model: Estimator[Any, Any]) -> Section:
-    plots = import_module(f"hetreg.plots.{model.kind}").PLOTS
-    figures = {caption_of(plots[kind]): model.plot(kind) for kind in model.plot_kinds()}
+def section_of(model: Estimator[Any, Any], figures: bool = True) -> Section:
+    images = {}
+    if figures:
+        plots = import_module(f"hetreg.plots.{model.kind}").PLOTS
+        images = drawn(model, [plots[kind] for kind in model.plot_kinds()])
     account = model.account_.lines()
-    return Section(model.title, model.finding(), model.details(), figures, model.highlights(), account, model.settings_)
+    return Section(model.title, model.finding(), model.details(), images, model.highlights(), account, model.settings_)
 
 
 def write(path: PathLike, title: str, sections: list[Section]) -> None:
     environment = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
-    environment.filters |= {"cell": _cell, "image": lambda figure: base64.b64encode(png(figure)).decode()}
+    environment.filters |= {"cell": _cell, "image": lambda figure: base64.b64encode(figure).decode()}
     template = environment.get_template("report.html")
     page = template.render(title=title, sections=sections, version=__version__, most_rows=MOST_ROWS)
     with atomic_file(path) as partial:
