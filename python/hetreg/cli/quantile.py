@@ -111,7 +111,7 @@ def quantile(
     if table and not response:
         raise InputError("name the column to explain with --response")
     inputs = ([table] if table else genotypes.paths()) + ([knowledge.prior] if knowledge.prior else [])
-    with result_folder(run, inputs) as results, resampling.executor() as executor:
+    with result_folder(run, inputs, table) as results, resampling.executor() as executor:
         X: Any
         if table:
             X, traits = reading.split(reading.read(table, needed=response))[1], list(dict.fromkeys(response))

@@ -95,14 +95,22 @@ def labelled(rows: pl.DataFrame, ids: pl.DataFrame | None) -> pl.DataFrame:
 
 
 @contextmanager
-def result_folder(options: RunOptions, inputs: Sequence[Path]) -> Iterator[Results]:
-    """Check the destination before the work starts, and put the results there, whole, when it ends well."""
+def result_folder(options: RunOptions, inputs: Sequence[Path], table: Path | None = None) -> Iterator[Results]:
+    """Check the destination before the work starts, and put the results there, whole, when it ends well.
+
+    A fault in a column is put down to the file `table`, since the estimators do not know where their rows are from.
+    """
     users_files = _files_to_keep(options.out, options.force)
     if absent := [path for path in inputs if not path.exists()]:
         raise InputError(f"{absent[0]}: there is no such file")
     with atomic_folder(options.out) as folder:
         results = Results(folder, options.figures)
-        yield results
+        try:
+            yield results
+        except InputError as error:
+            if table and "column" in str(error) and not any(path.name in str(error) for path in inputs):
+                raise InputError(f"{table}: {error}") from None
+            raise
         (folder / "summary.txt").write_text(results.summary + "\n", encoding="utf-8")
         with ThreadPoolExecutor(2) as pool:
             checksums = dict(zip(map(str, inputs), pool.map(_checksum, inputs), strict=True))
