@@ -1,1 +1,106 @@
-//! Discovery of subgroups.
+//! Sparse hierarchical subgroups, after "Information-incorporated sparse hierarchical cancer heterogeneity analysis".
+//!
+//! A subject of subgroup k in rough group g has y = xᵀξ_g + a_k + zᵀα_k + noise, with sparse α_k. In each rough group
+//! a sparse mixture finds the subgroups (`search`), and the paper's fusion objective is solved from there (`tuning`).
+
+pub mod admm;
+pub mod collapsed;
+pub mod fusion;
+mod gram;
+mod group;
+mod mixture;
+mod noise;
+mod pairs;
+pub mod penalty;
+mod prior;
+mod ridge_start;
+mod rivals;
+pub mod sample;
+mod search;
+mod starts;
+mod stepwise;
+mod sweep;
+mod tuning;
+
+use faer::MatRef;
+use rayon::prelude::*;
+
+pub use self::group::{GroupFit, Subgroup, Tuning};
+use self::penalty::Penalty;
+pub use self::rivals::Rival;
+use self::sample::Sample;
+pub use self::search::Trial;
+use crate::error::{Result, require};
+use crate::runtime::Monitor;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Solver {
+    Collapsed,
+    Admm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Mixture,
+    /// Ridge fusion, a split at quantiles, and a lasso in each part.
+    Paper,
+}
+
+/// How the fusion objective's penalties are chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Criterion {
+    /// The misfit in units of the start's noise, plus the mixture's costs for the slopes.
+    Bic,
+    /// The paper's modified BIC.
+    Paper,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The number of subgroups in each known group, or `None` to choose it.
+    pub subgroups: Option<usize>,
+    /// Whether to look for rough groups within each known group. It needs the mixture start.
+    pub find_groups: bool,
+    pub penalty: Penalty,
+    pub solver: Solver,
+    pub start: Start,
+    pub criterion: Criterion,
+    pub seed: u64,
+}
+
+/// Finite data, with the roles of its rows and columns.
+#[derive(Clone, Copy, Debug)]
+pub struct Data<'a> {
+    pub matrix: MatRef<'a, f64>,
+    pub response: &'a [f64],
+    /// The rows of each known rough group.
+    pub groups: &'a [Vec<usize>],
+    pub rough: &'a [usize],
+    pub sparse: &'a [usize],
+    /// The sparse columns that prior knowledge suggests.
+    pub prior: &'a [usize],
+}
+
+/// Fits each known group. Coefficients are in the order rough columns, intercept, sparse columns.
+pub fn fit(data: Data, options: &Options, monitor: &Monitor) -> Result<Vec<GroupFit>> {
+    let Data { matrix, response, groups, rough, sparse, prior } = data;
+    let least_rows = options.subgroups.unwrap_or(1).max(2);
+    require(response.len() == matrix.nrows(), "the response must have one value for each row")?;
+    require(groups.iter().all(|rows| rows.len() >= least_rows), "a group has too few rows")?;
+    require(groups.iter().flatten().all(|&row| row < matrix.nrows()), "a group names a row that does not exist")?;
+    require(rough.iter().chain(sparse).all(|&j| j < matrix.ncols()), "a column does not exist")?;
+    require(options.subgroups != Some(0), "there must be at least one subgroup")?;
+    let suggested: std::collections::HashSet<_> = prior.iter().collect();
+    let in_prior: Vec<bool> =
+        std::iter::repeat_n(false, rough.len() + 1).chain(sparse.iter().map(|j| suggested.contains(j))).collect();
+    let in_prior = in_prior.contains(&true).then_some(&in_prior[..]);
+
+    monitor.begin("Finding subgroups", groups.len());
+    let fit_group = |rows: &Vec<usize>| {
+        let (sample, units) = Sample::standardized(matrix, response, rows, rough, sparse);
+        let group = group::Group { sample, units, in_prior, all_rows: response.len(), options, monitor };
+        let fit = group.fit()?;
+        monitor.step().map(|()| fit)
+    };
+    groups.par_iter().map(fit_group).collect()
+}

@@ -1,0 +1,89 @@
+//! The penalties, through their thresholding rules.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Penalty {
+    Mcp,
+    Scad,
+    /// Only the paper's start uses it: it never flattens, so it would fuse everyone.
+    Lasso,
+}
+
+impl Penalty {
+    /// The penalty is flat beyond this multiple (a) of its level.
+    #[inline(always)]
+    pub fn reach(self) -> f64 {
+        match self {
+            Self::Mcp => 3.0,
+            Self::Scad => 3.7,
+            Self::Lasso => f64::MAX,
+        }
+    }
+
+    /// The x that minimises (x − size)²/2 + penalty(x), for size ≥ 0. It has no branches, so it vectorises.
+    #[inline(always)]
+    pub fn shrink(self, size: f64, level: f64) -> f64 {
+        self.convex_shrink(size, level, 1.0)
+    }
+
+    #[inline(always)]
+    fn convex_shrink(self, size: f64, level: f64, curvature: f64) -> f64 {
+        let a = self.reach();
+        let soft = (size - level / curvature).max(0.0);
+        let relaxed = match self {
+            Self::Lasso => soft,
+            Self::Mcp => soft * (a * curvature / (a * curvature - 1.0)),
+            Self::Scad => {
+                let bend = (a - 1.0) * curvature;
+                soft.max((bend * size - a * level) * (bend - 1.0).recip())
+            }
+        };
+        relaxed.min(size)
+    }
+
+    /// The x that minimises curvature·(x − value)²/2 + penalty(|x|).
+    #[inline]
+    pub fn threshold(self, value: f64, level: f64, curvature: f64) -> f64 {
+        let (size, a) = (value.abs(), self.reach());
+        let concavity = if self == Self::Mcp { a.recip() } else { (a - 1.0).recip() };
+        if self == Self::Lasso || curvature > concavity * (1.0 + 1e-9) {
+            return self.convex_shrink(size, level, curvature).copysign(value);
+        }
+        // The middle of the penalty is then concave, so the minimum lies on one side of it.
+        let (near, plateau) = match self {
+            Self::Mcp => (0.0, 0.5 * a * level * level),
+            _ => ((size - level / curvature).clamp(0.0, level), 0.5 * (a + 1.0) * level * level),
+        };
+        let far = size.max(a * level);
+        let misfit = |x: f64| 0.5 * curvature * (x - size).powi(2);
+        if misfit(far) + plateau < misfit(near) + level * near { far } else { near }.copysign(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// The penalty at level 1, from its definition.
+    fn value(penalty: Penalty, size: f64) -> f64 {
+        let (a, x) = (penalty.reach(), size.min(penalty.reach()));
+        match penalty {
+            Penalty::Mcp => x - x * x / (2.0 * a),
+            Penalty::Lasso => x,
+            Penalty::Scad if x <= 1.0 => x,
+            Penalty::Scad => (2.0 * a * x - x * x - 1.0) / (2.0 * (a - 1.0)),
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn no_point_of_a_grid_beats_the_threshold(target in -8.0..8.0, curvature in 0.02..3.0) {
+            for penalty in [Penalty::Mcp, Penalty::Scad, Penalty::Lasso] {
+                let objective = |x: f64| 0.5 * curvature * f64::powi(x - target, 2) + value(penalty, x.abs());
+                let ours = objective(penalty.threshold(target, 1.0, curvature));
+                prop_assert!((-900..900).all(|step| ours <= objective(f64::from(step) / 100.0) + 1e-12));
+            }
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Choosing the mixture: how many components, which errors, and whether to split at all.
+
+use rayon::prelude::*;
+
+use super::Options;
+use super::mixture::{Component, Context, Effort, Mixture};
+use super::noise::Tails;
+use super::prior::{flat_costs, learned_costs};
+use super::rivals::{Rival, best_rival};
+use super::sample::{Sample, position_of_largest};
+use super::starts::Starts;
+use crate::error::Result;
+use crate::numeric::random::generator;
+use crate::runtime::Monitor;
+
+pub fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}
+
+/// Larger groups are searched on this many rows, and the winner is refitted on all.
+const SEARCH_ROWS: usize = 2000;
+const MOST_COMPONENTS: usize = 10;
+/// A component with fewer members is never a subgroup.
+const LEAST_MEMBERS: usize = 8;
+/// Components must lie this many standard deviations apart. Closer ones mimic non-normal noise.
+const LEAST_SEPARATION: f64 = 3.0;
+/// Starts with different optima that are refined to the end, for each family of tails.
+const FINALISTS: usize = 3;
+/// Rounds of fitting and of learning the prior's costs.
+const PRIOR_ROUNDS: usize = 3;
+
+const WARM_UP: Effort = Effort { iterations: 10, tolerance: 0.1 };
+const HEAT: Effort = Effort { iterations: 10, tolerance: 0.1 };
+const FINAL: Effort = Effort { iterations: 50, tolerance: 0.01 };
+
+/// The best score among mixtures with this many components.
+#[derive(Clone, Copy, Debug)]
+pub struct Trial {
+    pub components: usize,
+    pub score: f64,
+    /// Whether its components are far enough apart. If no mixture's are, this is the best of the others.
+    pub separated: bool,
+}
+
+pub struct Choice {
+    pub mixture: Mixture,
+    pub costs: Vec<f64>,
+    pub trials: Vec<Trial>,
+    pub rival: Option<Rival>,
+}
+
+/// The mixture that best describes `sample`. `in_prior` has one flag for each column, if there is a prior.
+pub fn choose(sample: &Sample, in_prior: Option<&[bool]>, options: &Options, monitor: &Monitor) -> Result<Choice> {
+    let subsample = (sample.rows() > SEARCH_ROWS).then(|| {
+        let mut rows = rand::seq::index::sample(&mut generator(options.seed, 0), sample.rows(), SEARCH_ROWS).into_vec();
+        rows.sort_unstable();
+        sample.select(&rows)
+    });
+    let searched = subsample.as_ref().unwrap_or(sample);
+    let (_, costs) = settle(Mixture::empty(searched, Tails::Heavy), searched, in_prior, monitor)?;
+    let context = Context { sample: searched, costs: &costs, monitor };
+    let (mut mixture, trials, rival) = search(context, options)?;
+    if options.find_groups {
+        mixture = merge_groups(mixture, context)?;
+    }
+    let (mixture, costs) = settle(mixture.applied_to(sample), sample, in_prior, monitor)?;
+    Ok(Choice { mixture, costs, trials, rival })
+}
+
+/// Refines `mixture` together with the costs of its slopes.
+fn settle(
+    mut mixture: Mixture,
+    sample: &Sample,
+    in_prior: Option<&[bool]>,
+    monitor: &Monitor,
+) -> Result<(Mixture, Vec<f64>)> {
+    let mut costs = flat_costs(sample);
+    for _ in 0..if in_prior.is_some() { PRIOR_ROUNDS } else { 1 } {
+        if let Some(in_prior) = in_prior {
+            costs = learned_costs(sample, in_prior, &mixture);
+        }
+        mixture = mixture.refined(Context { sample, costs: &costs, monitor }, FINAL)?;
+    }
+    Ok((mixture, costs))
+}
+
+/// Adds components while the score improves, then lets the winner meet the one-group rivals.
+fn search(context: Context, options: &Options) -> Result<(Mixture, Vec<Trial>, Option<Rival>)> {
+    let sample = context.sample;
+    let fit_single = |tails| Mixture::empty(sample, tails).refined(context, FINAL);
+    let singles = Tails::BOTH.into_par_iter().map(fit_single).collect::<Result<Vec<_>>>()?;
+    let single = lowest(&singles, sample).expect("two fits").clone();
+    let trial = |mixture: &Mixture| Trial {
+        components: mixture.components.len(),
+        score: mixture.score(sample),
+        separated: is_separated(mixture),
+    };
+    let mut starts = Starts { context, own_rough: options.find_groups, generator: generator(options.seed, 1) };
+    let (mut winner, mut previous, mut trials) = (single.clone(), single.clone(), vec![trial(&single)]);
+    let members = LEAST_MEMBERS + if options.find_groups { sample.rough } else { 0 };
+    for count in 2..=options.subgroups.unwrap_or(MOST_COMPONENTS.min(sample.rows() / members)) {
+        let fits = fit_components(&mut starts, &singles, &previous, count)?;
+        let best = lowest(&fits, sample).expect("there are starts");
+        let eligible = |fit: &&Mixture| if options.subgroups.is_some() { is_populated(fit) } else { is_separated(fit) };
+        let contender = lowest(fits.iter().filter(eligible), sample).unwrap_or(best);
+        trials.push(trial(contender));
+        if options.subgroups.is_some() || (is_separated(contender) && contender.score(sample) < winner.score(sample)) {
+            winner = contender.clone();
+        }
+        // Two components may not help where three do, and components may overlap until there are enough of them.
+        let promising = best.score(sample) < previous.score(sample) && count < winner.components.len() + 4;
+        if options.subgroups.is_none() && count > 2 && !promising {
+            break;
+        }
+        previous = best.clone();
+    }
+    if options.subgroups.is_some() || winner.components.len() == 1 {
+        return Ok((winner, trials, None));
+    }
+    let columns = |fit: &Mixture| fit.components[0].terms.iter().map(|&(j, _)| j).collect::<Vec<_>>();
+    let distinct = if columns(&singles[0]) == columns(&singles[1]) { &singles[1..] } else { &singles[..] };
+    let rivals = distinct.iter().map(|single| best_rival(context, single)).collect::<Result<Vec<_>>>()?;
+    let rival = rivals.into_iter().min_by(|a, b| a.score.total_cmp(&b.score));
+    let beaten = rival.is_some_and(|rival| rival.score < winner.score(sample));
+    Ok((if beaten { single } else { winner }, trials, rival))
+}
+
+fn lowest<'a>(fits: impl IntoIterator<Item = &'a Mixture>, sample: &Sample) -> Option<&'a Mixture> {
+    fits.into_iter().min_by(|a, b| a.score(sample).total_cmp(&b.score(sample)))
+}
+
+/// The best mixtures of `count` components, under each family of tails, with pooled and with separate variances.
+fn fit_components(starts: &mut Starts, singles: &[Mixture], previous: &Mixture, count: usize) -> Result<Vec<Mixture>> {
+    let context = starts.context;
+    let sample = context.sample;
+    // Cheap slopes at first let a poor labelling find its effects. In wide designs they would also find noise.
+    let chance = knob("CHANCE", 1.5) * (sample.sparse().len() as f64 / 12.0).ln().max(0.0);
+    let cheap: Vec<f64> = context.costs.iter().map(|&cost| cost.min(0.25 * cost + chance)).collect();
+    let random = if sample.sparse().len() > 30 { knob("WIDE", 16.0) } else { knob("RANDOM", 4.0) } as usize;
+    let mut guesses = starts.grown(previous)?;
+    for single in singles {
+        guesses.extend(starts.fresh(single, count, random)?);
+    }
+    let heat = |guess: Mixture| guess.refined(Context { costs: &cheap, ..context }, WARM_UP)?.refined(context, HEAT);
+    let mut fits = guesses.into_par_iter().map(heat).collect::<Result<Vec<_>>>()?;
+    fits.sort_by(|a, b| a.objective.total_cmp(&b.objective));
+    fits.dedup_by(|a, b| a.objective - b.objective < 0.5);
+    let finish = |(fit, tails): (&Mixture, Tails)| {
+        let pooled = Mixture { tails, ..fit.clone() }.refined(context, FINAL)?;
+        Ok([Mixture { separate_variances: true, ..pooled.clone() }.refined(context, FINAL)?, pooled])
+    };
+    let finalists: Vec<_> = fits.iter().take(FINALISTS).flat_map(|fit| Tails::BOTH.map(|tails| (fit, tails))).collect();
+    Ok(finalists.into_par_iter().map(finish).collect::<Result<Vec<_>>>()?.into_flattened())
+}
+
+/// Whether every two components' fitted values are far apart, in root mean square.
+fn is_separated(mixture: &Mixture) -> bool {
+    let apart = |a: &Component, b: &Component| {
+        let squares: f64 = a.residuals.iter().zip(&b.residuals).map(|(a, b)| (a - b).powi(2)).sum();
+        squares / a.residuals.len() as f64 >= LEAST_SEPARATION.powi(2) * 0.5 * (a.variance + b.variance)
+    };
+    let components = &mixture.components;
+    components.iter().enumerate().all(|(k, a)| components[..k].iter().all(|b| apart(a, b)))
+}
+
+/// Whether every component is the most probable one for a few rows.
+fn is_populated(mixture: &Mixture) -> bool {
+    let labels = mixture.labels();
+    (0..mixture.components.len()).all(|k| labels.iter().filter(|&&label| label == k).count() >= LEAST_MEMBERS / 2)
+}
+
+/// Which components, with these members, are subgroups. The others have gathered outliers, unless all were asked for.
+pub fn subgroup_flags(mixture: &Mixture, members: &[Vec<usize>], asked_for: bool) -> Vec<bool> {
+    /// A component with this share of the rows is a subgroup however scattered it is.
+    const LARGE_SHARE: f64 = 0.1;
+    /// A smaller one needs this many members, and a standard deviation within this factor of the largest one's.
+    const SMALL_SUBGROUP: (f64, f64) = (20.0, 2.5);
+    let largest = position_of_largest(members.iter().map(|rows| rows.len() as f64));
+    let is_subgroup = |(k, component): (usize, &Component)| {
+        let size = component.size();
+        let large = size >= (LARGE_SHARE * component.posterior.len() as f64).max(LEAST_MEMBERS as f64);
+        let tight = component.variance <= SMALL_SUBGROUP.1.powi(2) * mixture.components[largest].variance;
+        !members[k].is_empty() && (asked_for || k == largest || large || (size >= SMALL_SUBGROUP.0 && tight))
+    };
+    mixture.components.iter().enumerate().map(is_subgroup).collect()
+}
+
+/// Lets components share their rough coefficients, one pair of groups at a time, while the score improves.
+fn merge_groups(mut mixture: Mixture, context: Context) -> Result<Mixture> {
+    loop {
+        let pairs: Vec<_> = (0..mixture.groups()).flat_map(|b| (0..b).map(move |a| (a, b))).collect();
+        let merge = |(a, b): (usize, usize)| {
+            let mut merged = mixture.clone();
+            for Component { group, .. } in &mut merged.components {
+                *group = if *group == b { a } else { *group - usize::from(*group > b) };
+            }
+            merged.refined(context, FINAL)
+        };
+        let merged = pairs.into_par_iter().map(merge).collect::<Result<Vec<_>>>()?;
+        match lowest(&merged, context.sample) {
+            Some(best) if best.score(context.sample) < mixture.score(context.sample) => mixture = best.clone(),
+            _ => return Ok(mixture),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! First guesses at a mixture. The start decides the answer, so there are several kinds.
+
+use faer::Mat;
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use rand_distr::StandardNormal;
+
+use super::gram::weighted_products;
+use super::mixture::{Component, Context, Mixture};
+use super::sample::{Sample, leading, position_of_largest, quantile_labels};
+use crate::error::Result;
+use crate::numeric::linalg::symmetric_eigen;
+use crate::numeric::random::Generator;
+use crate::numeric::simd::{dot, sum};
+
+/// Directions are sought among the columns in use and this many others.
+const SHORTLIST: usize = 12;
+/// The columns in one random direction.
+const RANDOM_COLUMNS: usize = 3;
+/// The shares of the rows, worst fitted first, that seed a small component.
+const SMALL_SHARES: [f64; 2] = [0.025, 0.1];
+
+/// Makes starts for one sample.
+pub struct Starts<'a> {
+    pub context: Context<'a>,
+    /// Whether each component has rough coefficients of its own.
+    pub own_rough: bool,
+    pub generator: Generator,
+}
+
+impl Starts<'_> {
+    /// Cuts of a one-component fit into `count` equal parts, `random` of them along random directions.
+    pub fn fresh(&mut self, single: &Mixture, count: usize, random: usize) -> Result<Vec<Mixture>> {
+        let (sample, parent) = (self.context.sample, &single.components[0]);
+        let shortlist = self.shortlist(parent);
+        let mut scores = self.telling_scores(parent, &shortlist)?;
+        for _ in 0..random {
+            let columns: Vec<usize> = shortlist.sample(&mut self.generator, RANDOM_COLUMNS).copied().collect();
+            let direction = sample.combine(columns.into_iter().map(|j| (j, self.generator.sample(StandardNormal))));
+            scores.push(own_slopes(&parent.residuals, &direction));
+        }
+        scores.push((0..sample.rows()).map(|_| self.generator.random()).collect());
+        let mut labellings: Vec<_> = scores.iter().map(|scores| quantile_labels(scores, count)).collect();
+        let mut coordinates = sample.columns(parent.slopes(sample).iter().map(|&(j, _)| j));
+        coordinates.push(&sample.response);
+        labellings.extend((0..2).map(|_| k_means(&coordinates, count, &mut self.generator)));
+        Ok(labellings.iter().map(|labels| self.seeded(single, vec![parent.clone(); count], labels, 0.1)).collect())
+    }
+
+    /// `previous` with one more component: half of an old one, or the rows that fit worst.
+    pub fn grown(&self, previous: &Mixture) -> Result<Vec<Mixture>> {
+        let (labels, new) = (previous.labels(), previous.components.len());
+        let with_new = |parent: &Component, members: Vec<usize>, doubt: f64| {
+            let mut labels = labels.clone();
+            members.into_iter().for_each(|row| labels[row] = new);
+            let components = previous.components.iter().chain([parent]).cloned().collect();
+            self.seeded(previous, components, &labels, doubt)
+        };
+        let mut starts = Vec::new();
+        // The halves of a single component are among the fresh starts.
+        for (k, parent) in previous.components.iter().enumerate().filter(|_| new > 1) {
+            for scores in self.telling_scores(parent, &self.shortlist(parent))? {
+                let upper = (0..labels.len()).filter(|&row| labels[row] == k && scores[row] > 0.0);
+                starts.push(with_new(parent, upper.collect(), 0.02));
+            }
+        }
+        let largest = &previous.components[position_of_largest(previous.components.iter().map(|c| c.share))];
+        let misfits: [(fn(f64) -> f64, &[f64]); 3] =
+            [(f64::abs, &SMALL_SHARES), (|r| r, &SMALL_SHARES[..1]), (|r| -r, &SMALL_SHARES[..1])];
+        for (misfit, shares) in misfits {
+            for share in shares {
+                let scored =
+                    labels.iter().enumerate().map(|(row, &k)| (row, misfit(previous.components[k].residuals[row])));
+                starts.push(with_new(largest, leading(scored, (share * labels.len() as f64).ceil() as usize), 0.0));
+            }
+        }
+        Ok(starts)
+    }
+
+    /// A mixture whose rows have these labels, apart from the share `doubt` that is spread over all components.
+    fn seeded(&self, like: &Mixture, mut components: Vec<Component>, labels: &[usize], doubt: f64) -> Mixture {
+        let (spread, variance) = (doubt / components.len() as f64, components[0].variance);
+        for (k, component) in components.iter_mut().enumerate() {
+            component.posterior = labels.iter().map(|&label| spread + f64::from(label == k) * (1.0 - doubt)).collect();
+            component.weights.clone_from(&component.posterior);
+            component.group = if self.own_rough { k } else { 0 };
+            component.variance = variance;
+        }
+        Mixture { components, separate_variances: false, ..*like }
+    }
+
+    /// The columns that are in use, or whose size best predicts the size of the residuals.
+    fn shortlist(&self, parent: &Component) -> Vec<usize> {
+        let Context { sample, costs, .. } = self.context;
+        let excess = excess_squares(parent);
+        let merit = |j: usize| {
+            let evidence: f64 = sample.column(j).iter().zip(&excess).map(|(z, excess)| z * z * excess).sum();
+            (j, evidence / costs[j])
+        };
+        let mut columns = leading(sample.sparse().map(merit), SHORTLIST);
+        columns.extend(self.own_terms(parent).map(|(j, _)| j));
+        columns.sort_unstable();
+        columns.dedup();
+        columns
+    }
+
+    /// The terms, other than the intercept, that may differ between components.
+    fn own_terms<'c>(&self, parent: &'c Component) -> impl Iterator<Item = (usize, f64)> + 'c {
+        let rough = if self.own_rough { self.context.sample.rough } else { 0 };
+        parent.terms[..rough].iter().chain(parent.slopes(self.context.sample)).copied()
+    }
+
+    /// Scores that order the rows by intercept, by the strength of the fitted effects, and by their slope along the
+    /// direction in which the residuals spread most.
+    fn telling_scores(&self, parent: &Component, shortlist: &[usize]) -> Result<Vec<Vec<f64>>> {
+        let sample = self.context.sample;
+        let directions = [sample.combine(self.own_terms(parent)), widest_direction(sample, parent, shortlist)?];
+        let slopes = directions.iter().filter(|h| dot(h, h) > 0.0).map(|h| own_slopes(&parent.residuals, h));
+        Ok(slopes.chain([parent.residuals.clone()]).collect())
+    }
+}
+
+/// How far each member's squared residual exceeds the mean.
+fn excess_squares(parent: &Component) -> Vec<f64> {
+    let squares: Vec<f64> = parent.residuals.iter().zip(&parent.weights).map(|(r, w)| w * r * r).collect();
+    let mean = sum(&squares) / parent.size().max(1.0);
+    squares.iter().zip(&parent.posterior).map(|(square, posterior)| square - posterior * mean).collect()
+}
+
+/// The rows' positions along the top eigenvector of Σ(r² − mean r²)zzᵀ.
+fn widest_direction(sample: &Sample, parent: &Component, shortlist: &[usize]) -> Result<Vec<f64>> {
+    if shortlist.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut moments = Mat::zeros(shortlist.len(), shortlist.len());
+    weighted_products(&sample.columns(shortlist.iter().copied()), &excess_squares(parent), |a, b, product| {
+        moments[(a, b)] = product;
+    });
+    let (_, vectors) = symmetric_eigen(moments.as_ref())?;
+    Ok(sample.combine(shortlist.iter().copied().zip(vectors.col(shortlist.len() - 1).iter().copied())))
+}
+
+/// Each row's own slope of its residual on `direction`, damped where the direction is near zero.
+fn own_slopes(residuals: &[f64], direction: &[f64]) -> Vec<f64> {
+    let damping = 0.1 * dot(direction, direction) / direction.len() as f64 + f64::MIN_POSITIVE;
+    residuals.iter().zip(direction).map(|(r, h)| r * h / (h * h + damping)).collect()
+}
+
+/// A few rounds of Lloyd's algorithm from random rows.
+fn k_means(columns: &[&[f64]], count: usize, generator: &mut Generator) -> Vec<usize> {
+    const ROUNDS: usize = 6;
+    let rows = columns[0].len();
+    let seeds = rand::seq::index::sample(generator, rows, count);
+    let mut centres: Vec<Vec<f64>> = seeds.iter().map(|row| columns.iter().map(|c| c[row]).collect()).collect();
+    let mut labels = vec![0; rows];
+    for _ in 0..ROUNDS {
+        let mut sums = vec![(0.0, vec![0.0; columns.len()]); count];
+        for (row, label) in labels.iter_mut().enumerate() {
+            let nearness =
+                |centre: &Vec<f64>| -columns.iter().zip(centre).map(|(c, x)| (c[row] - x).powi(2)).sum::<f64>();
+            *label = position_of_largest(centres.iter().map(nearness));
+            sums[*label].0 += 1.0;
+            sums[*label].1.iter_mut().zip(columns).for_each(|(sum, column)| *sum += column[row]);
+        }
+        for (centre, (size, sums)) in centres.iter_mut().zip(sums).filter(|(_, (size, _))| *size > 0.0) {
+            *centre = sums.iter().map(|sum| sum / size).collect();
+        }
+    }
+    labels
+}
