@@ -115,9 +115,10 @@ impl FusionProblem {
         design: PyReadonlyArray2<f64>,
         response: Vec<f64>,
         rough: usize,
-        (labels, coefficients): (Vec<usize>, Vec<Vec<f64>>),
-        (penalty, sparsity, fusion): (String, f64, f64),
+        start: (Vec<usize>, Vec<Vec<f64>>),
+        levels: (String, f64, f64),
     ) -> PyResult<Self> {
+        let ((labels, coefficients), (penalty, sparsity, fusion)) = (start, levels);
         let (design, mut used) = (design.as_array(), labels.clone());
         used.dedup();
         let rows_agree = !labels.is_empty() && design.nrows() == labels.len() && response.len() == labels.len();

@@ -1,0 +1,210 @@
+"""From checked data to the core and back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hetreg import _core
+from hetreg.arrays import Floats, Integers
+from hetreg.errors import InputError, counted, listing
+from hetreg.inputs import Dataset, require_independent
+from hetreg.models.subgroups.result import Result, RoughGroup, Rows, Search, Subgroups, Trial
+from hetreg.runtime import Run, require_memory
+
+ONLY_GROUP = "all"
+LEAST_ROWS = 10
+"""Fewer rows cannot estimate both a regression and its noise."""
+ROWS_PER_SUBGROUP = 4
+"""A requested subgroup needs this many rows of its own."""
+OUTLYING = 6.0
+"""A row this many noise scales from its subgroup's fit is an outlier."""
+DESIGN_COPIES = 3
+"""The input, its standardised copy, and the copy that is sorted by subgroup."""
+
+
+@dataclass
+class Plan:
+    """What the core is to fit. Columns are given as terms."""
+
+    rough: list[int]
+    sparse: list[int]
+    prior: list[int]
+    subgroups: int | None
+    find_groups: bool
+    penalty: str
+    solver: str
+    start: str
+    criterion: str
+    seed: int
+
+
+def fit(data: Dataset, plan: Plan, run: Run) -> tuple[Result, Rows]:
+    members = _known_groups(data)
+    _require_fittable(data, members, plan)
+    fits = _core.fit_subgroups(run, data.matrix, data.response, list(members.values()), plan)
+    searches = [_search(name, len(rows), fit) for (name, rows), fit in zip(members.items(), fits, strict=True)]
+    subgroups, groups = _collect(fits, searches, plan, len(data.schema.terms))
+    values = data.matrix[:, subgroups.used_terms()]
+
+    labels, probabilities = np.empty(len(values), np.int64), np.empty(len(values))
+    set_aside = np.empty(len(values), bool)
+    for search, (rows, fit) in enumerate(zip(members.values(), fits, strict=True)):
+        own, membership = subgroups.membership(search, values[rows], data.response[rows])
+        # The paper defines subgroups by fusion alone. Otherwise a label is what `membership` would say.
+        best = fit["labels"] if plan.start == "paper" else membership.argmax(axis=1)
+        labels[rows], probabilities[rows] = own[best], membership[np.arange(len(rows)), best]
+        set_aside[rows] = fit["labels"] < 0
+
+    subgroups, groups, labels = _in_order(subgroups, groups, labels, plan.find_groups)
+    values = data.matrix[:, subgroups.used_terms()]
+    per_row = _describe_rows(data, subgroups, values, labels, plan)
+    outliers = set_aside | (np.abs(data.response - per_row["fitted"]) > OUTLYING * subgroups.scales[labels])
+    _note_oddities(data, labels, len(subgroups))
+    result = Result(
+        subgroups,
+        sizes=np.bincount(labels),
+        outliers=np.bincount(labels[outliers], minlength=len(subgroups)),
+        groups=groups,
+        searches=searches,
+        rough_terms=np.array(plan.rough, np.int64),
+        prior_terms=np.array(plan.prior, np.int64),
+        spreads=values.std(axis=0),
+        certainty=float(probabilities.mean()),
+    )
+    axes = per_row.pop("axes")
+    per_row |= {"labels": labels, "outliers": outliers, "probabilities": probabilities, "response": data.response}
+    return result, Rows(**{name: _for_all_rows(column, data) for name, column in per_row.items()}, axes=axes)
+
+
+def _known_groups(data: Dataset) -> dict[str, Integers]:
+    if not data.labels:
+        return {ONLY_GROUP: np.arange(len(data.response))}
+    ((column, codes),) = data.labels.items()
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return dict(zip(data.schema.levels[column], members, strict=True))
+
+
+def _require_fittable(data: Dataset, members: dict[str, Integers], plan: Plan) -> None:
+    rough, width = len(plan.rough), len(plan.rough) + len(plan.sparse)
+    least = max(LEAST_ROWS, 2 * (rough + 2), 2 * rough + ROWS_PER_SUBGROUP * (plan.subgroups or 1))
+    model = f"a fit with {counted(rough, 'rough column')}"
+    model += f" and {plan.subgroups} subgroups" if (plan.subgroups or 1) > 1 else ""
+    if plan.start == "paper" and least < width + 2:
+        least, model = width + 2, f"the paper's start with {counted(width, 'column')}"
+    if small := {name: len(rows) for name, rows in members.items() if len(rows) < least}:
+        if not data.labels:
+            raise InputError(f"{counted(len(data.response), 'sample')} are too few: {model} needs {least:,} rows")
+        shown = listing(f"{name} ({counted(rows, 'row')})" for name, rows in small.items())
+        raise InputError(
+            f"in column {data.schema.labels[0]!r}, too small to fit: group {shown}; {model} needs {least:,} rows "
+            "in every group, so merge the small groups or leave them out"
+        )
+    design_bytes = 8.0 * DESIGN_COPIES * data.matrix.size
+    require_memory(design_bytes, "the subgroup search", "use fewer rows or columns")
+    if plan.solver == "admm":
+        pair_bytes = sum(_core.admm_bytes(len(rows), rough, len(plan.sparse)) for rows in members.values())
+        remedy = "use solver='collapsed' (--solver collapsed), which solves the same objective without pairs"
+        require_memory(design_bytes + pair_bytes, "ADMM over all pairs of subjects", remedy)
+    if not rough:
+        return
+    names, columns = [data.schema.terms[term] for term in plan.rough], data.matrix[:, plan.rough]
+    for name, rows in members.items():
+        where = f" in group {name!r}" if data.labels else ""
+        require_independent(own := columns[rows], names, f"that holds{where or ' here'}; leave one of them out of rough")
+        constant = [names[term] for term in np.flatnonzero((own == own[0]).all(axis=0))]
+        data.account.note_columns(constant if data.labels else [], f"constant{where}, so without effect there")
+
+
+def _search(name: str, rows: int, fit: dict[str, Any]) -> Search:
+    rival, rival_score = fit["rival"] or (None, None)
+    return Search(name, rows, fit["heavy_tails"], [Trial(*trial) for trial in fit["trials"]], rival, rival_score)
+
+
+def _collect(
+    fits: list[dict[str, Any]], searches: list[Search], plan: Plan, terms: int
+) -> tuple[Subgroups, list[RoughGroup]]:
+    """The subgroups and rough groups of all known groups, in the core's order."""
+    groups: list[RoughGroup] = []
+    records = []
+    for position, (fit, search) in enumerate(zip(fits, searches, strict=True)):
+        for group, coefficients, share, scale in fit["subgroups"]:
+            records.append((len(groups) + group, position, share, scale, search.heavy_tails, coefficients))
+        groups += [RoughGroup(search.name, position, *tuning) for tuning in fit["tunings"]]
+    in_group, in_search, shares, scales, heavy_tails, coefficients = map(np.array, zip(*records, strict=True))
+    slopes = np.zeros((len(records), terms))
+    slopes[:, plan.rough + plan.sparse] = np.delete(coefficients, len(plan.rough), axis=1) + 0.0
+    intercepts = coefficients[:, len(plan.rough)].copy()
+    return Subgroups(in_group, in_search, shares, scales, heavy_tails, intercepts, slopes), groups
+
+
+def _in_order(
+    subgroups: Subgroups, groups: list[RoughGroup], labels: Integers, found: bool
+) -> tuple[Subgroups, list[RoughGroup], Integers]:
+    """Subgroups by group and then size, without empty ones. Groups that were `found` are numbered by size."""
+    if found:
+        group_sizes = np.bincount(subgroups.groups[labels], minlength=len(groups))
+        by_size = np.argsort(-group_sizes, kind="stable")
+        subgroups.groups = np.argsort(by_size)[subgroups.groups]
+        groups = [groups[group] for group in by_size if group_sizes[group]]
+        for number, group in enumerate(groups):
+            group.name = str(number)
+    sizes = np.bincount(labels, minlength=len(subgroups))
+    order = np.lexsort((-sizes, subgroups.groups))
+    order = order[sizes[order] > 0]
+    renumbered = np.zeros(len(subgroups), np.int64)
+    renumbered[order] = np.arange(len(order))
+    return subgroups.take(order), groups, renumbered[labels]
+
+
+def _describe_rows(data: Dataset, subgroups: Subgroups, values: Floats, labels: Integers, plan: Plan) -> dict[str, Any]:
+    """The fields of `Rows` that the plot of fits needs."""
+    used = subgroups.used_terms()
+    is_rough, row_groups = np.isin(used, plan.rough), subgroups.groups[labels]
+    fitted, rough_part, position = np.zeros((3, len(labels)))
+    axes: list[int | None] = []
+    for group in range(subgroups.groups[-1] + 1):
+        rows, own = np.flatnonzero(row_groups == group), np.flatnonzero(subgroups.groups == group)
+        slopes, block = subgroups.slopes[own][:, used], values[rows]
+        parts, shared = (slopes * ~is_rough) @ block.T, block @ (slopes[0] * is_rough)
+        fitted[rows] = subgroups.intercepts[labels[rows]] + shared + parts[labels[rows] - own[0], np.arange(len(rows))]
+        rough_part[rows] = shared - shared.mean()
+        drawn = used[slopes.any(axis=0) & ~is_rough].tolist() or plan.sparse[:1] or plan.rough[:1]
+        axes.append(drawn[0] if len(drawn) == 1 else None)
+        position[rows] = data.matrix[rows, drawn[0]] if len(drawn) == 1 else _main_score(parts)
+    return {"fitted": fitted, "rough_part": rough_part, "position": position, "axes": axes}
+
+
+def _main_score(parts: Floats) -> Floats:
+    """The standardised first principal component of the subgroups' fitted values, subgroups × rows."""
+    centred = parts - parts.mean(axis=1, keepdims=True)
+    if not centred.any():
+        return np.zeros(parts.shape[1])
+    centred /= np.abs(centred).max()
+    direction = np.linalg.eigh(centred @ centred.T)[1][:, -1]
+    score: Floats = np.copysign(1, direction[np.abs(direction).argmax()]) * direction @ centred
+    return score / score.std()
+
+
+def _note_oddities(data: Dataset, labels: Integers, subgroups: int) -> None:
+    terms = data.schema.terms
+    suspects = np.flatnonzero((data.matrix[:LEAST_ROWS] == data.matrix[0]).all(axis=0))
+    constant = suspects[(data.matrix[:, suspects] == data.matrix[0, suspects]).all(axis=0)]
+    data.account.note_columns([terms[term] for term in constant], "constant, so without effect")
+    for subgroup in range(subgroups if subgroups > len(data.labels) else 0):
+        responses = data.response[labels == subgroup]
+        middle = np.partition(responses, len(responses) // 2)[len(responses) // 2]
+        if (tied := np.count_nonzero(responses == middle)) > max(LEAST_ROWS, 0.8 * len(responses)):
+            data.account.notes.append(
+                f"In subgroup {subgroup}, {tied:,} of {len(responses):,} rows have the same {data.response_name!r}; "
+                "it may reflect a detection limit or a default value."
+            )
+
+
+def _for_all_rows(column: np.ndarray[Any, Any], data: Dataset) -> Any:
+    """A per-row result with -1, False or NaN in the rows that were dropped."""
+    if len(column) == data.account.rows_given:
+        return column.copy()
+    full = np.full(data.account.rows_given, {"i": -1, "b": False, "f": np.nan}[column.dtype.kind], column.dtype)
+    full[data.rows] = column
+    return full

@@ -1,0 +1,78 @@
+"""A subgroup fit's tables."""
+
+import numpy as np
+import polars as pl
+
+from hetreg.arrays import Integers
+from hetreg.models.subgroups.result import Result, Rows
+
+INTERCEPT = "(intercept)"
+
+
+def _group_names(result: Result, subgroups: Integers | pl.Series) -> pl.Series:
+    return pl.Series([result.groups[group].name for group in result.subgroups.groups]).gather(subgroups)
+
+
+def coefficients(result: Result, terms: list[str]) -> pl.DataFrame:
+    estimates = np.column_stack([result.subgroups.intercepts, result.subgroups.slopes])
+    subgroup, term = np.divmod(np.arange(estimates.size), estimates.shape[1])
+    return pl.DataFrame(
+        {
+            "group": _group_names(result, subgroup),
+            "subgroup": subgroup,
+            "term": pl.Series([INTERCEPT, *terms]).gather(term),
+            "estimate": estimates.ravel(),
+        }
+    )
+
+
+def subgroups(result: Result, terms: list[str]) -> pl.DataFrame:
+    found, numbers = result.subgroups, np.arange(len(result.subgroups))
+    selected = [[terms[t] for t in np.setdiff1d(np.flatnonzero(slopes), result.rough_terms)] for slopes in found.slopes]
+    return pl.DataFrame(
+        {
+            "group": _group_names(result, numbers),
+            "subgroup": numbers,
+            "size": result.sizes,
+            "outliers": result.outliers,
+            "share": found.shares,
+            "noise": found.scales,
+            "selected": pl.Series(selected, dtype=pl.List(pl.String)),
+        }
+    )
+
+
+def effects_side_by_side(result: Result, terms: list[str]) -> pl.DataFrame:
+    """The terms in use, those that differ most between subgroups first, with a column for each subgroup."""
+    found, order = result.subgroups, result.ranked_terms()
+    estimates = np.column_stack([found.intercepts, found.slopes[:, order]])
+    columns = {f"subgroup {number}": column for number, column in enumerate(estimates)}
+    return pl.DataFrame({"term": [INTERCEPT, *(terms[term] for term in order)], **columns})
+
+
+def criteria(result: Result) -> pl.DataFrame:
+    records: list[tuple[str, str, int, float, bool]] = []
+    for search in result.searches:
+        for trial in search.trials:
+            model = "mixture" if trial.components > 1 else "one regression"
+            records.append((search.name, model, trial.components, trial.score, trial.separated))
+        if search.rival is not None and search.rival_score is not None:
+            records.append((search.name, f"one regression with {search.rival}", 1, search.rival_score, True))
+    schema = {"group": str, "model": str, "components": int, "score": float, "separated": bool}
+    return pl.DataFrame(records, schema, orient="row")
+
+
+def rows(result: Result, per_row: Rows) -> pl.DataFrame:
+    used = pl.Series(per_row.labels >= 0)
+    labels = pl.Series(per_row.labels).set(~used, None)
+    return pl.DataFrame(
+        {
+            "group": _group_names(result, labels),
+            "subgroup": labels,
+            "probability": per_row.probabilities,
+            "outlier": pl.Series(per_row.outliers).set(~used, None),
+            "fitted": per_row.fitted,
+            "residual": per_row.response - per_row.fitted,
+        },
+        nan_to_null=True,
+    )
