@@ -46,7 +46,7 @@ struct FitDict<'py> {
     tunings: Vec<(f64, f64, f64, bool)>,
     labels: Vector<'py, i64>,
     heavy_tails: bool,
-    /// Components, score and whether they are separated.
+    /// Components, score and whether they are distinct.
     trials: Vec<(usize, f64, bool)>,
     rival: Option<(&'static str, f64)>,
 }
@@ -62,7 +62,7 @@ impl<'py> FitDict<'py> {
             tunings: fit.tunings.iter().map(|t| (t.sparsity, t.fusion, t.prior_weight, t.converged)).collect(),
             labels: PyArray1::from_iter(py, fit.labels.iter().map(|label| label.map_or(-1, |label| label as i64))),
             heavy_tails: fit.heavy_tails,
-            trials: fit.trials.iter().map(|trial| (trial.components, trial.score, trial.separated)).collect(),
+            trials: fit.trials.iter().map(|trial| (trial.components, trial.score, trial.distinct)).collect(),
             rival: fit.rival.map(|rival| (rival.name, rival.score)),
         }
     }

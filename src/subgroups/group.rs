@@ -7,7 +7,8 @@ use super::prior::flat_costs;
 use super::ridge_start::{lasso_start, ridge_labels};
 use super::rivals::Rival;
 use super::sample::{Sample, Units, position_of_largest};
-use super::search::{Choice, Trial, choose, knob, subgroup_flags};
+use super::search::{Choice, Trial, choose, knob};
+use super::guards::subgroup_flags;
 use super::tuning::{Problem, Tuned, tune};
 use super::{Options, Start};
 use crate::error::Result;
@@ -70,9 +71,11 @@ impl Group<'_> {
         (fit.heavy_tails, fit.trials, fit.rival) = (mixture.tails == Tails::Heavy, trials, rival);
         let mut members = vec![Vec::new(); mixture.components.len()];
         mixture.labels().into_iter().enumerate().for_each(|(row, k)| members[k].push(row));
-        let is_subgroup = subgroup_flags(&mixture, &members, self.options.subgroups.is_some());
+        let (flags, asked_for) = (subgroup_flags(&mixture), self.options.subgroups.is_some());
+        let largest = position_of_largest(members.iter().map(|rows| rows.len() as f64));
+        let is_subgroup = |k: usize| !members[k].is_empty() && (flags[k] || asked_for || k == largest);
         for group in 0..mixture.groups() {
-            let kept = (0..members.len()).filter(|&k| is_subgroup[k] && mixture.components[k].group == group);
+            let kept = (0..members.len()).filter(|&k| is_subgroup(k) && mixture.components[k].group == group);
             let kept: Vec<(usize, &[usize])> = kept.map(|k| (k, &members[k][..])).collect();
             if !kept.is_empty() {
                 self.fuse_components(&mixture, &kept, &costs, fit)?;

@@ -122,7 +122,7 @@ impl Mixture {
     /// The criterion that mixtures compete on; lower is better.
     pub fn score(&self, sample: &Sample) -> f64 {
         /// Small samples split by chance more than log m allows for; this over m makes up the difference.
-        const SMALL_SAMPLE: f64 = 120.0;
+        const SMALL_SAMPLE: f64 = 60.0;
         let rows = sample.rows() as f64;
         let per_component = (3.0 + f64::from(self.separate_variances)) * rows.ln() + SMALL_SAMPLE / rows;
         let extra_rough = ((self.groups() - 1) * sample.rough) as f64;
@@ -130,6 +130,13 @@ impl Mixture {
             + (self.components.len() - 1) as f64 * per_component
             + extra_rough * rows.ln()
             + self.tails.cost()
+    }
+
+    /// The factor on the slopes' costs. A chance effect explains more as the coefficients use up the rows.
+    pub fn crowding(&self, sample: &Sample) -> f64 {
+        let slopes: usize = self.components.iter().map(|component| component.slopes(sample).len()).sum();
+        let rows = sample.rows() as f64;
+        rows / (rows - slopes as f64).max(1.0)
     }
 
     /// Runs EM from the current weights.
@@ -141,11 +148,12 @@ impl Mixture {
         for iteration in 0..effort.iterations {
             monitor.check()?;
             let saw_all_columns = stepwise.propose(&self.components, settled || iteration % SCREEN_EVERY == 0);
-            stepwise.refit(&mut self.components);
+            let crowding = self.crowding(sample);
+ stepwise.refit(&mut self.components, crowding);
             self.components.iter_mut().for_each(|component| component.update_residuals(sample));
             self.update_noise(sample);
             let slopes = self.components.iter().flat_map(|component| component.slopes(sample));
-            self.objective = slopes.map(|&(j, _)| costs[j]).sum::<f64>() + self.expect(&mut totals);
+            self.objective = self.crowding(sample) * slopes.map(|&(j, _)| costs[j]).sum::<f64>() + self.expect(&mut totals);
             settled = (previous - self.objective).abs() < effort.tolerance;
             if settled && saw_all_columns {
                 break;

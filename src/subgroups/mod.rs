@@ -8,6 +8,7 @@ pub mod collapsed;
 pub mod fusion;
 mod gram;
 mod group;
+mod guards;
 mod mixture;
 mod noise;
 mod pairs;

@@ -3,9 +3,6 @@
 use super::mixture::Mixture;
 use super::sample::Sample;
 
-/// No slope costs less than it does under Akaike's criterion, however good the prior.
-const LEAST_COST: f64 = 2.0;
-
 /// The cost log(mp) for every sparse column, and none for the others.
 pub fn flat_costs(sample: &Sample) -> Vec<f64> {
     let cost = ((sample.rows() * sample.sparse().len().max(1)) as f64).ln();
@@ -21,7 +18,8 @@ pub fn learned_costs(sample: &Sample, in_prior: &[bool], mixture: &Mixture) -> V
         let slopes = mixture.components.iter().flat_map(|component| component.slopes(sample));
         let used = slopes.filter(|&&(j, _)| in_prior[j] == inside).count();
         let odds_against = ((entries - used) as f64 + 0.5) / (used as f64 + 0.5);
-        ((sample.rows() as f64).ln() + 2.0 * odds_against.ln()).max(LEAST_COST)
+        // Slopes that cost less than under plain BIC would pay for false splits.
+(sample.rows() as f64).ln() + 2.0 * odds_against.ln().max(0.0)
     };
     let (inside, outside, mut costs) = (cost_of(true), cost_of(false), flat_costs(sample));
     for j in sample.sparse().filter(|_| inside < outside) {

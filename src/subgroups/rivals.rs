@@ -4,9 +4,9 @@
 
 use rayon::prelude::*;
 
-use super::mixture::{Context, Mixture};
+use super::mixture::{Component, Context, Mixture};
 use super::noise::Tails;
-use super::sample::{leading, standardize};
+use super::sample::{leading, position_of_largest, standardize};
 use super::sweep::Sweep;
 use crate::error::Result;
 use crate::numeric::simd::{axpy, dot, sum_over, vectorized};
@@ -18,6 +18,9 @@ const ITERATIONS: usize = 20;
 /// The best few drivers of the noise's size, by a score test, are fitted in full.
 const DRIVERS: usize = 3;
 
+/// The knots of a winding trend, in standard deviations of its feature.
+const KNOTS: [f64; 6] = [-1.5, -0.9, -0.3, 0.3, 0.9, 1.5];
+
 /// A one-group model and its score, on the scale of [`Mixture::score`].
 #[derive(Clone, Copy, Debug)]
 pub struct Rival {
@@ -25,12 +28,12 @@ pub struct Rival {
     pub score: f64,
 }
 
-/// The best rival that uses the columns of a one-component fit.
-pub fn best_rival(context: Context, single: &Mixture) -> Result<Rival> {
+/// The best rival to `mixture` that uses the columns of a one-component fit.
+pub fn best_rival(context: Context, single: &Mixture, mixture: &Mixture) -> Result<Rival> {
     let Context { sample, costs, .. } = context;
     let component = &single.components[0];
     let columns = sample.columns(component.terms.iter().map(|&(j, _)| j));
-    let base_cost: f64 = component.terms.iter().map(|&(j, _)| costs[j]).sum();
+    let base_cost = single.crowding(sample) * component.terms.iter().map(|&(j, _)| costs[j]).sum::<f64>();
     // `price` is in units of log m: one for each parameter, and one for picking it from many.
     let rival = |name, deviance: f64, price: f64| Rival {
         name,
@@ -53,14 +56,21 @@ pub fn best_rival(context: Context, single: &Mixture) -> Result<Rival> {
     let square = likely_square(&plain, &features, &component.residuals)?;
     let bent = Regression { columns: [&plain.columns[..], &[&square]].concat(), ..plain.clone() };
 
+    let winding = features[position_of_largest(features.iter().map(|x| between_intervals(x, &component.residuals)))];
+    let hinges = KNOTS.iter().map(|knot| winding.iter().map(|value| (value - knot).max(0.0)).collect());
+    let spline: Vec<Vec<f64>> = hinges.chain([winding.to_vec()]).collect();
+    let wavy = plain.columns.iter().copied().chain(spline.iter().map(Vec::as_slice)).collect();
+    let wavy = Regression { columns: wavy, ..plain.clone() };
+
     let rivals = [
         rival("skewed noise", plain.best_deviance(&SKEWS[1..])?, 1.0),
         rival("noise of uneven size", uneven[0].0, 2.0),
         rival("skewed noise of uneven size", uneven[0].1.best_deviance(&SKEWS[1..])?, 3.0),
         rival("short-tailed noise", plain.short_tailed_deviance(), 2.0),
         rival("a curved trend", bent.best_deviance(&SKEWS[..1])?, 2.0),
+ rival("a winding trend", wavy.best_deviance(&SKEWS[..1])? + sorting_gain(mixture, winding), 1.0 + spline.len() as f64),
     ];
-    Ok(rivals.into_iter().reduce(|best, next| if next.score < best.score { next } else { best }).expect("five rivals"))
+    Ok(rivals.into_iter().reduce(|best, next| if next.score < best.score { next } else { best }).expect("there are rivals"))
 }
 
 /// The standardised features, or logarithms of their sizes, that go most closely with the size of the residuals.
@@ -93,6 +103,33 @@ fn likely_square(plain: &Regression, features: &[&[f64]], residuals: &[f64]) -> 
     plain.context.monitor.check()?;
     let exact = finalists.into_iter().map(|index| (index, merit(plain.residuals(&square(index), &ones, &mut sweep))));
     Ok(square(leading(exact, 1)[0]))
+}
+
+/// The number of rows and the sum of `values` in each interval of `feature`.
+fn interval_sums(feature: &[f64], values: &[f64]) -> [(f64, f64); KNOTS.len() + 1] {
+    let mut intervals = [(0.0, 0.0); KNOTS.len() + 1];
+    for (position, value) in feature.iter().zip(values) {
+        let (rows, total) = &mut intervals[KNOTS.iter().filter(|&knot| knot < position).count()];
+        (*rows, *total) = (*rows + 1.0, *total + value);
+    }
+    intervals
+}
+
+/// The sum of squares of the residuals that the intervals of `feature` explain.
+fn between_intervals(feature: &[f64], residuals: &[f64]) -> f64 {
+    interval_sums(feature, residuals).iter().map(|(rows, total)| total * total / rows.max(1.0)).sum()
+}
+
+/// What the mixture's score would gain if its shares could vary along `feature`, as the winding trend does.
+///
+/// Real subgroups often differ in a feature too, which makes their pooled trend wind.
+fn sorting_gain(mixture: &Mixture, feature: &[f64]) -> f64 {
+    let gain = |own: &Component| -> f64 {
+        let intervals = interval_sums(feature, &own.posterior).into_iter().filter(|&(_, members)| members > 0.0);
+        intervals.map(|(rows, members)| 2.0 * members * (members / (rows * own.share)).ln()).sum()
+    };
+    let cost = (2 * (mixture.components.len() - 1)) as f64 * (feature.len() as f64).ln();
+    (mixture.components.iter().map(gain).sum::<f64>() - cost).max(0.0)
 }
 
 /// A regression on fixed columns, whose noise may have the scale exp(b·driver).

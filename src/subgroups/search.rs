@@ -7,7 +7,8 @@ use super::mixture::{Component, Context, Effort, Mixture};
 use super::noise::Tails;
 use super::prior::{flat_costs, learned_costs};
 use super::rivals::{Rival, best_rival};
-use super::sample::{Sample, position_of_largest};
+use super::sample::Sample;
+use super::guards::{LEAST_MEMBERS, is_distinct, is_populated};
 use super::starts::Starts;
 use crate::error::Result;
 use crate::numeric::random::generator;
@@ -17,13 +18,9 @@ pub fn knob(name: &str, default: f64) -> f64 {
     std::env::var(name).map_or(default, |v| v.parse().unwrap())
 }
 
-/// Larger groups are searched on this many rows, and the winner is refitted on all.
-const SEARCH_ROWS: usize = 2000;
+/// Large groups are searched on a quarter of their rows, within these bounds, and the winner is refitted on all.
+const SEARCH_ROWS: (usize, usize) = (2000, 10_000);
 const MOST_COMPONENTS: usize = 10;
-/// A component with fewer members is never a subgroup.
-const LEAST_MEMBERS: usize = 8;
-/// Components must lie this many standard deviations apart. Closer ones mimic non-normal noise.
-const LEAST_SEPARATION: f64 = 3.0;
 /// Starts with different optima that are refined to the end, for each family of tails.
 const FINALISTS: usize = 3;
 /// Rounds of fitting and of learning the prior's costs.
@@ -38,8 +35,8 @@ const FINAL: Effort = Effort { iterations: 50, tolerance: 0.01 };
 pub struct Trial {
     pub components: usize,
     pub score: f64,
-    /// Whether its components are far enough apart. If no mixture's are, this is the best of the others.
-    pub separated: bool,
+    /// Whether its components pass the guards. If no mixture's do, this is the best of the others.
+    pub distinct: bool,
 }
 
 pub struct Choice {
@@ -51,18 +48,16 @@ pub struct Choice {
 
 /// The mixture that best describes `sample`. `in_prior` has one flag for each column, if there is a prior.
 pub fn choose(sample: &Sample, in_prior: Option<&[bool]>, options: &Options, monitor: &Monitor) -> Result<Choice> {
-    let subsample = (sample.rows() > SEARCH_ROWS).then(|| {
-        let mut rows = rand::seq::index::sample(&mut generator(options.seed, 0), sample.rows(), SEARCH_ROWS).into_vec();
+    let search_rows = (sample.rows() / 4).clamp(SEARCH_ROWS.0, SEARCH_ROWS.1);
+    let subsample = (sample.rows() > search_rows).then(|| {
+        let mut rows = rand::seq::index::sample(&mut generator(options.seed, 0), sample.rows(), search_rows).into_vec();
         rows.sort_unstable();
         sample.select(&rows)
     });
     let searched = subsample.as_ref().unwrap_or(sample);
     let (_, costs) = settle(Mixture::empty(searched, Tails::Heavy), searched, in_prior, monitor)?;
     let context = Context { sample: searched, costs: &costs, monitor };
-    let (mut mixture, trials, rival) = search(context, options)?;
-    if options.find_groups {
-        mixture = merge_groups(mixture, context)?;
-    }
+    let (mixture, trials, rival) = search(context, options)?;
     let (mixture, costs) = settle(mixture.applied_to(sample), sample, in_prior, monitor)?;
     Ok(Choice { mixture, costs, trials, rival })
 }
@@ -93,18 +88,22 @@ fn search(context: Context, options: &Options) -> Result<(Mixture, Vec<Trial>, O
     let trial = |mixture: &Mixture| Trial {
         components: mixture.components.len(),
         score: mixture.score(sample),
-        separated: is_separated(mixture),
+        distinct: is_distinct(mixture),
     };
     let mut starts = Starts { context, own_rough: options.find_groups, generator: generator(options.seed, 1) };
     let (mut winner, mut previous, mut trials) = (single.clone(), single.clone(), vec![trial(&single)]);
     let members = LEAST_MEMBERS + if options.find_groups { sample.rough } else { 0 };
     for count in 2..=options.subgroups.unwrap_or(MOST_COMPONENTS.min(sample.rows() / members)) {
-        let fits = fit_components(&mut starts, &singles, &previous, count)?;
+        let mut fits = fit_components(&mut starts, &singles, &previous, count)?;
+        if options.find_groups {
+            fits.sort_by(|a, b| a.score(sample).total_cmp(&b.score(sample)));
+            fits.extend(fits.par_iter().take(FINALISTS).map(|fit| merge_groups(fit.clone(), context)).collect::<Result<Vec<_>>>()?);
+        }
         let best = lowest(&fits, sample).expect("there are starts");
-        let eligible = |fit: &&Mixture| if options.subgroups.is_some() { is_populated(fit) } else { is_separated(fit) };
+        let eligible = |fit: &&Mixture| if options.subgroups.is_some() { is_populated(fit) } else { is_distinct(fit) };
         let contender = lowest(fits.iter().filter(eligible), sample).unwrap_or(best);
         trials.push(trial(contender));
-        if options.subgroups.is_some() || (is_separated(contender) && contender.score(sample) < winner.score(sample)) {
+        if options.subgroups.is_some() || (is_distinct(contender) && contender.score(sample) < winner.score(sample)) {
             winner = contender.clone();
         }
         // Two components may not help where three do, and components may overlap until there are enough of them.
@@ -119,7 +118,7 @@ fn search(context: Context, options: &Options) -> Result<(Mixture, Vec<Trial>, O
     }
     let columns = |fit: &Mixture| fit.components[0].terms.iter().map(|&(j, _)| j).collect::<Vec<_>>();
     let distinct = if columns(&singles[0]) == columns(&singles[1]) { &singles[1..] } else { &singles[..] };
-    let rivals = distinct.iter().map(|single| best_rival(context, single)).collect::<Result<Vec<_>>>()?;
+    let rivals = distinct.iter().map(|single| best_rival(context, single, &winner)).collect::<Result<Vec<_>>>()?;
     let rival = rivals.into_iter().min_by(|a, b| a.score.total_cmp(&b.score));
     let beaten = rival.is_some_and(|rival| rival.score < winner.score(sample));
     Ok((if beaten { single } else { winner }, trials, rival))
@@ -149,40 +148,8 @@ fn fit_components(starts: &mut Starts, singles: &[Mixture], previous: &Mixture, 
         let pooled = Mixture { tails, ..fit.clone() }.refined(context, FINAL)?;
         Ok([Mixture { separate_variances: true, ..pooled.clone() }.refined(context, FINAL)?, pooled])
     };
-    let finalists: Vec<_> = fits.iter().take(FINALISTS).flat_map(|fit| Tails::BOTH.map(|tails| (fit, tails))).collect();
+    let finalists: Vec<_> = fits.iter().take(knob("FIN",3.0) as usize).flat_map(|fit| Tails::BOTH.map(|tails| (fit, tails))).collect();
     Ok(finalists.into_par_iter().map(finish).collect::<Result<Vec<_>>>()?.into_flattened())
-}
-
-/// Whether every two components' fitted values are far apart, in root mean square.
-fn is_separated(mixture: &Mixture) -> bool {
-    let apart = |a: &Component, b: &Component| {
-        let squares: f64 = a.residuals.iter().zip(&b.residuals).map(|(a, b)| (a - b).powi(2)).sum();
-        squares / a.residuals.len() as f64 >= LEAST_SEPARATION.powi(2) * 0.5 * (a.variance + b.variance)
-    };
-    let components = &mixture.components;
-    components.iter().enumerate().all(|(k, a)| components[..k].iter().all(|b| apart(a, b)))
-}
-
-/// Whether every component is the most probable one for a few rows.
-fn is_populated(mixture: &Mixture) -> bool {
-    let labels = mixture.labels();
-    (0..mixture.components.len()).all(|k| labels.iter().filter(|&&label| label == k).count() >= LEAST_MEMBERS / 2)
-}
-
-/// Which components, with these members, are subgroups. The others have gathered outliers, unless all were asked for.
-pub fn subgroup_flags(mixture: &Mixture, members: &[Vec<usize>], asked_for: bool) -> Vec<bool> {
-    /// A component with this share of the rows is a subgroup however scattered it is.
-    const LARGE_SHARE: f64 = 0.1;
-    /// A smaller one needs this many members, and a standard deviation within this factor of the largest one's.
-    const SMALL_SUBGROUP: (f64, f64) = (20.0, 2.5);
-    let largest = position_of_largest(members.iter().map(|rows| rows.len() as f64));
-    let is_subgroup = |(k, component): (usize, &Component)| {
-        let size = component.size();
-        let large = size >= (LARGE_SHARE * component.posterior.len() as f64).max(LEAST_MEMBERS as f64);
-        let tight = component.variance <= SMALL_SUBGROUP.1.powi(2) * mixture.components[largest].variance;
-        !members[k].is_empty() && (asked_for || k == largest || large || (size >= SMALL_SUBGROUP.0 && tight))
-    };
-    mixture.components.iter().enumerate().map(is_subgroup).collect()
 }
 
 /// Lets components share their rough coefficients, one pair of groups at a time, while the score improves.

@@ -23,8 +23,8 @@ struct Entry {
 
 pub struct Stepwise<'a> {
     context: Context<'a>,
-    /// For each component, its candidate columns with their hurdles, in ascending order.
-    candidates: Vec<Vec<(usize, f64)>>,
+    /// For each component, its candidate columns, in ascending order.
+    candidates: Vec<Vec<usize>>,
     entries: Vec<Entry>,
     sweep: Sweep,
     weights: Vec<f64>,
@@ -33,16 +33,9 @@ pub struct Stepwise<'a> {
 impl<'a> Stepwise<'a> {
     pub fn new(context: Context<'a>, components: usize) -> Self {
         let (entries, sweep, weights) = Default::default();
-        let mut stepwise = Self { context, candidates: Vec::new(), entries, sweep, weights };
-        let all = stepwise.with_hurdles(context.sample.sparse().take(FEW_COLUMNS));
-        stepwise.candidates = vec![all; components];
-        stepwise
-    }
-
-    fn with_hurdles(&self, columns: impl IntoIterator<Item = usize>) -> Vec<(usize, f64)> {
-        let Context { sample, costs, .. } = self.context;
-        columns.into_iter().map(|j| (j, (costs[j] / sample.rows() as f64).exp())).collect()
-    }
+        let candidates = vec![context.sample.sparse().take(FEW_COLUMNS).collect(); components];
+ Self { context, candidates, entries, sweep, weights }
+}
 
     /// Renews the candidates of a wide design if asked to `screen`. Returns whether every column had its chance.
     pub fn propose(&mut self, components: &[Component], screen: bool) -> bool {
@@ -63,14 +56,14 @@ impl<'a> Stepwise<'a> {
             columns.extend(component.slopes(sample).iter().map(|&(j, _)| j));
             columns.sort_unstable();
             columns.dedup();
-            self.candidates[k] = self.with_hurdles(columns);
+            self.candidates[k] = columns;
         }
         true
     }
 
     /// Replaces the components' terms by the best that single additions and removals reach.
-    pub fn refit(&mut self, components: &mut [Component]) {
-        let sample = self.context.sample;
+    pub fn refit(&mut self, components: &mut [Component], crowding: f64) {
+        let Context { sample, costs, .. } = self.context;
         // The variables are each group's rough columns, then the intercepts, then the candidate slopes.
         let first_intercept = components.iter().map(|c| (c.group + 1) * sample.rough).max().unwrap_or(0);
         let dense_slots =
@@ -85,7 +78,8 @@ impl<'a> Stepwise<'a> {
             columns.extend((0..=sample.rough).map(|j| sample.column(j)));
             slots.clear();
             slots.extend(dense_slots(k, component.group));
-            for &(column, hurdle) in &self.candidates[k] {
+            for &column in &self.candidates[k] {
+let hurdle = (crowding * costs[column] / sample.rows() as f64).exp();
                 let slot = dense + self.entries.len();
                 self.entries.push(Entry { component: k, column, slot, hurdle });
                 columns.push(sample.column(column));

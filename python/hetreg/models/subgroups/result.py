@@ -14,7 +14,7 @@ class Trial:
 
     components: int
     score: float
-    separated: bool
+    distinct: bool
 
 
 @dataclass

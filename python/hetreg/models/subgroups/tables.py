@@ -55,10 +55,10 @@ def criteria(result: Result) -> pl.DataFrame:
     for search in result.searches:
         for trial in search.trials:
             model = "mixture" if trial.components > 1 else "one regression"
-            records.append((search.name, model, trial.components, trial.score, trial.separated))
+            records.append((search.name, model, trial.components, trial.score, trial.distinct))
         if search.rival is not None and search.rival_score is not None:
             records.append((search.name, f"one regression with {search.rival}", 1, search.rival_score, True))
-    schema = {"group": str, "model": str, "components": int, "score": float, "separated": bool}
+    schema = {"group": str, "model": str, "components": int, "score": float, "distinct": bool}
     return pl.DataFrame(records, schema, orient="row")
 
 

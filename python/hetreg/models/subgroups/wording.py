@@ -101,9 +101,9 @@ def _verdict(search: Search, settings: dict[str, Any]) -> str:
         return f"{counted(search.rows, 'row')} are too few to look for subgroups"
     if search.rival_score is None:
         if any(trial.score < single.score for trial in mixtures):
-            return "a mixture scores better than one regression, but its components overlap too much to be subgroups"
+            return "a mixture scores better than one regression, but its components are not distinct enough to be subgroups"
         return "no mixture scores better than one regression"
-    best = min((trial for trial in mixtures if trial.separated), key=lambda trial: trial.score)
+    best = min((trial for trial in mixtures if trial.distinct), key=lambda trial: trial.score)
     if search.rival_score < best.score:
         return f"one regression with {search.rival} scores better than any mixture"
     gain = min(single.score, search.rival_score) - best.score
