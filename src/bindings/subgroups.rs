@@ -6,10 +6,10 @@ use pyo3::prelude::*;
 use super::run::Run;
 use crate::error::{Error, Result, require};
 use crate::numeric::linalg;
+use crate::penalty::Penalty;
 use crate::subgroups::admm::{self, Admm};
 use crate::subgroups::collapsed::Collapsed;
 use crate::subgroups::fusion::{Levels, Partition};
-use crate::subgroups::penalty::Penalty;
 use crate::subgroups::sample::Sample;
 use crate::subgroups::{self, Criterion, Data, GroupFit, Options, Solver, Start};
 

@@ -4,8 +4,8 @@
 //!
 //! The intercept is part of γ. It is fused, but has no sparsity penalty.
 
-use super::penalty::Penalty;
 use super::sample::Sample;
+use crate::penalty::Penalty;
 
 /// The penalties of one solve.
 #[derive(Clone, Copy, Debug)]

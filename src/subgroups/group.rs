@@ -1,14 +1,14 @@
 //! The fit of one known group: a start, the fusion objective, and the result in the user's units.
 
 use super::fusion::Partition;
+use super::guards::subgroup_flags;
 use super::mixture::Mixture;
 use super::noise::Tails;
 use super::prior::flat_costs;
-use super::ridge_start::{lasso_start, ridge_labels};
+use super::ridge_start::{PARTS, lasso_start, ridge_labels};
 use super::rivals::Rival;
 use super::sample::{Sample, Units, position_of_largest};
-use super::search::{Choice, Trial, choose, knob};
-use super::guards::subgroup_flags;
+use super::search::{Choice, Trial, choose};
 use super::tuning::{Problem, Tuned, tune};
 use super::{Options, Start};
 use crate::error::Result;
@@ -120,7 +120,7 @@ impl Group<'_> {
     }
 
     fn fit_from_ridge(&self, fit: &mut GroupFit) -> Result<()> {
-        let count = self.options.subgroups.unwrap_or(knob("PARTS", 2.0) as usize);
+        let count = self.options.subgroups.unwrap_or(PARTS);
         let mut labels = ridge_labels(&self.sample, count);
         let mut rows: Vec<usize> = (0..labels.len()).collect();
         rows.sort_by_key(|&row| labels[row]);

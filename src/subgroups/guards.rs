@@ -48,9 +48,8 @@ fn sizeable(mixture: &Mixture) -> Vec<&Component> {
     let largest = &mixture.components[position_of_largest(mixture.components.iter().map(Component::size))];
     let least = (largest.posterior.len() as f64 / 100.0).clamp(SMALL_MEMBERS.0, SMALL_MEMBERS.1);
     let is_tight = |own: &Component| own.variance <= SMALL_SCATTER.powi(2) * largest.variance;
-    let is_sizeable = |own: &&Component| {
-        std::ptr::eq(*own, largest) || is_large(own) || (own.size() >= least && is_tight(own))
-    };
+    let is_sizeable =
+        |own: &&Component| std::ptr::eq(*own, largest) || is_large(own) || (own.size() >= least && is_tight(own));
     mixture.components.iter().filter(is_sizeable).collect()
 }
 
@@ -96,7 +95,6 @@ impl<'a> Pair<'a> {
         // Lopsided noise can only be mimicked by a parallel component; heavy tails, by a small one of any slope.
         let is_lopsided = || self.rows_near(|gap| -gap) < MIRROR * peak;
         let is_gathered = is_large(self.minor) || peak >= GATHERED * self.members(self.minor, f64::abs);
-if std::env::var("DBG").is_ok() { eprintln!("{} {} {} {} {}", self.minor.share, self.coexist(), is_parallel, peak, self.rows_near(|gap| self.valley(gap))); }
         self.coexist() && is_gathered && ((!is_parallel && (is_large(self.minor) || is_lopsided())) || has_valley())
     }
 

@@ -149,11 +149,12 @@ impl Mixture {
             monitor.check()?;
             let saw_all_columns = stepwise.propose(&self.components, settled || iteration % SCREEN_EVERY == 0);
             let crowding = self.crowding(sample);
- stepwise.refit(&mut self.components, crowding);
+            stepwise.refit(&mut self.components, crowding);
             self.components.iter_mut().for_each(|component| component.update_residuals(sample));
             self.update_noise(sample);
             let slopes = self.components.iter().flat_map(|component| component.slopes(sample));
-            self.objective = self.crowding(sample) * slopes.map(|&(j, _)| costs[j]).sum::<f64>() + self.expect(&mut totals);
+            self.objective =
+                self.crowding(sample) * slopes.map(|&(j, _)| costs[j]).sum::<f64>() + self.expect(&mut totals);
             settled = (previous - self.objective).abs() < effort.tolerance;
             if settled && saw_all_columns {
                 break;

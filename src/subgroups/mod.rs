@@ -12,7 +12,6 @@ mod guards;
 mod mixture;
 mod noise;
 mod pairs;
-pub mod penalty;
 mod prior;
 mod ridge_start;
 mod rivals;
@@ -21,17 +20,18 @@ mod search;
 mod starts;
 mod stepwise;
 mod sweep;
+mod threshold;
 mod tuning;
 
 use faer::MatRef;
 use rayon::prelude::*;
 
 pub use self::group::{GroupFit, Subgroup, Tuning};
-use self::penalty::Penalty;
 pub use self::rivals::Rival;
 use self::sample::Sample;
 pub use self::search::Trial;
 use crate::error::{Result, require};
+use crate::penalty::Penalty;
 use crate::runtime::Monitor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,8 +6,8 @@
 use rayon::prelude::*;
 
 use super::fusion::distance;
-use super::penalty::Penalty;
 use crate::numeric::simd::vectorized;
+use crate::penalty::Penalty;
 
 /// Subjects per side of a tile. One subject's pairs in a tile are four AVX-512 vectors for each coefficient.
 const SIDE: usize = 32;

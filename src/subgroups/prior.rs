@@ -19,7 +19,7 @@ pub fn learned_costs(sample: &Sample, in_prior: &[bool], mixture: &Mixture) -> V
         let used = slopes.filter(|&&(j, _)| in_prior[j] == inside).count();
         let odds_against = ((entries - used) as f64 + 0.5) / (used as f64 + 0.5);
         // Slopes that cost less than under plain BIC would pay for false splits.
-(sample.rows() as f64).ln() + 2.0 * odds_against.ln().max(0.0)
+        (sample.rows() as f64).ln() + 2.0 * odds_against.ln().max(0.0)
     };
     let (inside, outside, mut costs) = (cost_of(true), cost_of(false), flat_costs(sample));
     for j in sample.sparse().filter(|_| inside < outside) {

@@ -2,18 +2,19 @@
 
 use super::collapsed::Collapsed;
 use super::fusion::{Levels, Partition};
-use super::penalty::Penalty;
 use super::sample::{Sample, quantile_labels};
 use super::sweep::Sweep;
 use crate::error::Result;
 use crate::numeric::simd::{axpy, dot};
-use crate::numeric::stats::median;
+use crate::penalty::Penalty;
 use crate::runtime::Monitor;
 
+/// The parts that a group is cut into when no number is asked for. Fusion may merge them.
+pub const PARTS: usize = 3;
 /// The weight of Σ‖γᵢ − γₗ‖²/2 in ridge fusion.
 const RIDGE: f64 = 0.001;
 
-/// Labels that cut the subjects into `count` parts by the median of their ridge-fused coefficients.
+/// Labels that cut the subjects into `count` parts by the mean of their ridge-fused coefficients.
 pub fn ridge_labels(sample: &Sample, count: usize) -> Vec<usize> {
     // The minimiser is γᵢ = t + zᵢrᵢ/(c + ‖zᵢ‖²), where t is a weighted least-squares fit and r its residuals.
     let own = |i: usize| (sample.rough..sample.width()).map(move |j| (j, sample.column(j)[i]));
@@ -22,9 +23,10 @@ pub fn ridge_labels(sample: &Sample, count: usize) -> Vec<usize> {
     let shared = Sweep::default().regress(&sample.columns(0..sample.width()), &sample.response, &weights);
     let mut residuals = sample.response.clone();
     axpy(&mut residuals, -1.0, &sample.combine(shared.iter().copied().enumerate()));
-    let middle =
-        |i: usize| median(&mut own(i).map(|(j, z)| shared[j] + z * weights[i] * residuals[i]).collect::<Vec<_>>());
-    quantile_labels(&(0..sample.rows()).map(middle).collect::<Vec<_>>(), count)
+    // The mean of γᵢ differs between subjects only through this. A design without slopes is ranked by its intercept.
+    let ranked = if sample.sparse().is_empty() { sample.rough..sample.width() } else { sample.sparse() };
+    let totals = sample.combine(ranked.map(|j| (j, 1.0)));
+    quantile_labels(&(0..sample.rows()).map(|i| totals[i] * weights[i] * residuals[i]).collect::<Vec<_>>(), count)
 }
 
 /// A lasso fit for each label, at a level that follows the noise, and that noise's variance. The labels are sorted.
@@ -36,7 +38,7 @@ pub fn lasso_start(sample: &Sample, labels: Vec<usize>, monitor: &Monitor) -> Re
     let solver = Collapsed::new(sample, &empty)?;
     let (mut fit, mut variance) = (empty.clone(), 1.0);
     for _ in 0..ROUNDS {
-        let sparsity = super::search::knob("LASSO", 1.0) * (variance * count as f64 / sample.rows() as f64).sqrt();
+        let sparsity = (variance * count as f64 / sample.rows() as f64).sqrt();
         let levels = Levels { penalty: Penalty::Lasso, sparsity, fusion: 0.0, exempt: &[] };
         fit = solver.solve(&sample.response, levels, monitor)?.partition;
         let residuals = fit.residuals(sample, &sample.response);

@@ -62,15 +62,19 @@ pub fn best_rival(context: Context, single: &Mixture, mixture: &Mixture) -> Resu
     let wavy = plain.columns.iter().copied().chain(spline.iter().map(Vec::as_slice)).collect();
     let wavy = Regression { columns: wavy, ..plain.clone() };
 
+    let sorting = sorting_gain(mixture, winding);
     let rivals = [
         rival("skewed noise", plain.best_deviance(&SKEWS[1..])?, 1.0),
-        rival("noise of uneven size", uneven[0].0, 2.0),
-        rival("skewed noise of uneven size", uneven[0].1.best_deviance(&SKEWS[1..])?, 3.0),
+        rival("noise of uneven size", uneven[0].0 + sorting, 2.0),
+        rival("skewed noise of uneven size", uneven[0].1.best_deviance(&SKEWS[1..])? + sorting, 3.0),
         rival("short-tailed noise", plain.short_tailed_deviance(), 2.0),
-        rival("a curved trend", bent.best_deviance(&SKEWS[..1])?, 2.0),
- rival("a winding trend", wavy.best_deviance(&SKEWS[..1])? + sorting_gain(mixture, winding), 1.0 + spline.len() as f64),
+        rival("a curved trend", bent.best_deviance(&SKEWS[..1])? + sorting, 2.0),
+        rival("a winding trend", wavy.best_deviance(&SKEWS[..1])? + sorting, 1.0 + spline.len() as f64),
     ];
-    Ok(rivals.into_iter().reduce(|best, next| if next.score < best.score { next } else { best }).expect("there are rivals"))
+    Ok(rivals
+        .into_iter()
+        .reduce(|best, next| if next.score < best.score { next } else { best })
+        .expect("there are rivals"))
 }
 
 /// The standardised features, or logarithms of their sizes, that go most closely with the size of the residuals.
@@ -120,9 +124,9 @@ fn between_intervals(feature: &[f64], residuals: &[f64]) -> f64 {
     interval_sums(feature, residuals).iter().map(|(rows, total)| total * total / rows.max(1.0)).sum()
 }
 
-/// What the mixture's score would gain if its shares could vary along `feature`, as the winding trend does.
+/// What the mixture's score would gain if its shares could vary along `feature`, as the rivals that follow a feature do.
 ///
-/// Real subgroups often differ in a feature too, which makes their pooled trend wind.
+/// Real subgroups often differ in a feature too, which bends their pooled trend and makes its noise uneven.
 fn sorting_gain(mixture: &Mixture, feature: &[f64]) -> f64 {
     let gain = |own: &Component| -> f64 {
         let intervals = interval_sums(feature, &own.posterior).into_iter().filter(|&(_, members)| members > 0.0);

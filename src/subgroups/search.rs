@@ -3,20 +3,16 @@
 use rayon::prelude::*;
 
 use super::Options;
+use super::guards::{LEAST_MEMBERS, is_distinct, is_populated};
 use super::mixture::{Component, Context, Effort, Mixture};
 use super::noise::Tails;
 use super::prior::{flat_costs, learned_costs};
 use super::rivals::{Rival, best_rival};
 use super::sample::Sample;
-use super::guards::{LEAST_MEMBERS, is_distinct, is_populated};
 use super::starts::Starts;
 use crate::error::Result;
 use crate::numeric::random::generator;
 use crate::runtime::Monitor;
-
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
 
 /// Large groups are searched on a quarter of their rows, within these bounds, and the winner is refitted on all.
 const SEARCH_ROWS: (usize, usize) = (2000, 10_000);
@@ -26,8 +22,15 @@ const FINALISTS: usize = 3;
 /// Rounds of fitting and of learning the prior's costs.
 const PRIOR_ROUNDS: usize = 3;
 
-const WARM_UP: Effort = Effort { iterations: 10, tolerance: 0.1 };
-const HEAT: Effort = Effort { iterations: 10, tolerance: 0.1 };
+/// Cheap slopes at first let a poor labelling find its effects, so the warm-up pays this share of their cost.
+const WARM_UP_SHARE: f64 = 0.25;
+/// Beyond this many sparse columns it would find noise too, so each e-fold more adds this much to the cost.
+const NARROW: usize = 12;
+const WIDE_SURCHARGE: f64 = 1.5;
+/// Starts along random directions, for narrow and for wide designs.
+const RANDOM_STARTS: (usize, usize) = (4, 16);
+
+const BRIEF: Effort = Effort { iterations: 10, tolerance: 0.1 };
 const FINAL: Effort = Effort { iterations: 50, tolerance: 0.01 };
 
 /// The best score among mixtures with this many components.
@@ -97,7 +100,12 @@ fn search(context: Context, options: &Options) -> Result<(Mixture, Vec<Trial>, O
         let mut fits = fit_components(&mut starts, &singles, &previous, count)?;
         if options.find_groups {
             fits.sort_by(|a, b| a.score(sample).total_cmp(&b.score(sample)));
-            fits.extend(fits.par_iter().take(FINALISTS).map(|fit| merge_groups(fit.clone(), context)).collect::<Result<Vec<_>>>()?);
+            fits.extend(
+                fits.par_iter()
+                    .take(FINALISTS)
+                    .map(|fit| merge_groups(fit.clone(), context))
+                    .collect::<Result<Vec<_>>>()?,
+            );
         }
         let best = lowest(&fits, sample).expect("there are starts");
         let eligible = |fit: &&Mixture| if options.subgroups.is_some() { is_populated(fit) } else { is_distinct(fit) };
@@ -132,15 +140,14 @@ fn lowest<'a>(fits: impl IntoIterator<Item = &'a Mixture>, sample: &Sample) -> O
 fn fit_components(starts: &mut Starts, singles: &[Mixture], previous: &Mixture, count: usize) -> Result<Vec<Mixture>> {
     let context = starts.context;
     let sample = context.sample;
-    // Cheap slopes at first let a poor labelling find its effects. In wide designs they would also find noise.
-    let chance = knob("CHANCE", 1.5) * (sample.sparse().len() as f64 / 12.0).ln().max(0.0);
-    let cheap: Vec<f64> = context.costs.iter().map(|&cost| cost.min(0.25 * cost + chance)).collect();
-    let random = if sample.sparse().len() > 30 { knob("WIDE", 16.0) } else { knob("RANDOM", 4.0) } as usize;
+    let chance = WIDE_SURCHARGE * (sample.sparse().len() as f64 / NARROW as f64).ln().max(0.0);
+    let cheap: Vec<f64> = context.costs.iter().map(|&cost| cost.min(WARM_UP_SHARE * cost + chance)).collect();
+    let random = if sample.sparse().len() > 2 * NARROW { RANDOM_STARTS.1 } else { RANDOM_STARTS.0 };
     let mut guesses = starts.grown(previous)?;
     for single in singles {
         guesses.extend(starts.fresh(single, count, random)?);
     }
-    let heat = |guess: Mixture| guess.refined(Context { costs: &cheap, ..context }, WARM_UP)?.refined(context, HEAT);
+    let heat = |guess: Mixture| guess.refined(Context { costs: &cheap, ..context }, BRIEF)?.refined(context, BRIEF);
     let mut fits = guesses.into_par_iter().map(heat).collect::<Result<Vec<_>>>()?;
     fits.sort_by(|a, b| a.objective.total_cmp(&b.objective));
     fits.dedup_by(|a, b| a.objective - b.objective < 0.5);
@@ -148,7 +155,10 @@ fn fit_components(starts: &mut Starts, singles: &[Mixture], previous: &Mixture, 
         let pooled = Mixture { tails, ..fit.clone() }.refined(context, FINAL)?;
         Ok([Mixture { separate_variances: true, ..pooled.clone() }.refined(context, FINAL)?, pooled])
     };
-    let finalists: Vec<_> = fits.iter().take(knob("FIN",3.0) as usize).flat_map(|fit| Tails::BOTH.map(|tails| (fit, tails))).collect();
+    // An overlapping mixture may lead now, and yet a distinct one win once its variances are separate.
+    let distinct = fits.iter().skip(FINALISTS).filter(|fit| is_distinct(fit)).take(1);
+    let finalists = fits.iter().take(FINALISTS).chain(distinct);
+    let finalists: Vec<_> = finalists.flat_map(|fit| Tails::BOTH.map(|tails| (fit, tails))).collect();
     Ok(finalists.into_par_iter().map(finish).collect::<Result<Vec<_>>>()?.into_flattened())
 }
 

@@ -17,8 +17,6 @@ use crate::numeric::simd::{dot, sum};
 const SHORTLIST: usize = 12;
 /// The columns in one random direction.
 const RANDOM_COLUMNS: usize = 3;
-/// The shares of the rows, worst fitted first, that seed a small component.
-const SMALL_SHARES: [f64; 2] = [0.025, 0.1];
 
 /// Makes starts for one sample.
 pub struct Starts<'a> {
@@ -40,11 +38,13 @@ impl Starts<'_> {
             scores.push(own_slopes(&parent.residuals, &direction));
         }
         scores.push((0..sample.rows()).map(|_| self.generator.random()).collect());
-        let mut labellings: Vec<_> = scores.iter().map(|scores| quantile_labels(scores, count)).collect();
+        let labellings: Vec<_> = scores.iter().map(|scores| quantile_labels(scores, count)).collect();
         let mut coordinates = sample.columns(parent.slopes(sample).iter().map(|&(j, _)| j));
         coordinates.push(&sample.response);
-        labellings.extend((0..2).map(|_| k_means(&coordinates, count, &mut self.generator)));
-        Ok(labellings.iter().map(|labels| self.seeded(single, vec![parent.clone(); count], labels, 0.1)).collect())
+        let clusterings: Vec<_> = (0..2).map(|_| k_means(&coordinates, count, &mut self.generator)).collect();
+        let doubted =
+            labellings.iter().map(|labels| (labels, 0.1)).chain(clusterings.iter().map(|labels| (labels, 0.01)));
+        Ok(doubted.map(|(labels, doubt)| self.seeded(single, vec![parent.clone(); count], labels, doubt)).collect())
     }
 
     /// `previous` with one more component: half of an old one, or the rows that fit worst.
@@ -65,8 +65,9 @@ impl Starts<'_> {
             }
         }
         let largest = &previous.components[position_of_largest(previous.components.iter().map(|c| c.share))];
-        let misfits: [(fn(f64) -> f64, &[f64]); 3] =
-            [(f64::abs, &SMALL_SHARES), (|r| r, &SMALL_SHARES[..1]), (|r| -r, &SMALL_SHARES[..1])];
+        // The shares of the rows that fit worst on both sides, above and below, which each seed a component.
+        let misfits: [(fn(f64) -> f64, [f64; 2]); 3] =
+            [(f64::abs, [0.025, 0.1]), (|r| r, [0.025, 0.25]), (|r| -r, [0.025, 0.25])];
         for (misfit, shares) in misfits {
             for share in shares {
                 let scored =

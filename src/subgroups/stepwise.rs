@@ -34,8 +34,8 @@ impl<'a> Stepwise<'a> {
     pub fn new(context: Context<'a>, components: usize) -> Self {
         let (entries, sweep, weights) = Default::default();
         let candidates = vec![context.sample.sparse().take(FEW_COLUMNS).collect(); components];
- Self { context, candidates, entries, sweep, weights }
-}
+        Self { context, candidates, entries, sweep, weights }
+    }
 
     /// Renews the candidates of a wide design if asked to `screen`. Returns whether every column had its chance.
     pub fn propose(&mut self, components: &[Component], screen: bool) -> bool {
@@ -79,7 +79,7 @@ impl<'a> Stepwise<'a> {
             slots.clear();
             slots.extend(dense_slots(k, component.group));
             for &column in &self.candidates[k] {
-let hurdle = (crowding * costs[column] / sample.rows() as f64).exp();
+                let hurdle = (crowding * costs[column] / sample.rows() as f64).exp();
                 let slot = dense + self.entries.len();
                 self.entries.push(Entry { component: k, column, slot, hurdle });
                 columns.push(sample.column(column));

@@ -3,9 +3,7 @@
 use super::admm::Admm;
 use super::collapsed::Collapsed;
 use super::fusion::{Levels, Partition, Solution};
-use super::penalty::Penalty;
 use super::sample::Sample;
-use super::search::knob;
 use super::{Criterion, Options, Solver, Start};
 use crate::error::Result;
 use crate::numeric::simd::{axpy, dot};
@@ -16,6 +14,10 @@ use crate::runtime::Monitor;
 const PATH_STEP: f64 = 0.75;
 /// The path stops once it has added slopes that put the score this far above the best.
 const HOPELESS: f64 = 40.0;
+/// The largest λ₁, and all λ₂, after the paper's start, in standard deviations of the noise. The paper does not give
+/// its grid. Its criterion favours the largest penalties on offer, and beyond these it drops true effects.
+const PAPER_SPARSITY: f64 = 0.2;
+const PAPER_FUSION: [f64; 3] = [0.5, 0.35, 0.25];
 const PRIOR_WEIGHTS: [f64; 4] = [0.2, 0.4, 0.6, 0.8];
 /// A later candidate must beat the best score by this much, so that solutions with the same slopes tie.
 const TIE: f64 = 1e-3;
@@ -98,18 +100,18 @@ impl Tuner<'_> {
         /// The penalty may reach this share of the way between the closest clusters, which leaves them room to move.
         const MARGIN: f64 = 0.7;
         if !self.keeps_clusters() {
-            return [1.0, 0.7, 0.5, 0.35, 0.25, 0.15].map(|share| share * knob("FUSE", 1.0) * self.noise()).to_vec();
+            return PAPER_FUSION.map(|share| share * self.noise()).to_vec();
         }
         let closest = self.problem.start.closest_pair().map_or(f64::INFINITY, |(_, _, distance)| distance);
-        vec![self.noise().min(MARGIN * closest / Penalty::reach(self.options.penalty))]
+        vec![self.noise().min(MARGIN * closest / self.options.penalty.reach())]
     }
 
     /// From the noise's standard deviation down to about the standard error of a slope.
     fn sparsity_levels(&self) -> impl Iterator<Item = f64> {
         let least_variance = self.problem.variances.iter().copied().fold(f64::INFINITY, f64::min);
-        let last = PATH_STEP * (least_variance / self.problem.sample.rows() as f64).sqrt();
-        std::iter::successors(Some(knob("TOP", 1.0) * self.noise()), |level| Some(level * PATH_STEP))
-            .take_while(move |&level| level >= last)
+        let first = self.noise() * if self.options.start == Start::Paper { PAPER_SPARSITY } else { 1.0 };
+        let last = PATH_STEP * (least_variance / self.problem.sample.rows() as f64).sqrt().min(0.5 * first);
+        std::iter::successors(Some(first), |level| Some(level * PATH_STEP)).take_while(move |&level| level >= last)
     }
 
     fn solve(&self, response: &[f64], levels: Levels) -> Result<Solution> {
@@ -156,7 +158,7 @@ impl Tuner<'_> {
             }
             Criterion::Paper => {
                 let all_rows = *all_rows as f64;
-                let cost = knob("CN", (all_rows * (sample.width() - 1).max(1) as f64).ln()) * all_rows.ln();
+                let cost = (all_rows * (sample.width() - 1).max(1) as f64).ln() * all_rows.ln();
                 let variance = (dot(&residuals, &residuals) / rows).max(sample.least_variance);
                 rows * variance.ln() + cost * partition.slopes(sample).count() as f64
             }

@@ -73,7 +73,9 @@ def _mark_groups(panel: Axes, groups: Integers, names: list[str]) -> None:
         panel.axvline(edge + 0.5, color="black", linewidth=1)
     top, present = panel.secondary_xaxis("top"), np.unique(groups)
     centres = [np.flatnonzero(groups == group).mean() for group in present]
-    top.set_xticks(centres, [literal(names[group], 14) for group in present], rotation=90 * (len(groups) > MOST_NUMBERED))
+    top.set_xticks(
+        centres, [literal(names[group], 14) for group in present], rotation=90 * (len(groups) > MOST_NUMBERED)
+    )
     top.set_xlabel("rough group")
     top.tick_params(length=0)
 
@@ -108,7 +110,9 @@ def _draw_subgroup(panel: Axes, rows: Rows, subgroup: int, adjusted: bool) -> No
     label = f"subgroup {subgroup} (n = {len(members):,})"
     members = members[:: -(-len(members) // MOST_POINTS)]
     position, outlying = rows.position[members], rows.outliers[members]
-    response, fitted = (values[members] - adjusted * rows.rough_part[members] for values in (rows.response, rows.fitted))
+    response, fitted = (
+        values[members] - adjusted * rows.rough_part[members] for values in (rows.response, rows.fitted)
+    )
     size, shade = 16 if len(rows.labels) < 1000 else 5, colour(subgroup)
     if not outlying.all():
         opacity = 0.1 + 0.75 * rows.probabilities[members][~outlying] ** 2

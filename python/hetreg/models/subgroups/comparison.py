@@ -10,7 +10,7 @@ from scipy import special
 from hetreg import frames
 from hetreg.arrays import Floats, Integers
 from hetreg.errors import InputError, counted
-from hetreg.inputs import _is_text as is_text
+from hetreg.inputs import is_text
 from hetreg.schema import is_frame
 
 LEAST_EXPECTED = 5
@@ -96,7 +96,9 @@ def _anova(values: Floats, labels: Integers, strata: Integers) -> Outcome:
     return statistic, float(special.fdtrc(null_freedom - freedom, freedom, statistic))
 
 
-def _compare_categories(series: pl.Series, labels: Integers, groups: Integers, rng: np.random.Generator) -> dict[str, Any]:
+def _compare_categories(
+    series: pl.Series, labels: Integers, groups: Integers, rng: np.random.Generator
+) -> dict[str, Any]:
     codes, levels, _ = frames.encode_labels(series)
     known = (labels >= 0) & (codes >= 0)
     counts = np.zeros((len(groups), len(levels)), np.int64)

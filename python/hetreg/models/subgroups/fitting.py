@@ -7,7 +7,7 @@ import numpy as np
 
 from hetreg import _core
 from hetreg.arrays import Floats, Integers
-from hetreg.errors import InputError, counted, listing
+from hetreg.errors import InputError, counted
 from hetreg.inputs import Dataset, require_independent
 from hetreg.models.subgroups.result import Result, RoughGroup, Rows, Search, Subgroups, Trial
 from hetreg.runtime import Run, require_memory
@@ -95,7 +95,8 @@ def _require_fittable(data: Dataset, members: dict[str, Integers], plan: Plan) -
     if small := {name: len(rows) for name, rows in members.items() if len(rows) < least}:
         if not data.labels:
             raise InputError(f"{counted(len(data.response), 'sample')} are too few: {model} needs {least:,} rows")
-        shown = listing(f"{name} ({counted(rows, 'row')})" for name, rows in small.items())
+        shown = ", ".join(f"{name!r} ({counted(rows, 'row')})" for name, rows in list(small.items())[:5])
+        shown += f" and {len(small) - 5:,} more" * (len(small) > 5)
         raise InputError(
             f"in column {data.schema.labels[0]!r}, too small to fit: group {shown}; {model} needs {least:,} rows "
             "in every group, so merge the small groups or leave them out"
@@ -111,7 +112,9 @@ def _require_fittable(data: Dataset, members: dict[str, Integers], plan: Plan) -
     names, columns = [data.schema.terms[term] for term in plan.rough], data.matrix[:, plan.rough]
     for name, rows in members.items():
         where = f" in group {name!r}" if data.labels else ""
-        require_independent(own := columns[rows], names, f"that holds{where or ' here'}; leave one of them out of rough")
+        require_independent(
+            own := columns[rows], names, f"that holds{where or ' here'}; leave one of them out of rough"
+        )
         constant = [names[term] for term in np.flatnonzero((own == own[0]).all(axis=0))]
         data.account.note_columns(constant if data.labels else [], f"constant{where}, so without effect there")
 

@@ -19,8 +19,11 @@ def prior_terms(prior: Any, min_count: float | None, data: Dataset, rough: list[
         return []
     if isinstance(prior, PurePath) or hasattr(prior, "columns"):
         raise InputError("prior must be names, a mapping of names to counts, or what hetreg.read_prior(path) returns")
-    entries = getattr(prior, "names", prior)
-    entries = list(entries) if isinstance(entries, Iterable) and not isinstance(entries, str) else [entries]
+    if hasattr(prior, "notes"):
+        match = prior.match(data.schema.columns, signed=False)
+        data.account.notes += [*prior.notes, match.describe()]
+        prior = match.columns.tolist()
+    entries = list(prior) if isinstance(prior, Iterable) and not isinstance(prior, str) else [prior]
     if not entries:
         raise InputError("the prior names no column; pass prior=None to fit without one")
     columns = _matching_columns(entries, data)
@@ -30,13 +33,17 @@ def prior_terms(prior: Any, min_count: float | None, data: Dataset, rough: list[
                 f"none of the prior's {counted(len(absent), 'name')} ({listing(absent)}) is a column of X "
                 f"({listing(data.schema.columns)}); use the same kind of name in both"
             )
-        data.account.notes.append(f"{len(absent):,} of the prior's {len(entries):,} names match no column: {listing(absent)}.")
+        data.account.notes.append(
+            f"{len(absent):,} of the prior's {len(entries):,} names match no column: {listing(absent)}."
+        )
     if isinstance(prior, Mapping):
         columns = _frequent(prior, columns, min_count, data)
     suggested = set(data.schema.terms_of(list(columns.values()), "prior").tolist())
     if not suggested - set(rough):
         raise InputError("the prior suggests only rough or grouping columns, which are never penalised; leave it out")
-    data.account.note_columns([data.schema.terms[term] for term in rough if term in suggested], "of the prior left rough")
+    data.account.note_columns(
+        [data.schema.terms[term] for term in rough if term in suggested], "of the prior left rough"
+    )
     return sorted(suggested - set(rough))
 
 
@@ -55,7 +62,7 @@ def _matching_columns(entries: list[Any], data: Dataset) -> dict[Any, str | int]
             matches[entry] = entry
         elif len(similar := folded.get(entry.strip().casefold(), [])) == 1:
             matches[entry] = similar[0]
-    respelled = [column for entry, column in matches.items() if entry != column]
+    respelled = [column for entry, column in matches.items() if isinstance(entry, str) and entry != column]
     data.account.note_columns([str(column) for column in respelled], "matched to the prior regardless of case")
     return matches
 

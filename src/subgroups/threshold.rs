@@ -1,12 +1,6 @@
 //! The penalties, through their thresholding rules.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Penalty {
-    Mcp,
-    Scad,
-    /// Only the paper's start uses it: it never flattens, so it would fuse everyone.
-    Lasso,
-}
+use crate::penalty::Penalty;
 
 impl Penalty {
     /// The penalty is flat beyond this multiple (a) of its level.

@@ -1,0 +1,152 @@
+"""`hetreg subgroups`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from cyclopts import Parameter
+
+from hetreg.cli.cluster import NO_RESAMPLING, ResamplingOptions
+from hetreg.cli.options import DEFAULT_TABLE_OPTIONS, RunOptions, Switch, TableOptions
+from hetreg.cli.results import result_folder
+from hetreg.errors import InputError, counted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+COMPARISON = "Outside columns across the subgroups (p_within_groups leaves out the differences between rough groups)"
+
+
+@Parameter(name="*", group="Prior knowledge")
+@dataclass(frozen=True, kw_only=True)
+class PriorOptions:
+    prior: Path | None = None
+    """A list of names, or a table of names and literature counts."""
+    prior_min_count: float | None = None
+    """Keep the names with at least this count; by default, those with the median count or more."""
+    prior_names: tuple[str, ...] = ()
+    """The names themselves, in place of a file."""
+
+    def for_estimator(self) -> dict[str, Any]:
+        if self.prior is None:
+            if self.prior_min_count is not None:
+                raise InputError("--prior-min-count needs --prior, with a table of literature counts")
+            return {"prior": list(self.prior_names) or None}
+        if self.prior_names:
+            raise InputError("give the prior with --prior or with --prior-names, not both")
+        from hetreg.io.priors import read_prior
+
+        if self.prior_min_count is not None:
+            return {"prior": read_prior(self.prior, min_count=self.prior_min_count)}
+        prior = read_prior(self.prior)
+        counts = prior.table["count"]
+        return {"prior": prior if counts.has_nulls() else dict(zip(prior.names, counts, strict=True))}
+
+
+NO_PRIOR = PriorOptions()
+
+
+def subgroups(
+    table: Path,
+    /,
+    *,
+    response: str,
+    group: str | None = None,
+    rough: tuple[str, ...] = (),
+    n_subgroups: str = "auto",
+    find_groups: Switch = False,
+    compare: tuple[str, ...] = (),
+    compare_file: Path | None = None,
+    penalty: Literal["mcp", "scad"] = "mcp",
+    solver: Literal["collapsed", "admm"] = "collapsed",
+    start: Literal["mixture", "paper"] = "mixture",
+    criterion: Literal["bic", "paper"] = "bic",
+    knowledge: PriorOptions = NO_PRIOR,
+    reading: TableOptions = DEFAULT_TABLE_OPTIONS,
+    resampling: ResamplingOptions = NO_RESAMPLING,
+    run: RunOptions,
+) -> None:
+    """Find hidden subgroups whose effects differ.
+
+    Parameters
+    ----------
+    table
+        A table with a row for each subject.
+    response
+        The column to explain.
+    group
+        The column of known rough groups. Subgroups are sought within each.
+    rough
+        Columns with one effect in each rough group. All others have sparse effects in each subgroup.
+    n_subgroups
+        The number of subgroups in each rough group, or auto.
+    find_groups
+        Find the rough groups too, from the effects of the --rough columns.
+    compare
+        Columns to keep out of the fit and to test across the subgroups, such as stage or survival time.
+    compare_file
+        A table of such columns, joined by --id. Without --compare, all of them are tested.
+    penalty
+        The penalty on effects and on their differences.
+    solver
+        "admm" works on all pairs of subjects, as in the paper, and is far slower.
+    start
+        "paper" is ridge fusion and a split at quantiles, with no guard against false splits.
+    criterion
+        What chooses the penalties; "paper" is the paper's modified BIC.
+    """
+    from hetreg import frames
+    from hetreg.models.subgroups import SubgroupRegressor
+
+    if response in compare:
+        raise InputError("the subgroups are found from the response, so it cannot test them; take it out of --compare")
+    inputs = [path for path in (table, knowledge.prior, compare_file) if path]
+    with result_folder(run, inputs) as results, resampling.executor() as executor:
+        ids, features = reading.split(reading.read(table, () if group is None else (group,), (response, *rough)))
+        if compare_file:
+            outside, notes = _read_outside(compare_file, compare, ids, reading)
+        else:
+            outside, notes = frames.pick(features, list(dict.fromkeys(compare)), "--compare"), []
+            features = frames.without(features, compare)
+        model = SubgroupRegressor(
+            group=group,
+            rough=rough,
+            n_subgroups=int(n_subgroups) if n_subgroups.isdecimal() else n_subgroups,
+            find_groups=find_groups,
+            penalty=penalty,
+            solver=solver,
+            start=start,
+            criterion=criterion,
+            missing=reading.missing,
+            **knowledge.for_estimator(),
+            **run.for_estimator(),
+        ).fit(features, response)
+        model.account_.notes += notes
+        model.account_.note_columns(outside.columns, "kept out of the fit, for comparison")
+        extras = {"comparison": (COMPARISON, model.compare(outside))} if outside.width else {}
+        results.add_model(model, ids, extras | resampling.tables(model, features, response, executor))
+
+
+def _read_outside(
+    path: Path, names: tuple[str, ...], ids: pl.DataFrame, reading: TableOptions
+) -> tuple[pl.DataFrame, list[str]]:
+    """The file's columns for the rows of `ids`, and a note on the rows that do not match."""
+    from hetreg import frames
+
+    if not ids.width:
+        raise InputError("--compare-file needs --id, with the column that both tables are joined by")
+    plain = replace(DEFAULT_TABLE_OPTIONS, id=reading.id, decimal=reading.decimal)
+    own_ids, columns = plain.split(plain.read(path, needed=names))
+    columns = frames.pick(columns, list(dict.fromkeys(names))) if names else columns
+    keys = [f"key{position}" for position in range(ids.width)]
+    wanted, offered = (table.rename(dict(zip(table.columns, keys, strict=True))) for table in (ids, own_ids))
+    rows = wanted.join(offered.with_row_index("row"), on=keys, how="left", maintain_order="left")["row"]
+    if not rows.count():
+        raise InputError(f"{path} has none of the table's ids: it starts with {offered.row(0)}, not {wanted.row(0)}")
+    note = (
+        f"{path.name} matches {rows.count():,} of {counted(len(rows), 'row')}; "
+        f"it has {counted(offered.height - rows.count(), 'other id')}."
+    )
+    return columns[rows], [note]
