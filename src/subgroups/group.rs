@@ -1,7 +1,7 @@
 //! The fit of one known group: a start, the fusion objective, and the result in the user's units.
 
 use super::fusion::Partition;
-use super::guards::subgroup_flags;
+use super::guards::{populated_labels, subgroup_flags};
 use super::mixture::Mixture;
 use super::noise::Tails;
 use super::prior::flat_costs;
@@ -70,8 +70,10 @@ impl Group<'_> {
         let Choice { mixture, costs, trials, rival } = choose(&self.sample, self.in_prior, self.options, self.monitor)?;
         (fit.heavy_tails, fit.trials, fit.rival) = (mixture.tails == Tails::Heavy, trials, rival);
         let mut members = vec![Vec::new(); mixture.components.len()];
-        mixture.labels().into_iter().enumerate().for_each(|(row, k)| members[k].push(row));
-        let (flags, asked_for) = (subgroup_flags(&mixture), self.options.subgroups.is_some());
+        let asked_for = self.options.subgroups.is_some();
+        let labels = if asked_for { populated_labels(&mixture) } else { mixture.labels() };
+        labels.into_iter().enumerate().for_each(|(row, k)| members[k].push(row));
+        let flags = subgroup_flags(&mixture);
         let largest = position_of_largest(members.iter().map(|rows| rows.len() as f64));
         let is_subgroup = |k: usize| !members[k].is_empty() && (flags[k] || asked_for || k == largest);
         for group in 0..mixture.groups() {

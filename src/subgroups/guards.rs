@@ -1,11 +1,13 @@
 //! When a mixture's components are subgroups, rather than pieces of one regression's noise or trend.
 
 use super::mixture::{Component, Mixture};
-use super::sample::position_of_largest;
+use super::sample::{leading, position_of_largest};
 use crate::numeric::simd::{dot, sum};
 
 /// A component with fewer members is never a subgroup.
 pub const LEAST_MEMBERS: usize = 8;
+/// A subgroup that was asked for gets at least this many.
+const LEAST_REQUESTED: usize = 4;
 /// Components must lie this many standard deviations apart. Closer ones mimic non-normal noise.
 const LEAST_SEPARATION: f64 = 3.0;
 /// A component with this share of the rows is a subgroup however scattered it is.
@@ -25,8 +27,23 @@ pub fn is_distinct(mixture: &Mixture) -> bool {
 
 /// Whether every component is the most probable one for a few rows.
 pub fn is_populated(mixture: &Mixture) -> bool {
-    let labels = mixture.labels();
-    (0..mixture.components.len()).all(|k| labels.iter().filter(|&&label| label == k).count() >= LEAST_MEMBERS / 2)
+    populated_labels(mixture) == mixture.labels()
+}
+
+/// The most probable labels, except that a component with hardly any rows takes those that suit it best.
+pub fn populated_labels(mixture: &Mixture) -> Vec<usize> {
+    let (mut labels, mut sizes) = (mixture.labels(), vec![0; mixture.components.len()]);
+    labels.iter().for_each(|&label| sizes[label] += 1);
+    for (k, component) in mixture.components.iter().enumerate() {
+        for _ in sizes[k]..LEAST_REQUESTED {
+            let spare = (0..labels.len()).filter(|&row| sizes[labels[row]] > LEAST_REQUESTED);
+            for row in leading(spare.map(|row| (row, component.posterior[row])), 1) {
+                sizes[std::mem::replace(&mut labels[row], k)] -= 1;
+                sizes[k] += 1;
+            }
+        }
+    }
+    labels
 }
 
 /// Which components are subgroups. The others have gathered outliers.

@@ -10,7 +10,7 @@ use crate::penalty::Penalty;
 use crate::runtime::Monitor;
 
 /// The parts that a group is cut into when no number is asked for. Fusion may merge them.
-pub const PARTS: usize = 3;
+pub const PARTS: usize = 2;
 /// The weight of Σ‖γᵢ − γₗ‖²/2 in ridge fusion.
 const RIDGE: f64 = 0.001;
 

@@ -141,13 +141,17 @@ pub fn standardize(column: &mut [f64]) -> (f64, f64) {
     (centre, scale)
 }
 
-/// The smallest step between two different values, or zero if all are equal.
+/// How coarsely a response of unit spread is recorded; zero if all its values are equal.
 fn resolution(values: &[f64]) -> f64 {
-    /// Smaller steps, in units of the spread, are the rounding error of equal values.
+    /// Smaller steps are the rounding error of equal values.
     const ROUNDING: f64 = 1e-9;
+    /// A value that many rows share, such as a detection limit, stands for an interval: this, times their share.
+    const TIE_WIDTH: f64 = 0.1;
     let mut sorted = values.to_vec();
     sorted.sort_unstable_by(f64::total_cmp);
-    sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > ROUNDING).reduce(f64::min).unwrap_or(0.0)
+    let steps = sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > ROUNDING);
+    let ties = sorted.chunk_by(|a, b| b - a <= ROUNDING).map(|run| run.len() - 1).max().unwrap_or(0);
+    steps.reduce(f64::min).map_or(0.0, |step| step.max(TIE_WIDTH * ties as f64 / values.len() as f64))
 }
 
 /// The position of the largest score; the first of equals.

@@ -21,12 +21,13 @@ def dense_admm(X, Z, y, gamma, penalty, sparsity, fusion, iterations):
     design = np.hstack([X, (np.eye(n)[:, :, None] * Z[:, None]).reshape(n, n * p)])
     system = design.T @ design
     system[q:, q:] += np.kron(np.eye(n) + differences.T @ differences, np.eye(p))
+    inverse = np.linalg.inv(system)
     levels = np.r_[0, np.full(p - 1, sparsity)]
     delta, eta = gamma, differences @ gamma
     v, u = np.zeros_like(delta), np.zeros_like(eta)
     for _ in range(iterations):
         pull = np.r_[np.zeros(q), (delta - v + differences.T @ (eta - u)).ravel()]
-        solution = np.linalg.solve(system, design.T @ y + pull)
+        solution = inverse @ (design.T @ y + pull)
         xi, gamma = solution[:q], solution[q:].reshape(n, p)
         delta = np.sign(gamma + v) * shrink(abs(gamma + v), levels, penalty)
         shifted = differences @ gamma + u

@@ -53,7 +53,7 @@ def test_a_group_too_small_to_split_says_so():
 
 def test_rough_columns_that_are_collinear_in_one_group_are_named():
     table = STUDY.table.with_columns(x2=pl.when(group="B").then(pl.col("x0") * 2).otherwise("x2"))
-    with pytest.raises(hr.InputError, match="'x0', 'x2' are collinear.*group 'B'"):
+    with pytest.raises(hr.InputError, match=r"'x0', 'x2' are collinear.*group 'B'"):
         hr.SubgroupRegressor(group="group", rough=STUDY.rough).fit(table, "y")
 
 

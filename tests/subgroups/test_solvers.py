@@ -22,7 +22,7 @@ def two_clusters(seed, n, p):
 
 
 @pytest.mark.parametrize("penalty", ["mcp", "scad"])
-@pytest.mark.parametrize(("n", "fusion"), [(7, 0.5), (45, 0.02), (70, 1.5), (130, 0.3)])
+@pytest.mark.parametrize(("n", "fusion"), [(7, 0.5), (45, 0.02), (70, 1.5), (100, 0.3)])
 def test_admm_steps_match_a_dense_solve(penalty, n, fusion):
     design, y, labels, start = two_clusters(n, n, 3)
     problem = _core.FusionProblem(design, y, 2, (labels, start), (penalty, 0.25, fusion))

@@ -10,7 +10,6 @@ from scipy import special
 from hetreg import frames
 from hetreg.arrays import Floats, Integers
 from hetreg.errors import InputError, counted
-from hetreg.inputs import is_text
 from hetreg.schema import is_frame
 
 LEAST_EXPECTED = 5
@@ -48,7 +47,7 @@ def compare(table: Any, labels: Integers, groups: Integers, used: Collection[str
         )
     rng, records = np.random.default_rng(seed), []
     for series in frame.get_columns():
-        if series.dtype == pl.Boolean or is_text(series):
+        if series.dtype == pl.Boolean or frames.is_text(series):
             record = _compare_categories(series, labels, groups, rng)
         else:
             record = _compare_numbers(series, labels, groups)

@@ -51,8 +51,10 @@ def fit(data: Dataset, plan: Plan, run: Run) -> tuple[Result, Rows]:
     set_aside = np.empty(len(values), bool)
     for search, (rows, fit) in enumerate(zip(members.values(), fits, strict=True)):
         own, membership = subgroups.membership(search, values[rows], data.response[rows])
-        # The paper defines subgroups by fusion alone. Otherwise a label is what `membership` would say.
-        best = fit["labels"] if plan.start == "paper" else membership.argmax(axis=1)
+        best = membership.argmax(axis=1)
+        # The paper defines subgroups by fusion alone, and subgroups that were forced apart may overlap entirely.
+        if plan.start == "paper" or not np.bincount(best, minlength=len(own)).all():
+            best = np.where(fit["labels"] < 0, best, fit["labels"])
         labels[rows], probabilities[rows] = own[best], membership[np.arange(len(rows)), best]
         set_aside[rows] = fit["labels"] < 0
 
@@ -144,20 +146,17 @@ def _collect(
 def _in_order(
     subgroups: Subgroups, groups: list[RoughGroup], labels: Integers, found: bool
 ) -> tuple[Subgroups, list[RoughGroup], Integers]:
-    """Subgroups by group and then size, without empty ones. Groups that were `found` are numbered by size."""
+    """Subgroups by group and then size. Groups that were `found` are numbered by size."""
     if found:
         group_sizes = np.bincount(subgroups.groups[labels], minlength=len(groups))
         by_size = np.argsort(-group_sizes, kind="stable")
         subgroups.groups = np.argsort(by_size)[subgroups.groups]
-        groups = [groups[group] for group in by_size if group_sizes[group]]
+        groups = [groups[group] for group in by_size]
         for number, group in enumerate(groups):
             group.name = str(number)
     sizes = np.bincount(labels, minlength=len(subgroups))
     order = np.lexsort((-sizes, subgroups.groups))
-    order = order[sizes[order] > 0]
-    renumbered = np.zeros(len(subgroups), np.int64)
-    renumbered[order] = np.arange(len(order))
-    return subgroups.take(order), groups, renumbered[labels]
+    return subgroups.take(order), groups, np.argsort(order)[labels]
 
 
 def _describe_rows(data: Dataset, subgroups: Subgroups, values: Floats, labels: Integers, plan: Plan) -> dict[str, Any]:
@@ -194,7 +193,7 @@ def _note_oddities(data: Dataset, labels: Integers, subgroups: int) -> None:
     suspects = np.flatnonzero((data.matrix[:LEAST_ROWS] == data.matrix[0]).all(axis=0))
     constant = suspects[(data.matrix[:, suspects] == data.matrix[0, suspects]).all(axis=0)]
     data.account.note_columns([terms[term] for term in constant], "constant, so without effect")
-    for subgroup in range(subgroups if subgroups > len(data.labels) else 0):
+    for subgroup in range(subgroups):
         responses = data.response[labels == subgroup]
         middle = np.partition(responses, len(responses) // 2)[len(responses) // 2]
         if (tied := np.count_nonzero(responses == middle)) > max(LEAST_ROWS, 0.8 * len(responses)):

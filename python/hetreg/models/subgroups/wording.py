@@ -19,7 +19,7 @@ def finding(result: Result, terms: list[str], response: str, settings: dict[str,
         sparse = [terms[term] for term in result.ranked_terms() if term not in result.rough_terms]
         sentences.append(f"It depends on {listing(sparse)}." if sparse else "No feature was selected.")
     else:
-        verb = "Found" if settings["n_subgroups"] == "auto" else "Fitted, as asked,"
+        verb = "Found" if settings["n_subgroups"] == "auto" else "Fitted"
         sentences = [f"{verb} {len(result.subgroups)} subgroups among {rows}{_sizes(result, counts)}."]
         differing = [terms[term] for term in result.ranked_terms()[: np.count_nonzero(result.contrasts())]]
         sentences.append(
@@ -101,7 +101,7 @@ def _verdict(search: Search, settings: dict[str, Any]) -> str:
         return f"{counted(search.rows, 'row')} are too few to look for subgroups"
     if search.rival_score is None:
         if any(trial.score < single.score for trial in mixtures):
-            return "a mixture scores better than one regression, but its components are not distinct enough to be subgroups"
+            return "a mixture scores better than one regression, but its parts are not distinct enough to be subgroups"
         return "no mixture scores better than one regression"
     best = min((trial for trial in mixtures if trial.distinct), key=lambda trial: trial.score)
     if search.rival_score < best.score:
@@ -111,5 +111,6 @@ def _verdict(search: Search, settings: dict[str, Any]) -> str:
 
 
 def _tuning(group: RoughGroup, settings: dict[str, Any], has_prior: bool) -> str:
-    text = f"{settings['penalty'].upper()} with sparsity penalty {group.sparsity:.3g} and fusion penalty {group.fusion:.3g}"
+    penalty = settings["penalty"].upper()
+    text = f"{penalty} with sparsity penalty {group.sparsity:.3g} and fusion penalty {group.fusion:.3g}"
     return f"{text}, prior weight {group.prior_weight:g}" if has_prior else text
