@@ -103,7 +103,7 @@ def subgroups(
     if response in compare:
         raise InputError("the subgroups are found from the response, so it cannot test them; take it out of --compare")
     inputs = [path for path in (table, knowledge.prior, compare_file) if path]
-    with result_folder(run, inputs) as results, resampling.executor() as executor:
+    with result_folder(run, inputs, table) as results, resampling.executor() as executor:
         ids, features = reading.split(reading.read(table, () if group is None else (group,), (response, *rough)))
         if compare_file:
             outside, notes = _read_outside(compare_file, compare, ids, reading)
