@@ -14,6 +14,7 @@ mod expression;
 mod field;
 mod graph;
 mod kernels;
+mod kinship;
 mod neighbourhood;
 mod regression;
 mod selection;
@@ -23,19 +24,19 @@ mod tests;
 use rayon::prelude::*;
 
 pub use basis::{Basis, Point, TERMS};
-pub use borrowing::Kinship;
 pub use cell_types::reassign_types;
 pub use expression::{Expression, Storage};
 pub use field::{Adjustment, Cells};
 pub use graph::Edge;
+pub use kinship::Kinship;
 
 use crate::error::{Result, require};
 use crate::numeric::random::generator;
 use crate::runtime::Monitor;
 use basis::SlabVariances;
-use borrowing::Layout;
 use field::Field;
 use graph::Graph;
+use kinship::Layout;
 use selection::Selection;
 
 /// The fit has converged when a round moves the likely edges' probabilities by less than this, on average.

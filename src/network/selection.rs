@@ -3,7 +3,8 @@
 use faer::MatRef;
 use rayon::prelude::*;
 
-use super::borrowing::{self, Kinship, Layout};
+use super::borrowing::Prior;
+use super::kinship::{Kinship, Layout};
 use crate::error::Result;
 use crate::numeric::special::sigmoid;
 use crate::runtime::Monitor;
@@ -72,7 +73,7 @@ impl Selection {
         let mut prior = None;
         if let Some(layout) = layout {
             self.kinship = layout.learn(evidence, self.density, monitor)?;
-            prior = Some(borrowing::Prior::new(layout, self.kinship, self.density));
+            prior = Some(Prior::new(layout, self.kinship, self.density));
         }
         let mut blocks: Vec<Vec<&mut [f32]>> = (0..self.pairs.div_ceil(PAIRS_A_BLOCK)).map(|_| Vec::new()).collect();
         for field in self.log_odds.chunks_mut(self.pairs) {

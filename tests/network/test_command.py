@@ -65,7 +65,7 @@ def test_a_layer_of_anndata(command, counts, tmp_path):
     words = ["network", "tissue.h5ad", "--cell-type", "cell_type", "--total", "total", "--out", "run"]
     assert "tissue.h5ad: " in (message := command(*words, fails=True))
     assert "not counts" in message
-    assert "linked pairs among 12 genes" in command(*words, "--layer", "counts")
+    assert "edges among 12 genes" in command(*words, "--layer", "counts")
 
 
 @pytest.mark.parametrize(

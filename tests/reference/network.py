@@ -36,7 +36,7 @@ def regress(target, blocks, variances, density, sweeps=10):
 
 
 def fit_field(values, places, density, rounds=4):
-    """Genes by genes, the lesser of the two inclusion probabilities; genes by genes by cells, the partial correlation."""
+    """For each pair, the lesser of its two inclusion probabilities, and its partial correlation at each cell."""
     values = (values - values.mean(axis=0)) / values.std(axis=0, ddof=1)
     basis, genes = legendre_products(places), values.shape[1]
     variances = 0.04 * 0.25**DEGREES / (DEGREES + 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -104,7 +104,7 @@ def _draw_circle(panel: Axes, genes: list[str], pairs: pl.DataFrame) -> None:
     panel.add_collection(lines)
     degrees = np.bincount(np.r_[a, b], minlength=len(genes))
     inks = np.where(degrees > 0, "#1D2730", MUTED)
-    panel.scatter(*places.T, s=12 + 14 * degrees, c=inks, zorder=3, linewidths=0)
+    panel.scatter(places[:, 0], places[:, 1], s=12 + 14 * degrees, c=inks, zorder=3, linewidths=0)
     for gene, (x, y), angle, ink in zip(genes, 1.08 * places, np.degrees(angles), inks, strict=True):
         turn, edge = (angle, "left") if x >= 0 else (angle + 180, "right")
         panel.text(
@@ -203,7 +203,7 @@ def connectivity(model: SpatialNetwork, top: int = 20) -> Figure:
         for (row, column), degree in np.ndenumerate(degrees):
             ink = "white" if degree > 0.6 * degrees.max() else "black"
             panel.text(column, row, f"{degree:.1f}", ha="center", va="center", size=8, color=ink)
-        slant = {"rotation": 30, "ha": "right"} if len(names) > 3 else {}
+        slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len(names) > 3 else {}
         panel.set_xticks(range(len(names)), [literal(name, 18) for name in names], **slant)
     genes = model.genes_
     panel.set_yticks(range(len(shown)), [literal(genes[gene]) for gene in shown])

@@ -101,10 +101,10 @@ def tissue_study(
     if values == "counts":
         depths = rng.lognormal(0, 0.4, table.height)
         abundance = MEAN_COUNT * rng.lognormal(-0.5, 0.5, (genes, 1))
-        expression = rng.poisson(depths * abundance * np.exp(LOG_RATE_SD * expression))
+        rates = depths * abundance * np.exp(LOG_RATE_SD * expression)
         # The genes stand for a part of a panel a hundred times as large.
         table = table.with_columns(total=rng.poisson(100 * genes * MEAN_COUNT * depths))
-    measured = numbered("g", expression.T)
+    measured = numbered("g", np.transpose(rng.poisson(rates) if values == "counts" else expression))
     return TissueStudy(table.hstack(measured), measured.columns, pl.concat(edge_parts))
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from hetreg import frames
 from hetreg.account import Account
 from hetreg.arrays import Flags, Floats, Integers
-from hetreg.errors import InputError, listing, require_columns
+from hetreg.errors import InputError, require_columns
 from hetreg.inputs import LARGEST_VALUE
 
 
@@ -48,10 +48,7 @@ class Cells:
         if name is None:
             return None
         codes, levels, folded = frames.encode_labels(self._column(name, role))
-        if folded:
-            self.account.notes.append(
-                f"In {name!r}, folded {listing(folded)} into labels that differ only by case or spaces."
-            )
+        self.account.note_folded(name, folded)
         if needed:
             self.drop(codes < 0, f"without a value of {name!r}")
         return Labels(codes, levels)

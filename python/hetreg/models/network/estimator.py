@@ -229,9 +229,10 @@ class SpatialNetwork(Estimator[Result, Rows]):
             .head(3)
             .rows()
         ]
-        edges = "" if fields == 1 else f" ({counted(len(result.edges.field), 'edge')} over all fields)"
+        # The rate is that of edges. False ones are scattered, so their share of the pairs is higher.
+        joined = "" if fields == 1 else f"; they join {counted(pairs.height, 'pair')} of genes"
         sentences = [
-            f"Found {counted(pairs.height, 'linked pair')} {scope}{edges}, at {rate}.",
+            f"Found {counted(len(result.edges.field), 'edge')} {scope}, at {rate}{joined}.",
             f"{'Strongest' if fields == 1 else 'Most widespread'}: {', '.join(leading)}.",
         ]
         if regions.height > 1:
@@ -253,6 +254,8 @@ class SpatialNetwork(Estimator[Result, Rows]):
         if patterned := np.count_nonzero(result.adjustments.local_patterns):
             removed.append(f"finer patterns shared with neighbouring cells (in {counted(patterned, 'field')})")
         lines = [
+            "An edge is a pair of genes that, in one field, rise or fall together from cell to cell more than the "
+            "other genes explain. It is an association, not proof that one regulates the other.",
             f"{'Tiles' if settings['fov'] is None else 'Fields'} hold a median of "
             f"{np.median(result.fields.cells[analysed]):,.0f} cells. Adjusted for {', '.join(removed)}.",
             f"About {(1 - result.edges.probability).sum():,.1f} of the {len(result.edges.field):,} edges are expected "

@@ -60,7 +60,7 @@ class Panel:
         """Refuse values of the `used` cells that are missing, infinite or, among `counts`, not counts."""
         dense = isinstance(self.matrix, np.ndarray)
         flat = self.matrix.ravel("K") if dense else self.matrix.data
-        rules = [(_is_finite, "missing or infinite", "fill them in, or leave out those cells or genes")]
+        rules = [(_is_finite, "missing or infinite", "fill them in, or remove those cells or genes from the data")]
         if counts:
             remedy = 'give raw counts, or for normalised values and intensities set values="continuous" (--values)'
             rules.append((_is_count, "negative or not whole numbers, so not counts", remedy))

@@ -1,6 +1,7 @@
 """What a network fit leaves behind."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,14 @@ class Result:
         fields, edges = self.fields, self.edges
         by_field = [fields.regions, fields.cells, fields.slides, *vars(self.adjustments).values()]
         count, called = len(fields.names), len(edges.field)
-        shapes = [fields.boxes, edges.field, edges.genes, edges.probability, edges.partial_correlation, *by_field]
+        shapes: list[Any] = [
+            fields.boxes,
+            edges.field,
+            edges.genes,
+            edges.probability,
+            edges.partial_correlation,
+            *by_field,
+        ]
         expected = [(count, 4), (called,), (called, 2), (called,), (called, 3), *[(count,)] * len(by_field)]
         codes = (edges.field, count), (edges.genes, len(self.genes)), (fields.slides, len(fields.slide_names))
         if list(map(np.shape, shapes)) != expected or any(((code < 0) | (code >= end)).any() for code, end in codes):

@@ -142,8 +142,8 @@ def partial_correlations(result: Result, rows: Rows, basis: str, gene_pairs: lis
     values = np.full((len(gene_pairs), len(rows.x)), np.nan)
     called: dict[int, list[tuple[int, int]]] = {}
     for number, pair in enumerate(gene_pairs):
-        for edge in np.flatnonzero((result.edges.genes == sorted(map(result.genes.index, pair))).all(axis=1)):
-            called.setdefault(int(result.edges.field[edge]), []).append((number, int(edge)))
+        for edge in np.flatnonzero((result.edges.genes == sorted(map(result.genes.index, pair))).all(axis=1)).tolist():
+            called.setdefault(int(result.edges.field[edge]), []).append((number, edge))
     for field in np.flatnonzero(result.adjustments.analysed).tolist():
         members = rows.members[field]
         values[:, members] = 0.0
