@@ -4,7 +4,35 @@ Names are imported on first use, so that a scoring service loads NumPy and nothi
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hetreg import simulate as simulate
+    from hetreg._core import __version__ as __version__
+    from hetreg.errors import InputError as InputError
+    from hetreg.genetics import clump as clump
+    from hetreg.genetics import filter_variants as filter_variants
+    from hetreg.genetics import principal_components as principal_components
+    from hetreg.genetics import scan as scan
+    from hetreg.genetics import variant_statistics as variant_statistics
+    from hetreg.genetics import with_components as with_components
+    from hetreg.io.cosmx import Slide as Slide
+    from hetreg.io.cosmx import read_cosmx as read_cosmx
+    from hetreg.io.genotypes import Genotypes as Genotypes
+    from hetreg.io.plink import read_plink as read_plink
+    from hetreg.io.priors import Prior as Prior
+    from hetreg.io.priors import read_prior as read_prior
+    from hetreg.io.tables import read_table as read_table
+    from hetreg.models import load as load
+    from hetreg.models.multisource import MultiSourceQuantileRegressor as MultiSourceQuantileRegressor
+    from hetreg.models.network import SpatialNetwork as SpatialNetwork
+    from hetreg.models.quantile import QuantilePath as QuantilePath
+    from hetreg.models.quantile import QuantileRegressor as QuantileRegressor
+    from hetreg.models.quantile import quantile_path as quantile_path
+    from hetreg.models.subgroups import SubgroupRegressor as SubgroupRegressor
+    from hetreg.resampling import cross_validate as cross_validate
+    from hetreg.resampling import fit_many as fit_many
+    from hetreg.resampling import stability as stability
 
 _MODULE_OF = {
     "__version__": "_core",
@@ -33,6 +61,11 @@ _MODULE_OF = {
     "SubgroupRegressor": "models.subgroups",
     "SpatialNetwork": "models.network",
 }
+__all__ = [*_MODULE_OF, "simulate"]
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,10 @@ import numpy as np
 from hetreg.arrays import Floats, Integers
 from hetreg.errors import CellError, InputError, listing, require_columns
 from hetreg.labels import label_key, label_text
-from hetreg.schema import Schema, as_table_array, is_frame
+from hetreg.schema import Schema, as_table_array, indicator_name, is_frame, is_sparse
+
+FEW_ROWS = 2000
+"""Up to here, looking up each label is quicker than starting a polars query."""
 
 
 class Encoder:
@@ -26,13 +29,19 @@ class Encoder:
         texts = [name for name in schema.levels if name == label or name in self._sources]
         self._text_positions = {name: schema.columns.index(name) for name in texts}
         self._levels = {name: schema.levels[name] for name in texts}
-        self._codes = {name: {label_key(x): code for code, x in enumerate(self._levels[name])} for name in texts}
-        self._indicators = {
-            int(slot): (source, self._levels[source].index(self._names[slot][len(source) + 1 :]))
-            for slot in np.flatnonzero(~numeric)
-            for source in [self._sources[slot]]
+        # Levels as spelled are found at once; other spellings, by their keys.
+        self._codes = {
+            name: {key: code for code, level in enumerate(levels) for key in (level, label_key(level))}
+            for name, levels in self._levels.items()
         }
-        """For each position in `terms` that is an indicator, its column and level."""
+        self._indicators = []
+        """For each text column: its name, its places among the terms, and their values at each level and if missing."""
+        for name, levels in self._levels.items():
+            if slots := [slot for slot, source in enumerate(self._sources) if source == name]:
+                table = [
+                    [float(indicator_name(name, level) == self._names[slot]) for slot in slots] for level in levels
+                ]
+                self._indicators.append((name, np.array(slots), np.array([*table, [np.nan] * len(slots)])))
         self.columns = list(dict.fromkeys(self._numbers + texts))
         """The columns that new rows must have."""
 
@@ -45,7 +54,7 @@ class Encoder:
         """As `read`, but missing values are still NaN."""
         if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f":
             numbers, texts = self._from_array(X)
-        elif isinstance(X, dict | Mapping):
+        elif type(X) is dict or (isinstance(X, Mapping) and not is_sparse(X)):
             numbers, texts = self._from_dict(X)
         elif isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping)):
             numbers, texts = self._from_records(X)
@@ -59,8 +68,8 @@ class Encoder:
         if self._indicators:
             values = np.empty((len(numbers), len(self._names)))
             values[:, self._number_slots] = numbers
-            for slot, (name, level) in self._indicators.items():
-                values[:, slot] = np.where(texts[name] < 0, np.nan, texts[name] == level)
+            for name, slots, table in self._indicators:
+                values[:, slots] = table.take(texts[name], 0)
         return values, None if self._label is None else texts[self._label]
 
     def complete(self, values: Floats) -> Floats:
@@ -76,11 +85,11 @@ class Encoder:
     def _from_array(self, array: Any) -> tuple[Floats, dict[str, Integers]]:
         if array.shape[1] != self._width:
             raise InputError(
-                f"X has {array.shape[1]} features, but the model is expecting {self._width} features as input; "
+                f"X has {array.shape[1]} features, but predict is expecting {self._width} features as input; "
                 "an array needs every column in the order of fit, while a frame or dict needs only those in use"
             )
         if type(array) is not np.ndarray:
-            cells = array.tocsc()[:, self._number_positions].toarray()
+            cells = array[:, self._number_positions].toarray()
         elif len(array) == 1:  # `take` starts faster than indexing, but copies a column-major array whole
             cells = array.take(self._number_positions, 1)
         else:
@@ -102,8 +111,10 @@ class Encoder:
         try:
             cells = [[row[name] for name in self._numbers] for row in rows]
             texts = {name: self._level_codes(name, [row[name] for row in rows]) for name in self._levels}
-        except KeyError:
+        except (LookupError, TypeError):
             for number, row in enumerate(rows):
+                if not isinstance(row, Mapping):
+                    raise InputError(f"row {number + 1} is not a dict from column names to values") from None
                 require_columns(self.columns, row, f"row {number + 1}")
             raise
         return self._floats(cells) if rows else np.empty((0, len(self._numbers))), texts
@@ -114,8 +125,12 @@ class Encoder:
         frame = frames.to_polars(table, self.columns)
         texts = {}
         for name in self._levels:
-            codes, levels, _ = frames.encode_labels(frame.get_column(name))
-            texts[name] = self._level_codes(name, [*levels, None] if (codes < 0).any() else levels)[codes]
+            cells = frame.get_column(name)
+            if len(cells) <= FEW_ROWS:
+                texts[name] = self._level_codes(name, cells.to_list())
+            else:
+                codes, levels, _ = frames.encode_labels(cells)
+                texts[name] = self._level_codes(name, [*levels, None] if (codes < 0).any() else levels)[codes]
         distinct = {name: position for position, name in enumerate(dict.fromkeys(self._numbers))}
         values = frames.number_matrix(frames.pick(frame, list(distinct)))
         if len(distinct) < len(self._numbers):  # a column with both a shared and a per-group effect
@@ -136,7 +151,7 @@ class Encoder:
     def _level_codes(self, name: str, cells: Iterable[Any]) -> Integers:
         known, codes = self._codes[name], []
         for cell in cells:
-            key = label_key(cell)
+            key = cell if type(cell) is str and cell in known else label_key(cell)
             if key not in known and (key is not None or name == self._label):
                 raise InputError(
                     f"column {name!r} has {'a missing value' if key is None else f'the value {cell!r}'}, "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from hetreg.account import Account
 from hetreg.arrays import Flags, Floats, Integers
 from hetreg.errors import InputError, counted, listing, require_choice, require_columns
 from hetreg.runtime import require_memory
-from hetreg.schema import Schema, as_table_array, is_frame, is_genotypes, is_sparse
+from hetreg.schema import Schema, as_table_array, has_named_columns, is_frame, is_genotypes, is_sparse
 
 if TYPE_CHECKING:
     import polars as pl
@@ -57,12 +57,12 @@ def prepare(
     require_choice("missing", missing, ("error", "drop", "impute"))
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None; give a column's name or an array")
-    named = is_frame(X) or isinstance(X, Mapping)
+    named = has_named_columns(X)
     if not named:
         X = as_table_array(X)
         if is_sparse(X) and not sparse:
             raise InputError("this model does not take sparse matrices; pass X.toarray()")
-    if named or labels or X.dtype.kind not in "fiub":
+    if named or (X.shape[1] and (labels or X.dtype.kind not in "fiub")):
         from hetreg import frames
 
         X = frames.to_polars(X if named else _array_columns(X))
@@ -160,7 +160,7 @@ def _drop(keep: Flags, unwanted: Flags, reason: str, account: Account) -> None:
 def _numeric_matrix(X: Any, keep: Flags, missing: str, account: Account) -> Any:
     """The kept rows of an array as floats, without a copy if possible. Rows that are dropped leave `keep`."""
     if is_sparse(X):
-        X = X.tocsc().astype(np.float64)
+        X = X.astype(np.float64)
         X.sum_duplicates()
     if missing == "drop":
         gaps = np.isin(np.arange(len(keep)), X.indices[np.isnan(X.data)]) if is_sparse(X) else np.isnan(X).any(axis=1)
@@ -298,7 +298,7 @@ def values_beside(X: Any, given: Any, role: str, rows: int) -> Floats:
         return vector(given, role, rows)
     if is_genotypes(X):
         X = X.sample_columns([given], role)[0]
-    elif is_frame(X) or isinstance(X, Mapping):
+    elif has_named_columns(X):
         from hetreg import frames
 
         X = frames.to_polars(X, [given])
@@ -309,7 +309,7 @@ def take_rows(X: Any, rows: Integers) -> Any:
     """Some rows of a table, an array, a vector or genotypes, in the form they came in."""
     if hasattr(X, "iloc"):
         return X.iloc[rows]
-    if is_frame(X) or isinstance(X, Mapping):
+    if has_named_columns(X):
         from hetreg import frames
 
         return frames.to_polars(X)[rows]

@@ -16,7 +16,7 @@ from hetreg.executors import run_tasks
 from hetreg.inputs import take_rows, values_beside
 from hetreg.models.base import Regressor
 from hetreg.models.pinball import quantile_levels
-from hetreg.schema import as_table_array, is_frame, is_genotypes
+from hetreg.schema import as_table_array, has_named_columns, is_frame, is_genotypes
 
 MOST_FITS = 100_000
 
@@ -35,7 +35,7 @@ class _Data:
     def of(cls, model: Any, X: Any, y: Any, sample_weight: Any, executor: Any) -> "_Data":
         if not isinstance(model, Regressor):
             raise InputError(f"this needs one of hetreg's regression models, not {type(model).__name__}")
-        if is_frame(X) or isinstance(X, Mapping):
+        if has_named_columns(X):
             X = frames.to_polars(X)
         elif not is_genotypes(X):
             X = as_table_array(X)
@@ -187,7 +187,7 @@ def fit_many(model: Any, X: Any, responses: Any, *, sample_weight: Any = None, e
     a dict or a 2D array with a column for each response.
     """
     data = _Data.of(model, X, None, sample_weight, executor)
-    if is_frame(responses) or isinstance(responses, Mapping):
+    if has_named_columns(responses):
         table = frames.to_polars(responses)
     elif np.ndim(responses) == 2:
         table = pl.DataFrame({f"y{number}": values for number, values in enumerate(np.asarray(responses).T)})

@@ -1,6 +1,6 @@
 """The columns a model was fitted on, and the terms they become. NumPy only."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,11 @@ def is_frame(X: Any) -> bool:
     return hasattr(type(X), "collect_schema") or (hasattr(X, "iloc") and X.ndim == 2)
 
 
+def has_named_columns(X: Any) -> bool:
+    """Whether `X` is a frame or a dict of columns. One of SciPy's sparse formats is a dict too."""
+    return is_frame(X) or (isinstance(X, Mapping) and not is_sparse(X))
+
+
 def is_genotypes(X: Any) -> bool:
     return type(X).__module__ == "hetreg.io.genotypes"
 
@@ -31,7 +36,7 @@ def is_sparse(X: Any) -> bool:
 def as_table_array(X: Any) -> Any:
     """`X` as a two-dimensional array, or an error that says what it is instead."""
     try:
-        array = X if is_sparse(X) else np.asarray(X)
+        array = X.tocsc() if is_sparse(X) and X.ndim == 2 else np.asarray(X)
     except ValueError:
         raise InputError("the rows of X differ in length") from None
     if hasattr(type(X), "filled"):  # a masked array

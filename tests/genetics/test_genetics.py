@@ -112,7 +112,8 @@ def test_the_rank_score_test_matches_quantreg(panel, tmp_path):
     part = panel.keep_variants(hr.variant_statistics(panel)["missing"] == 0).at_variants(np.arange(8))
     part.samples["hdl", "age", "sex"].hstack(pl.DataFrame(part.to_numpy())).write_csv(tmp_path / "d.csv")
     script = """library(quantreg); d <- read.csv("d.csv"); null <- rq(hdl ~ age + sex, 0.8, d)
-        for (j in 4:11) cat(anova(rq(hdl ~ age + sex + d[, j], 0.8, d), null, test = "rank", score = "tau")$table$Tn, "")"""
+        for (j in 4:11) cat(anova(rq(hdl ~ age + sex + d[, j], 0.8, d), null,
+                                  test = "rank", score = "tau")$table$Tn, "")"""
     theirs = subprocess.run(["Rscript", "-e", script], cwd=tmp_path, capture_output=True, check=True).stdout.split()
     np.testing.assert_allclose(
         chi2.isf(hr.scan(part, "hdl", 0.8).table["p_q0.8"], 1), np.array(theirs, float), rtol=1e-4

@@ -3,5 +3,14 @@
 from hetreg.simulate.multisource import cohort_study, influence_study
 from hetreg.simulate.network import tissue_study
 from hetreg.simulate.quantile import genome_study, prior_study, write_plink
+from hetreg.simulate.subgroups import subgroup_study
 
-__all__ = ["cohort_study", "genome_study", "influence_study", "prior_study", "tissue_study", "write_plink"]
+__all__ = [
+    "cohort_study",
+    "genome_study",
+    "influence_study",
+    "prior_study",
+    "subgroup_study",
+    "tissue_study",
+    "write_plink",
+]

@@ -36,7 +36,7 @@ def prior_study(
     """The paper's Example 1 ("cauchy"), its Example 2 ("heteroscedastic") or its mimic of genetic data ("genotypes").
 
     The paper draws its genotypes from the Framingham Heart Study. Here they are independent, at frequencies from 0.1
-    to 0.5, and the last two columns are age and sex.
+    to 0.5, and the last two columns are age and sex. They are standardised, as the size of the paper's errors implies.
     """
     require_choice("design", design, ("cauchy", "heteroscedastic", "genotypes"))
     rng, covariates = np.random.default_rng(seed), []
@@ -53,6 +53,7 @@ def prior_study(
         priors = [right, [*right, 59, 69], [*right[:3], 59, 69, 79, 89], [69, 79, 89, 99]]
     else:
         X = np.column_stack([genotypes(rng, n, p, linkage=0), rng.standard_normal(n), rng.integers(2, size=n)])
+        X[:, :p] = (X[:, :p] - X[:, :p].mean(axis=0)) / X[:, :p].std(axis=0)
         effects, covariates = np.zeros(p + 2), [p, p + 1]
         effects[[*range(10), *covariates]] = 0.5
         y = X @ effects + rng.standard_normal(n)

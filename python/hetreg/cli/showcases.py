@@ -1,0 +1,120 @@
+"""The demo's four analyses. Each writes simulated files, fits them, and sets the result beside the truth."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hetreg import simulate
+from hetreg.errors import counted
+from hetreg.io.plink import read_plink
+from hetreg.io.priors import read_prior
+from hetreg.io.tables import read_table
+from hetreg.models.base import Estimator
+from hetreg.models.multisource import MultiSourceQuantileRegressor
+from hetreg.models.network import SpatialNetwork
+from hetreg.models.quantile import QuantileRegressor
+from hetreg.models.subgroups import SubgroupRegressor
+
+
+@dataclass
+class Showcase:
+    model: Estimator[Any, Any]
+    command: str
+    verdict: str
+    comparison: pl.DataFrame
+    ids: pl.DataFrame | None = None
+
+
+def _saved(table: pl.DataFrame, path: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The ids and the other columns of a table of patients, by way of a file."""
+    table.select(pl.format("P{}", pl.int_range(1, pl.len() + 1)).alias("patient"), pl.all()).write_csv(path)
+    table = read_table(path)
+    return table.select("patient"), table.drop("patient")
+
+
+def genome(folder: Path, seed: int) -> Showcase:
+    study = simulate.genome_study(folder, seed=seed)
+    panel = read_plink(study.prefix).join(read_table(study.phenotypes), covariates=["sex", "age"])
+    model = QuantileRegressor([0.2, 0.5, 0.8], prior=read_prior(study.prior)).fit(panel, "hdl")
+    picked = model.coefficients().filter("penalized")
+    found = picked.group_by(pl.col("term").alias("id")).agg(pl.col("quantile").sort().alias("found at quantiles"))
+    comparison = study.planted.join(found, on="id", how="left", maintain_order="left").drop("allele1", "allele2")
+    hits, main = comparison["found at quantiles"].count(), comparison["id"][0]
+    return Showcase(
+        model,
+        "hetreg quantile --bfile genome --pheno phenotypes.tsv --pheno-name hdl --covar-name sex age "
+        "--prior gwas.tsv --quantile 0.2 0.5 0.8",
+        f"{hits} of {comparison.height} planted variants were found among {panel.variants.height:,}, "
+        f"{'with' if main in found['id'] else 'but not'} the main HDL locus {main} on chromosome 1, "
+        f"and {counted(found.height - hits, 'other')} at one quantile or more.",
+        comparison.rename({"level": "effect on the level", "spread": "effect on the spread"}),
+    )
+
+
+def cohorts(folder: Path, seed: int) -> Showcase:
+    study = simulate.influence_study(2, seed=seed)
+    ids, table = _saved(study.table, folder / "cohorts.csv")
+    model = MultiSourceQuantileRegressor(source="source", specific=study.specific).fit(table, "y")
+    planted = pl.DataFrame({"term": study.signals, "planted": study.shared_effects[study.shared_effects != 0]})
+    shared = model.coefficients().filter(pl.col("source").is_null())
+    comparison = planted.join(
+        shared.select("term", "estimate", "lower", "upper", "selected"), on="term", maintain_order="left"
+    )
+    hits, flagged = int(comparison["selected"].sum()), model.influence()["flagged"]
+    caught = int(flagged.gather(list(study.outliers)).sum())
+    return Showcase(
+        model,
+        "hetreg multisource cohorts.csv --id patient --response y --source source "
+        f"--specific {' '.join(study.specific)}",
+        f"{hits} of {planted.height} planted effects were found among {len(study.shared_effects)}, with "
+        f"{counted(int(shared['selected'].sum()) - hits, 'other')}; {caught} of {len(study.outliers)} planted outliers "
+        f"were flagged, with {counted(int(flagged.sum()) - caught, 'other')}.",
+        comparison,
+        ids,
+    )
+
+
+def subgroups(folder: Path, seed: int) -> Showcase:
+    study = simulate.subgroup_study(400, seed=seed)
+    ids, table = _saved(study.table, folder / "patients.csv")
+    model = SubgroupRegressor(group="group", rough=study.rough).fit(table, "y")
+    rows = []
+    for label, effects in enumerate(study.sparse_effects):
+        placed = np.bincount(model.labels_[study.labels == label])
+        rows.append((label + 1, effects[0], int(placed.sum()), int(placed.max())))
+    comparison = pl.DataFrame(
+        rows, ["planted subgroup", "effect of z0 to z3", "patients", "placed together"], orient="row"
+    )
+    return Showcase(
+        model,
+        f"hetreg subgroups patients.csv --id patient --response y --group group --rough {' '.join(study.rough)}",
+        f"{counted(model.n_subgroups_, 'subgroup')} found where {comparison.height} were planted; "
+        f"{comparison['placed together'].sum()} of {table.height} patients were placed with most of their own.",
+        comparison,
+        ids,
+    )
+
+
+def tissue(folder: Path, seed: int) -> Showcase:
+    study = simulate.tissue_study(genes=15, grid=(6, 2), shared=0.3, rho=0.9, seed=seed)
+    study.table.write_csv(folder / "cells.csv", float_precision=4)
+    model = SpatialNetwork(cell_type=None, fov="fov", region="region", values="continuous")
+    called = model.fit(read_table(folder / "cells.csv")).edges()
+    by_region = [
+        (region, study.edges.filter(region=region).height, called.filter(region=region).height)
+        for region in study.edges["region"].unique().sort()
+    ]
+    accuracy = study.accuracy(called)
+    return Showcase(
+        model,
+        "hetreg network cells.csv --cell-type none --fov fov --region region --values continuous",
+        f"{accuracy['recall']:.0%} of {study.edges.height} planted edges were found; {accuracy['fdr']:.1%} of the "
+        f"{called.height} calls were false, where 5% were allowed.",
+        pl.DataFrame(by_region, ["region", "planted edges", "called edges"], orient="row"),
+    )
+
+
+SHOWCASES = (genome, cohorts, subgroups, tissue)
