@@ -1,8 +1,8 @@
 //! The scales that turn the check loss into a log-likelihood whose curvature equals the variance of its slope.
 
-use super::loss::SmoothedLoss;
-use super::newton::Model;
-use super::sources::{LEAST_SCALE_SHARE, Sources};
+use super::loss::{Evaluation, SmoothedLoss};
+use super::newton::{Model, moved};
+use super::sources::{LEAST_SCALE_SHARE, Source, Sources};
 use crate::numeric::{simd, stats};
 
 /// The search's bandwidth, in multiples of the base one. A wide one keeps the objective near quadratic.
@@ -37,12 +37,14 @@ impl Calibration {
         let bandwidths = sources.by_row(|source| bandwidth * spreads[source]);
         let mut loss = SmoothedLoss { quantile, multipliers: vec![1.0; sources.rows()], bandwidths };
 
+        let shifts = intercept_shifts(sources, &loss, &model.residuals);
+        let [residuals, held_out] = [&model.residuals[..], held_out].map(|values| moved(values, -1.0, &shifts));
         // A source that its dense block fits exactly says nothing about the noise.
         let informative = sources.by_row(|source| f64::from(sources.list[source].freedom() > 0 || freedom == 0.0));
         let scaled = sources.by_row(|source| spreads[source]).into_iter().zip(&informative).map(|(s, i)| s * i);
-        let density = simd::dot(&loss.at(held_out).curvatures, &scaled.collect::<Vec<_>>()) / simd::sum(&informative);
+        let density = simd::dot(&loss.at(&held_out).curvatures, &scaled.collect::<Vec<_>>()) / simd::sum(&informative);
         let density = density.max(quantile.min(1.0 - quantile) / rows);
-        let slopes = loss.at(&model.residuals).slopes;
+        let slopes = loss.at(&residuals).slopes;
         // The pseudo-row keeps the variance positive when every residual is tied.
         let variance = (simd::dot(&slopes, &slopes) + quantile * (1.0 - quantile)) / (freedom + 1.0);
         let multiplier = density / variance;
@@ -61,6 +63,12 @@ impl Calibration {
         loss
     }
 
+    /// The posterior variance of each coordinate in one source's dense block.
+    pub fn dense_variances(&self, sources: &Sources, source: usize) -> Vec<f64> {
+        let information = self.source_weights[source] * sources.list[source].rows.len() as f64;
+        sources.precisions_of(source).iter().map(|precision| 1.0 / (information + precision)).collect()
+    }
+
     /// The largest relative change of a weight or of the slab.
     pub fn distance(&self, other: &Self) -> f64 {
         let pairs = self.source_weights.iter().zip(&other.source_weights).chain([(&self.slab, &other.slab)]);
@@ -73,6 +81,24 @@ impl Calibration {
         let kept = |row: usize| 1.0 - (self.weights[row] * variances[row]).min(MOST_LEVERAGE);
         (0..residuals.len()).map(|row| residuals[row] + slopes[row] * variances[row] / kept(row)).collect()
     }
+}
+
+/// For each row, how far its source's intercept must move to minimise `loss`.
+///
+/// Off the median the intercept follows the bandwidth. Residuals left where the last bandwidth put them would show
+/// next to no density under a narrower one, and the scales would swing instead of settling.
+fn intercept_shifts(sources: &Sources, loss: &SmoothedLoss, residuals: &[f64]) -> Vec<f64> {
+    const NEWTON_STEPS: usize = 4;
+    let start = |source: &Source| stats::quantile(&mut residuals[source.rows.clone()].to_vec(), loss.quantile);
+    let mut shifts = sources.by_row(|source| start(&sources.list[source]));
+    for _ in 0..NEWTON_STEPS {
+        let Evaluation { slopes, curvatures, .. } = loss.at(&moved(residuals, -1.0, &shifts));
+        for Source { rows, .. } in &sources.list {
+            let (step, most) = (simd::sum(&slopes[rows.clone()]) / simd::sum(&curvatures[rows.clone()]), loss.bandwidths[rows.start]);
+            shifts[rows.clone()].iter_mut().for_each(|shift| *shift += step.clamp(-most, most));
+        }
+    }
+    shifts
 }
 
 /// Each source's robust scale, shrunk on the log scale towards the others' as far as sampling explains their spread.

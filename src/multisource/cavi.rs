@@ -18,6 +18,7 @@ use super::newton::Model;
 use super::posterior::Problem;
 use super::search::State;
 use crate::error::Result;
+use crate::numeric::simd;
 use crate::numeric::special::sigmoid;
 use crate::runtime::Monitor;
 
@@ -170,7 +171,7 @@ impl MeanField {
         for (index, source) in sources.list.iter().enumerate() {
             let specific = Tiled { rows: source.rows.clone(), columns: design.candidates_of(index), tile: &tile };
             log_determinant += normal_block(&specific, &mut candidates, &mut leverages, problem.monitor)?;
-            let precisions = &sources.precisions[index * sources.width()..];
+            let precisions = sources.precisions_of(index);
             let tile = |rows: Range<usize>, columns: Range<usize>| {
                 let cell = |row: usize, j: usize| roots[row] * sources.basis[(row, j)] / precisions[j].sqrt();
                 Mat::from_fn(rows.len(), columns.len(), |i, j| cell(rows.start + i, columns.start + j))
@@ -274,7 +275,7 @@ fn normal_block(
     let column_squares = |matrix: &Mat<f64>| -> Vec<f64> {
         (0..matrix.ncols())
             .map(|j| matrix.col_as_slice(j))
-            .map(|cells| crate::numeric::simd::dot(cells, cells))
+            .map(|cells| simd::dot(cells, cells))
             .collect()
     };
     let long = matrix.map_panels(monitor, |panel| {

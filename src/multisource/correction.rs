@@ -57,11 +57,7 @@ impl Errors {
     /// H⁻¹(Σ c²g²·MMᵀ)H⁻¹ at `model`, which has the active set of `state`.
     pub fn new(problem: Problem, state: &State, model: &Model, bandwidth: f64) -> Result<Self> {
         let (design, sources, calibration) = (problem.design, &problem.design.sources, &state.calibration);
-        let loss = calibration.loss_at(bandwidth);
-        let variances = state.posterior.fitted_variances(design, calibration);
-        let held_out = calibration.held_out(&model.residuals, &loss.at(&model.residuals).slopes, &variances);
-        let pulls = loss.at(&held_out).slopes;
-        let curvatures = calibration.loss_at(bandwidth.max(1.0)).at(&model.residuals).curvatures;
+        let (pulls, curvatures) = sandwich_weights(problem, state, model, bandwidth);
         let hessian = Hessian::new(sources, model.columns(), &curvatures, &weak_prior(state))?;
 
         // Each row's pull on its source's dense block, whitened, and then on the active effects.
@@ -90,12 +86,32 @@ impl Errors {
             let direct = product(own.subrows(start, count), source.to_slopes.transpose());
             let indirect = product(shifts.subrows(start, count), through.transpose());
             let spread = product(through.as_ref(), covariance.as_ref());
+            let pooled = calibration.dense_variances(sources, index);
             dense.extend(source.undetermined.iter().enumerate().map(|(j, undetermined)| {
                 let own_rows = (direct.col(j) - indirect.col(j)).squared_norm_l2();
                 let other_rows = spread.row(j) * through.row(j).transpose() - indirect.col(j).squared_norm_l2();
-                (own_rows + other_rows.max(0.0) + undetermined).sqrt()
+                // A small source has too few rows for a sandwich of its own, so the pooled model sets a floor.
+                let floor = source.to_slopes.row(j).iter().zip(&pooled).map(|(x, variance)| x * x * variance).sum();
+                ((own_rows + other_rows.max(0.0)).max(floor) + undetermined).sqrt()
             }));
         }
         Ok(Self { active: (0..size).map(|slot| covariance[(slot, slot)].sqrt()).collect(), dense })
     }
+}
+
+/// Each row's slope for the sandwich's filling, and its curvature for the bread.
+///
+/// A fit draws its own residuals towards zero and leaving a row out pushes them away, so the slope is the geometric
+/// mean of the two, as in HC2. The fit also inflates the curvature. At the median, smoothing flattens the density's
+/// peak by about as much; in a tail it does not, so there the held-out residuals take over.
+fn sandwich_weights(problem: Problem, state: &State, model: &Model, bandwidth: f64) -> (Vec<f64>, Vec<f64>) {
+    let calibration = &state.calibration;
+    let (narrow, wide) = (calibration.loss_at(bandwidth), calibration.loss_at(bandwidth.max(1.0)));
+    let slopes = narrow.at(&model.residuals).slopes;
+    let variances = state.posterior.fitted_variances(problem.design, calibration);
+    let held_out = calibration.held_out(&model.residuals, &slopes, &variances);
+    let pulls = slopes.iter().zip(narrow.at(&held_out).slopes).map(|(own, out)| (own * out).abs().sqrt()).collect();
+    let tail = (1.0 - 2.0 * problem.quantile).abs();
+    let curvatures = wide.at(&model.residuals).curvatures.into_iter().zip(wide.at(&held_out).curvatures);
+    (pulls, curvatures.map(|(own, out)| own + tail * (out - own)).collect())
 }

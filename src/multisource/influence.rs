@@ -7,7 +7,7 @@ use super::design::Design;
 use super::loss::smoothed_check;
 use super::newton::{factor_with_prior, weighted};
 use super::search::State;
-use super::sources::Sources;
+use super::sources::{Source, Sources};
 use crate::error::Result;
 use crate::numeric::linalg::{column, multiply, product, symmetric_eigen};
 use crate::numeric::simd;
@@ -80,7 +80,7 @@ pub fn of_sources(design: &Design, state: &State) -> Result<Vec<Measures>> {
     let precisions = vec![1.0 / calibration.slab; columns.ncols()];
     factor_with_prior(gram, &precisions)?.whiten(columns.as_mut().transpose_mut());
     let prior_pull = product(columns.transpose(), column(&posterior.slopes));
-    let of_source = |(source, weight): (&super::sources::Source, &f64)| {
+    let of_source = |(source, weight): (&Source, &f64)| {
         let own = columns.subrows(source.rows.start, source.rows.len());
         let (shares, directions) = symmetric_eigen((product(own.transpose(), own) * *weight).as_ref())?;
         let pulls = product(own.transpose(), column(&posterior.slopes[source.rows.clone()]));

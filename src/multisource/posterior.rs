@@ -73,9 +73,8 @@ impl Posterior {
         };
         (0..whitened.ncols()).for_each(|slot| add_squares(&mut variances, whitened.col_as_slice(slot), 1.0));
         for (index, source) in sources.list.iter().enumerate() {
-            let (rows, information) = (&source.rows, calibration.source_weights[index] * source.rows.len() as f64);
-            for direction in 0..source.rank {
-                let variance = 1.0 / (information + sources.precisions[index * sources.width() + direction]);
+            let rows = &source.rows;
+            for (direction, variance) in calibration.dense_variances(sources, index).into_iter().enumerate() {
                 add_squares(
                     &mut variances[rows.clone()],
                     &sources.basis.col_as_slice(direction)[rows.clone()],

@@ -123,6 +123,10 @@ impl Sources {
         self.basis.subrows(source.rows.start, source.rows.len())
     }
 
+    pub fn precisions_of(&self, source: usize) -> &[f64] {
+        &self.precisions[source * self.width()..][..self.width()]
+    }
+
     /// One value for each row, from one for each source.
     pub fn by_row(&self, value: impl Fn(usize) -> f64) -> Vec<f64> {
         let mut values = Vec::with_capacity(self.rows());

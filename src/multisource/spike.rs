@@ -9,6 +9,7 @@ use super::descent::FullModel;
 use super::gram::{Tiled, factor_shifted};
 use super::posterior::Problem;
 use super::search::Found;
+use super::sources::Source;
 use crate::error::Result;
 use crate::numeric::linalg::{column_mut, multiply};
 use crate::numeric::simd;
@@ -159,7 +160,7 @@ fn stretches(problem: Problem, found: &Found, candidates: &Range<usize>) -> Resu
         multiply(tile.as_mut(), Accum::Add, -1.0, active.subrows(rows.start, rows.len()), overlaps.transpose());
         tile
     };
-    let share = |source: &super::sources::Source| source.freedom() as f64 / source.rows.len() as f64;
+    let share = |source: &Source| source.freedom() as f64 / source.rows.len() as f64;
     let freedoms = design.sources.by_row(|source| share(&design.sources.list[source]) - size as f64 / rows as f64);
     let count = if candidates.len() > LARGEST_GRAM { rows.div_ceil(LARGEST_GRAM) } else { 1 };
     let stretch = |index: usize| {

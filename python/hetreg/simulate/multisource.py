@@ -69,7 +69,7 @@ def cohort_study(
     """Simulation 1: neighbouring columns correlate at 0.5, and each specific effect in source k is log k.
 
     Args:
-        sources: The number of sources, labelled cohort1, cohort2, …
+        sources: The number of sources, labelled cohort1, cohort2, …, with leading zeros from ten sources on.
         rows: The rows in each source; a list gives one number for each, and overrides `sources`.
         features: The number of shared candidates.
         specific: The number of specific columns.
@@ -97,7 +97,7 @@ def cohort_study(
     theta[: len(effects)] = effects
     beta = np.zeros((len(sizes), specific))
     beta[:, :specific_signals] = np.log(np.arange(1, len(sizes) + 1))[:, None]
-    labels = pl.Series([f"cohort{number + 1}" for number in range(len(sizes))]).gather(source)
+    labels = pl.Series([f"cohort{number + 1:0{len(str(len(sizes)))}}" for number in range(len(sizes))]).gather(source)
     table = numbered("x", X).hstack(numbered("z", Z).get_columns())
     return CohortStudy(
         table.with_columns(source=labels, y=X @ theta + (Z * beta[source]).sum(axis=1) + errors), theta, beta
