@@ -89,8 +89,8 @@ impl Calibration {
 /// next to no density under a narrower one, and the scales would swing instead of settling.
 fn intercept_shifts(sources: &Sources, loss: &SmoothedLoss, residuals: &[f64]) -> Vec<f64> {
     const NEWTON_STEPS: usize = 4;
-    let start = |source: &Source| stats::quantile(&mut residuals[source.rows.clone()].to_vec(), loss.quantile);
-    let mut shifts = sources.by_row(|source| start(&sources.list[source]));
+    let starts = sources.quantiles(residuals, loss.quantile);
+    let mut shifts = sources.by_row(|source| starts[source]);
     for _ in 0..NEWTON_STEPS {
         let Evaluation { slopes, curvatures, .. } = loss.at(&moved(residuals, -1.0, &shifts));
         for Source { rows, .. } in &sources.list {

@@ -2,17 +2,22 @@
 
 use faer::{Accum, Mat};
 
-use super::newton::{Hessian, Model, unwhiten, weighted};
+use super::loss::check;
+use super::newton::{Hessian, Model, moved, unwhiten, weighted};
 use super::posterior::Problem;
 use super::search::State;
 use crate::error::Result;
 use crate::numeric::linalg::{multiply, product};
+use crate::numeric::simd;
 
 /// The refit's bandwidths, in multiples of the base one, besides the widest that the quantile allows.
 const BANDWIDTHS: [f64; 2] = [0.4, 0.8];
+/// The ratio by which a bandwidth that proves biased is narrowed, and how often at most.
+const NARROWING: f64 = 8.0;
+const MOST_NARROWINGS: usize = 3;
 
 /// The bandwidth multiple that gives the least asymptotic variance. Smoothing biases a tail, so tails get less.
-pub fn best_bandwidth(problem: Problem, state: &State) -> f64 {
+fn best_bandwidth(problem: Problem, state: &State) -> f64 {
     let widest = (1.5 * (4.0 * problem.quantile * (1.0 - problem.quantile)).powi(3)).max(BANDWIDTHS[0]);
     let held_out = state.posterior.held_out(problem.design, &state.calibration);
     let variance = |multiple: f64| {
@@ -28,21 +33,39 @@ pub fn best_bandwidth(problem: Problem, state: &State) -> f64 {
         .map_or(widest, |best| best.1)
 }
 
+/// Whether `refit` found that smoothing is biased, which is what sent it to this bandwidth.
+pub fn was_narrowed(bandwidth: f64) -> bool {
+    bandwidth < BANDWIDTHS[0]
+}
+
 /// The precisions of a slab too wide to shrink an effect.
 fn weak_prior(state: &State) -> Vec<f64> {
     vec![1.0 / state.calibration.slab.max(1.0); state.posterior.model.active.len()]
 }
 
-/// The search's model without the shrinkage of its slab and the bias of its wide bandwidth.
-pub fn refit(problem: Problem, state: &State, bandwidth: f64) -> Result<Model> {
-    let mut model = state.posterior.model.clone();
-    model.minimise(
-        &problem.design.sources,
-        &state.calibration.loss_at(bandwidth),
-        &weak_prior(state),
-        problem.monitor,
-    )?;
-    Ok(model)
+/// The search's model without the shrinkage of its slab and the bias of its wide bandwidth, and its bandwidth multiple.
+pub fn refit(problem: Problem, state: &State) -> Result<(Model, f64)> {
+    let (sources, calibration) = (&problem.design.sources, &state.calibration);
+    let fitted = |mut model: Model, bandwidth: f64| -> Result<(Model, f64)> {
+        model.minimise(sources, &calibration.loss_at(bandwidth), &weak_prior(state), problem.monitor)?;
+        let intercepts = sources.quantiles(&model.residuals, problem.quantile);
+        let residuals = moved(&model.residuals, -1.0, &sources.by_row(|source| intercepts[source]));
+        let losses: Vec<f64> = residuals.into_iter().map(|residual| check(problem.quantile, residual)).collect();
+        Ok((model, simd::dot(&losses, &calibration.loss.multipliers)))
+    };
+    let mut bandwidth = best_bandwidth(problem, state);
+    let (mut model, mut loss) = fitted(state.posterior.model.clone(), bandwidth)?;
+    // Where many responses tie, smoothing moves the optimum far. Then a narrower fit gains more check loss than
+    // overfitting explains, which is at most about a fifth of a unit for each parameter.
+    let parameters = (sources.rows() - sources.freedom() + model.active.len()) as f64;
+    for _ in 0..MOST_NARROWINGS {
+        let narrower = fitted(model.clone(), bandwidth / NARROWING)?;
+        if loss - narrower.1 <= 2.0 + 0.3 * parameters {
+            break;
+        }
+        ((model, loss), bandwidth) = (narrower, bandwidth / NARROWING);
+    }
+    Ok((model, bandwidth))
 }
 
 /// Sandwich standard errors, in standardised units of the response.

@@ -1,12 +1,15 @@
 //! A convex loss under normal priors on all candidates at once, by preconditioned conjugate gradients.
 
-use super::loss::Evaluation;
+use super::calibration::Calibration;
+use super::loss::{Evaluation, SmoothedLoss};
 use super::newton::{Model, backtrack, moved, penalty};
 use super::posterior::Problem;
 use crate::error::Result;
 use crate::numeric::{simd, stats};
 
 const MOST_STEPS: usize = 300;
+/// Residuals this close, in their source's scale, are equal but for rounding.
+const TIED: f64 = 1e-9;
 
 /// A fit in which every candidate may have an effect.
 #[derive(Clone)]
@@ -22,15 +25,27 @@ impl FullModel {
         Self { dense: model.dense.clone(), effects, residuals: model.residuals.clone() }
     }
 
-    /// Moves each source's intercept to the quantile of its residuals, which smoothing misses.
-    pub fn reset_intercepts(&mut self, problem: Problem) {
-        let sources = &problem.design.sources;
-        for (source, coordinates) in sources.list.iter().zip(self.dense.chunks_mut(sources.width())) {
-            let residuals = &mut self.residuals[source.rows.clone()];
-            let shift = stats::quantile(&mut residuals.to_vec(), problem.quantile);
-            coordinates[0] += shift;
-            residuals.iter_mut().for_each(|residual| *residual -= shift);
+    /// Sets the intercepts so that the right share of new rows falls below the fit. `loss` is the one it minimises.
+    ///
+    /// Each goes to its source's residual quantile, which smoothing misses. A fit draws its own residuals in, which
+    /// narrows the tails, so all then move by the pooled quantile of the held-out residuals.
+    pub fn reset_intercepts(&mut self, problem: Problem, calibration: &Calibration, loss: &SmoothedLoss, fitted_variances: &[f64]) {
+        let (sources, spreads) = (&problem.design.sources, &calibration.spreads);
+        let held_out = calibration.held_out(&self.residuals, &loss.at(&self.residuals).slopes, fitted_variances);
+        let own = sources.quantiles(&self.residuals, problem.quantile);
+        let mut pooled = Vec::with_capacity(sources.rows());
+        for (index, source) in sources.list.iter().enumerate().filter(|(_, source)| source.freedom() > 0) {
+            pooled.extend(held_out[source.rows.clone()].iter().map(|residual| (residual - own[index]) / spreads[index]));
         }
+        // Rows that tie at the quantile pin it: leaving one out moves nothing.
+        let pinned = |index: usize| {
+            let tied = |residual: &&f64| (**residual - own[index]).abs() <= TIED * spreads[index];
+            self.residuals[sources.list[index].rows.clone()].iter().filter(tied).count() > 1
+        };
+        let common = if pooled.is_empty() { 0.0 } else { stats::quantile(&mut pooled, problem.quantile) };
+        let shifts: Vec<f64> = (0..own.len()).map(|index| own[index] + if pinned(index) { 0.0 } else { common * spreads[index] }).collect();
+        self.dense.iter_mut().step_by(sources.width()).zip(&shifts).for_each(|(intercept, shift)| *intercept += shift);
+        simd::axpy(&mut self.residuals, -1.0, &sources.by_row(|index| shifts[index]));
     }
 
     /// Lowers the loss plus the priors until a step gains less than `tolerance`. No step raises them.

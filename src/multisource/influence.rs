@@ -80,11 +80,15 @@ pub fn of_sources(design: &Design, state: &State) -> Result<Vec<Measures>> {
     let precisions = vec![1.0 / calibration.slab; columns.ncols()];
     factor_with_prior(gram, &precisions)?.whiten(columns.as_mut().transpose_mut());
     let prior_pull = product(columns.transpose(), column(&posterior.slopes));
+    let row_pulls = weighted(columns.as_ref(), &posterior.slopes);
+    let scatter = product(row_pulls.transpose(), row_pulls.as_ref());
     let of_source = |(source, weight): (&Source, &f64)| {
         let own = columns.subrows(source.rows.start, source.rows.len());
         let (shares, directions) = symmetric_eigen((product(own.transpose(), own) * *weight).as_ref())?;
         let pulls = product(own.transpose(), column(&posterior.slopes[source.rows.clone()]));
         let [pulls, prior_pulls] = [&pulls, &prior_pull].map(|pulls| product(directions.transpose(), pulls.as_ref()));
+        let own_pulls = product(row_pulls.subrows(source.rows.start, source.rows.len()), directions.as_ref());
+        let all_scatter = product(scatter.as_ref(), directions.as_ref());
         let (mut gradient, mut variance, mut distance, mut score, mut count) = (0.0, 0.0, 0.0, 0.0, 0.0);
         for (j, share) in shares.into_iter().enumerate().filter(|&(_, share)| share > LEAST_SHARE) {
             // All sources pull together against the prior; that is no disagreement.
@@ -92,7 +96,11 @@ pub fn of_sources(design: &Design, state: &State) -> Result<Vec<Measures>> {
             gradient += 0.5 * (1.0 - square / share - share);
             variance += square + 0.5 * share * share;
             distance += square;
-            score += square / (share * (1.0 - share).max(LEAST_SHARE));
+            // The rows' own scatter guards the test against ties and uneven noise, which the model ignores.
+            let own = own_pulls.col(j).squared_norm_l2();
+            let others = directions.col(j).transpose() * all_scatter.col(j) - own;
+            let observed = (1.0 - share).powi(2) * own + share * share * others;
+            score += square / observed.max(share * (1.0 - share).max(LEAST_SHARE));
             count += 1.0;
         }
         if count == 0.0 {

@@ -65,27 +65,21 @@ pub fn fit(data: Data, quantiles: &[f64], settings: Settings, monitor: &Monitor)
 }
 
 fn fit_quantile(problem: Problem, settings: Settings) -> Result<Fit> {
-    let mut found = State::empty(problem)?.climb(problem)?;
+    let design = problem.design;
+    let (mut found, spike) = search(problem)?;
     problem.monitor.step()?;
-    let mut spike = Spike::choose(problem, &found)?;
-    if spike.as_ref().is_some_and(|spike| spike.evidence > CROWD_EVIDENCE)
-        && let Some(deep) = found.state.plunge(problem)?
-    {
-        let other = deep.climb(problem)?;
-        if other.state.merit(problem) > found.state.merit(problem) {
-            spike = Spike::choose(problem, &other)?;
-            found = other;
-        }
-    }
+    let (refitted, mut bandwidth) = correction::refit(problem, &found.state)?;
+    // The ridge rests on the smoothed loss, so it is no better than that.
+    let spike = spike.filter(|_| !correction::was_narrowed(bandwidth));
     let wide = spike.map(|spike| spike.fit(problem, &found)).transpose()?;
     problem.monitor.step()?;
 
-    let (model, bandwidth, field) = match settings.method {
-        Method::Search if settings.correction => {
-            let bandwidth = correction::best_bandwidth(problem, &found.state);
-            (correction::refit(problem, &found.state, bandwidth)?, bandwidth, None)
+    let (model, field) = match settings.method {
+        Method::Search if settings.correction => (refitted, None),
+        Method::Search => {
+            bandwidth = calibration::SEARCH_BANDWIDTH;
+            (found.state.posterior.model.clone(), None)
         }
-        Method::Search => (found.state.posterior.model.clone(), calibration::SEARCH_BANDWIDTH, None),
         Method::Cavi(priors) => {
             let field = MeanField::fit(problem, &found.state, &priors)?;
             let mut model = field.selected(problem);
@@ -95,21 +89,22 @@ fn fit_quantile(problem: Problem, settings: Settings) -> Result<Fit> {
             if settings.correction {
                 field.correct(problem, &mut model)?;
             }
-            (model, correction::best_bandwidth(problem, &found.state), Some(field))
+            (model, Some(field))
         }
     };
-    let design = problem.design;
     let inclusion = inclusion::Inclusion::new(design, &found, field.as_ref().map(|field| &field.inclusion[..]));
     let errors = correction::Errors::new(problem, &found.state, &model, bandwidth)?;
     let mut sparse = FullModel::from_sparse(problem, &model);
-    sparse.reset_intercepts(problem);
+    let (calibration, posterior) = (&found.state.calibration, &found.state.posterior);
+    let fitted_variances = posterior.fitted_variances(design, calibration);
+    sparse.reset_intercepts(problem, calibration, &calibration.loss_at(bandwidth), &fitted_variances);
     let fit = Fit {
         coefficients: Coefficients::new(design, &sparse),
         predictive: wide.map(|wide| Coefficients::new(design, &wide)),
         effects: Effects::new(design, &model, &inclusion, &errors),
         alternatives: inclusion.alternatives,
-        spreads: found.state.calibration.spreads.iter().map(|spread| spread * design.sources.scale).collect(),
-        cases: Cases::new(problem, &found.state, &sparse),
+        spreads: calibration.spreads.iter().map(|spread| spread * design.sources.scale).collect(),
+        cases: Cases::new(problem, &sparse, &fitted_variances),
         prior_influence: influence::of_prior(&found.state),
         source_influence: influence::of_sources(design, &found.state)?,
         active: model.active,
@@ -117,4 +112,20 @@ fn fit_quantile(problem: Problem, settings: Settings) -> Result<Fit> {
         converged: found.converged,
     };
     problem.monitor.step().map(|()| fit)
+}
+
+/// The most probable model, and the wide spike that it leaves room for.
+fn search(problem: Problem) -> Result<(Found, Option<Spike>)> {
+    let found = State::empty(problem)?.climb(problem)?;
+    let spike = Spike::choose(problem, &found)?;
+    if spike.as_ref().is_some_and(|spike| spike.evidence > CROWD_EVIDENCE)
+        && let Some(deep) = found.state.plunge(problem)?
+    {
+        let other = deep.climb(problem)?;
+        if other.state.merit(problem) > found.state.merit(problem) {
+            let spike = Spike::choose(problem, &other)?;
+            return Ok((other, spike));
+        }
+    }
+    Ok((found, spike))
 }

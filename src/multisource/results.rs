@@ -9,7 +9,6 @@ use super::inclusion::{Alternative, Inclusion};
 use super::influence::{self, Measures};
 use super::newton::{Model, moved};
 use super::posterior::Problem;
-use super::search::State;
 use crate::numeric::linalg::{column, product};
 use crate::numeric::simd;
 
@@ -96,10 +95,9 @@ pub struct Cases {
 }
 
 impl Cases {
-    pub(super) fn new(problem: Problem, state: &State, model: &FullModel) -> Self {
+    pub(super) fn new(problem: Problem, model: &FullModel, variances: &[f64]) -> Self {
         let (design, sources, rows) = (problem.design, &problem.design.sources, problem.design.sources.rows());
-        let variances = state.posterior.fitted_variances(design, &state.calibration);
-        let measures = influence::of_cases(sources, problem.quantile, &model.residuals, &variances);
+        let measures = influence::of_cases(sources, problem.quantile, &model.residuals, variances);
         let mut cases = Self { residuals: vec![0.0; rows], sds: vec![0.0; rows], influence: vec![[0.0; 5]; rows] };
         for source in &sources.list {
             for (at, &row) in source.rows.clone().zip(&sources.order[source.rows.clone()]) {

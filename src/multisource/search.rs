@@ -8,7 +8,6 @@ use super::newton::Model;
 use super::posterior::{Posterior, Problem};
 use super::survey::{Survey, best};
 use crate::error::Result;
-use crate::numeric::stats;
 
 /// A move is fitted if the quadratic approximation puts its gain in evidence above this.
 const WORTH_FITTING: f64 = -2.0;
@@ -49,9 +48,8 @@ impl State {
     pub fn empty(problem: Problem) -> Result<Self> {
         let sources = &problem.design.sources;
         let mut dense = vec![0.0; sources.precisions.len()];
-        for (source, coordinates) in sources.list.iter().zip(dense.chunks_mut(sources.width())) {
-            coordinates[0] = stats::quantile(&mut sources.response[source.rows.clone()].to_vec(), problem.quantile);
-        }
+        let intercepts = sources.quantiles(&sources.response, problem.quantile);
+        dense.iter_mut().step_by(sources.width()).zip(intercepts).for_each(|(slot, intercept)| *slot = intercept);
         let model = Model::new(problem.design, dense, []);
         let calibration = Calibration::new(sources, problem.quantile, &model, &model.residuals);
         Self::new(problem, calibration, model)

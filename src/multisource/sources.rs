@@ -136,6 +136,11 @@ impl Sources {
         values
     }
 
+    /// A quantile of `values` in each source.
+    pub fn quantiles(&self, values: &[f64], level: f64) -> Vec<f64> {
+        self.list.iter().map(|source| stats::quantile(&mut values[source.rows.clone()].to_vec(), level)).collect()
+    }
+
     /// The inner product of `values` with each source's each direction.
     pub fn products(&self, values: &[f64]) -> Vec<f64> {
         let mut products = Vec::with_capacity(self.precisions.len());

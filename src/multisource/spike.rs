@@ -13,6 +13,7 @@ use super::sources::Source;
 use crate::error::Result;
 use crate::numeric::linalg::{column_mut, multiply};
 use crate::numeric::simd;
+use crate::numeric::special::sigmoid;
 
 /// The ridge must raise the restricted log-likelihood by the price of its one parameter. Below that it gains next to
 /// nothing, and it would make `predict` ask for every column.
@@ -124,11 +125,14 @@ impl Spike {
         Ok(Some(Self { candidates, variance: variance_at(step), evidence, freedom }))
     }
 
-    /// The fit under this ridge, with leave-one-out residuals in place of its own.
+    /// The fit under this ridge, in which a near miss also has its share of the slab.
     pub fn fit(&self, problem: Problem, found: &Found) -> Result<FullModel> {
         let (design, calibration, posterior) = (problem.design, &found.state.calibration, &found.state.posterior);
         let mut variances = vec![0.0; design.candidates()];
-        self.candidates.clone().filter(|&j| design.sds[j] > 0.0).for_each(|j| variances[j] = self.variance);
+        let odds = found.survey.prospects.odds(design);
+        for candidate in self.candidates.clone().filter(|&candidate| odds[candidate].is_finite()) {
+            variances[candidate] = self.variance + sigmoid(odds[candidate]) * calibration.slab;
+        }
         posterior.model.active.iter().for_each(|&active| variances[active] = calibration.slab.max(self.variance));
         let mut model = FullModel::from_sparse(problem, &posterior.model);
         model.descend(problem, |residuals| calibration.loss.at(residuals), &variances, TOLERANCE)?;
@@ -139,9 +143,7 @@ impl Spike {
             .iter_mut()
             .zip(&calibration.weights)
             .for_each(|(variance, weight)| *variance += leverage / weight);
-        let slopes = calibration.loss.at(&model.residuals).slopes;
-        model.residuals = calibration.held_out(&model.residuals, &slopes, &fitted_variances);
-        model.reset_intercepts(problem);
+        model.reset_intercepts(problem, calibration, &calibration.loss, &fitted_variances);
         Ok(model)
     }
 }

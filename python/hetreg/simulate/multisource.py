@@ -74,7 +74,8 @@ def cohort_study(
         features: The number of shared candidates.
         specific: The number of specific columns.
         effects: The shared effects of the first columns. The others have none.
-        specific_signals: How many of the specific columns have an effect; by default, all.
+        specific_signals: Give only this many specific columns an effect, of log(k + 1). The paper's Tables 3 and 4
+            have 1.
         noise: "normal", "skewed", "trimodal", "laplace" or "t2".
         spread: "constant"; "shared" multiplies the noise by 1 + x0 (equation 22); "by_source" multiplies it in the
             k-th source by 1 plus the k-th x column (equation 23). That column is first replaced by its square plus
@@ -96,7 +97,7 @@ def cohort_study(
     theta = np.zeros(features)
     theta[: len(effects)] = effects
     beta = np.zeros((len(sizes), specific))
-    beta[:, :specific_signals] = np.log(np.arange(1, len(sizes) + 1))[:, None]
+    beta[:, :specific_signals] = np.log(np.arange(len(sizes)) + (1 if specific_signals is None else 2))[:, None]
     labels = pl.Series([f"cohort{number + 1:0{len(str(len(sizes)))}}" for number in range(len(sizes))]).gather(source)
     table = numbered("x", X).hstack(numbered("z", Z).get_columns())
     return CohortStudy(
