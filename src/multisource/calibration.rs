@@ -94,7 +94,8 @@ fn intercept_shifts(sources: &Sources, loss: &SmoothedLoss, residuals: &[f64]) -
     for _ in 0..NEWTON_STEPS {
         let Evaluation { slopes, curvatures, .. } = loss.at(&moved(residuals, -1.0, &shifts));
         for Source { rows, .. } in &sources.list {
-            let (step, most) = (simd::sum(&slopes[rows.clone()]) / simd::sum(&curvatures[rows.clone()]), loss.bandwidths[rows.start]);
+            let (step, most) =
+                (simd::sum(&slopes[rows.clone()]) / simd::sum(&curvatures[rows.clone()]), loss.bandwidths[rows.start]);
             shifts[rows.clone()].iter_mut().for_each(|shift| *shift += step.clamp(-most, most));
         }
     }

@@ -273,10 +273,7 @@ fn normal_block(
     let mut inverse = Mat::zeros(factor.lower().nrows(), factor.lower().nrows());
     invert_lower_triangular(inverse.as_mut(), factor.lower(), Par::Seq);
     let column_squares = |matrix: &Mat<f64>| -> Vec<f64> {
-        (0..matrix.ncols())
-            .map(|j| matrix.col_as_slice(j))
-            .map(|cells| simd::dot(cells, cells))
-            .collect()
+        (0..matrix.ncols()).map(|j| matrix.col_as_slice(j)).map(|cells| simd::dot(cells, cells)).collect()
     };
     let long = matrix.map_panels(monitor, |panel| {
         let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);

@@ -2,8 +2,9 @@
 
 use faer::{Accum, Mat};
 
+use super::gram::weighted;
 use super::loss::check;
-use super::newton::{Hessian, Model, moved, unwhiten, weighted};
+use super::newton::{Hessian, Model, moved, unwhiten};
 use super::posterior::Problem;
 use super::search::State;
 use crate::error::Result;
@@ -81,7 +82,7 @@ impl Errors {
     pub fn new(problem: Problem, state: &State, model: &Model, bandwidth: f64) -> Result<Self> {
         let (design, sources, calibration) = (problem.design, &problem.design.sources, &state.calibration);
         let (pulls, curvatures) = sandwich_weights(problem, state, model, bandwidth);
-        let hessian = Hessian::new(sources, model.columns(), &curvatures, &weak_prior(state))?;
+        let hessian = Hessian::new(sources, model.columns(), &curvatures, &weak_prior(state), problem.monitor)?;
 
         // Each row's pull on its source's dense block, whitened, and then on the active effects.
         let (width, size) = (sources.width(), model.active.len());

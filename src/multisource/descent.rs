@@ -29,13 +29,20 @@ impl FullModel {
     ///
     /// Each goes to its source's residual quantile, which smoothing misses. A fit draws its own residuals in, which
     /// narrows the tails, so all then move by the pooled quantile of the held-out residuals.
-    pub fn reset_intercepts(&mut self, problem: Problem, calibration: &Calibration, loss: &SmoothedLoss, fitted_variances: &[f64]) {
+    pub fn reset_intercepts(
+        &mut self,
+        problem: Problem,
+        calibration: &Calibration,
+        loss: &SmoothedLoss,
+        fitted_variances: &[f64],
+    ) {
         let (sources, spreads) = (&problem.design.sources, &calibration.spreads);
         let held_out = calibration.held_out(&self.residuals, &loss.at(&self.residuals).slopes, fitted_variances);
         let own = sources.quantiles(&self.residuals, problem.quantile);
         let mut pooled = Vec::with_capacity(sources.rows());
         for (index, source) in sources.list.iter().enumerate().filter(|(_, source)| source.freedom() > 0) {
-            pooled.extend(held_out[source.rows.clone()].iter().map(|residual| (residual - own[index]) / spreads[index]));
+            pooled
+                .extend(held_out[source.rows.clone()].iter().map(|residual| (residual - own[index]) / spreads[index]));
         }
         // Rows that tie at the quantile pin it: leaving one out moves nothing.
         let pinned = |index: usize| {
@@ -43,7 +50,9 @@ impl FullModel {
             self.residuals[sources.list[index].rows.clone()].iter().filter(tied).count() > 1
         };
         let common = if pooled.is_empty() { 0.0 } else { stats::quantile(&mut pooled, problem.quantile) };
-        let shifts: Vec<f64> = (0..own.len()).map(|index| own[index] + if pinned(index) { 0.0 } else { common * spreads[index] }).collect();
+        let shifts: Vec<f64> = (0..own.len())
+            .map(|index| own[index] + if pinned(index) { 0.0 } else { common * spreads[index] })
+            .collect();
         self.dense.iter_mut().step_by(sources.width()).zip(&shifts).for_each(|(intercept, shift)| *intercept += shift);
         simd::axpy(&mut self.residuals, -1.0, &sources.by_row(|index| shifts[index]));
     }

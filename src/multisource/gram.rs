@@ -9,7 +9,8 @@ use rayon::prelude::*;
 
 use super::design::MOST_PARTS;
 use crate::error::Result;
-use crate::numeric::linalg::Cholesky;
+use crate::numeric::linalg::{Cholesky, product};
+use crate::numeric::simd::vectorized;
 use crate::runtime::Monitor;
 
 /// The length of a tile along the long side: enough for matrix products to run at full speed.
@@ -84,6 +85,33 @@ impl<T: ComplexField + Copy + Into<f64>, F: Fn(Range<usize>, Range<usize>) -> Ma
         }
         Ok(gram)
     }
+}
+
+/// Each row of `columns` times its weight.
+pub fn weighted(columns: MatRef<f64>, weights: &[f64]) -> Mat<f64> {
+    let mut scaled = columns.to_owned();
+    vectorized(
+        #[inline(always)]
+        || {
+            for j in 0..scaled.ncols() {
+                scaled.col_as_slice_mut(j).iter_mut().zip(weights).for_each(|(cell, weight)| *cell *= weight);
+            }
+        },
+    );
+    scaled
+}
+
+/// The lower triangle of CᵀWC.
+pub fn weighted_gram(columns: MatRef<f64>, weights: &[f64], monitor: &Monitor) -> Result<Mat<f64>> {
+    /// Fewer multiplications than this are done before a thread would wake.
+    const SMALL: usize = 1 << 20;
+    let (rows, size) = columns.shape();
+    if rows * size * size < SMALL || size > rows {
+        return Ok(product(columns.transpose(), weighted(columns, weights).as_ref()));
+    }
+    let roots: Vec<f64> = weights.iter().map(|weight| weight.sqrt()).collect();
+    let tile = |rows: Range<usize>, _| weighted(columns.subrows(rows.start, rows.len()), &roots[rows]);
+    Tiled { rows: 0..rows, columns: 0..size, tile }.gram(monitor)
 }
 
 /// Factors `gram` + `ridge`·I.

@@ -1,11 +1,13 @@
 //! Inclusion probabilities, shared among columns that could stand in for each other.
 
-use faer::{Accum, Mat};
+use faer::Accum;
+use rayon::prelude::*;
 
-use super::design::Design;
-use super::posterior::prior_odds;
+use super::gram::weighted;
+use super::posterior::{Problem, prior_odds};
 use super::search::Found;
-use super::survey::log_bayes_factor;
+use super::survey::{Swap, log_bayes_factor};
+use crate::error::Result;
 use crate::numeric::linalg::{column, column_mut, multiply, product};
 use crate::numeric::simd;
 use crate::numeric::special::sigmoid;
@@ -34,6 +36,7 @@ pub struct Inclusion {
 
 /// An inactive candidate as the stand-in for an active one.
 struct Rival {
+    slot: usize,
     candidate: usize,
     /// The log odds of the swap against the model as it is.
     gain: f64,
@@ -44,7 +47,8 @@ struct Rival {
 
 impl Inclusion {
     /// `given` are probabilities that replace the search's own before they are shared.
-    pub fn new(design: &Design, found: &Found, given: Option<&[f64]>) -> Self {
+    pub fn new(problem: Problem, found: &Found, given: Option<&[f64]>) -> Result<Self> {
+        let design = problem.design;
         let (posterior, prospects) = (&found.state.posterior, &found.survey.prospects);
         let slab = found.state.calibration.slab;
         let (adding, keeping) = (prospects.odds(design), posterior.odds_of_keeping(design, slab));
@@ -62,15 +66,15 @@ impl Inclusion {
             prospects.scores.iter().zip(&prospects.informations).map(|(&u, &i)| estimate(u, i)).unzip();
         let mut inclusion = Self { probabilities, effects, errors, alternatives: Vec::new() };
 
-        for (slot, rivals) in rivals(design, found, &keeping).into_iter().enumerate() {
+        for rivals in rivals(problem, found, &keeping)?.chunk_by(|a, b| a.slot == b.slot) {
             // The effect belongs to the selected column, to one of its rivals, or to none.
-            let selected = posterior.model.active[slot];
+            let selected = posterior.model.active[rivals[0].slot];
             let top = rivals.iter().map(|rival| rival.gain).fold(0.0, f64::max);
             let own = inclusion.probabilities[selected];
             let share = |gain: f64| own * (gain - top).exp();
             let total = (-top).exp() + rivals.iter().map(|rival| share(rival.gain)).sum::<f64>();
             inclusion.probabilities[selected] = share(0.0) / total;
-            for Rival { candidate, gain, score, information, correlation } in rivals {
+            for &Rival { candidate, gain, score, information, correlation, .. } in rivals {
                 let beside = &mut inclusion.probabilities[candidate];
                 *beside = beside.max(share(gain) / total);
                 if gain > LEAST_REPORTED_RATIO.ln() {
@@ -79,19 +83,18 @@ impl Inclusion {
                 }
             }
         }
-        inclusion
+        Ok(inclusion)
     }
 }
 
-/// Each active slot's rivals. A swap's gain is a small difference of large terms, so it is redone in double precision.
-fn rivals(design: &Design, found: &Found, keeping: &[f64]) -> Vec<Vec<Rival>> {
-    let (calibration, posterior) = (&found.state.calibration, &found.state.posterior);
+/// The rivals, slot by slot. A swap's gain is a small difference of large terms, so it is redone in double precision.
+fn rivals(problem: Problem, found: &Found, keeping: &[f64]) -> Result<Vec<Rival>> {
+    let (design, calibration, posterior) = (problem.design, &found.state.calibration, &found.state.posterior);
     let (model, slab, variances) = (&posterior.model, calibration.slab, posterior.variances());
-    let mut rivals: Vec<Vec<Rival>> = model.active.iter().map(|_| Vec::new()).collect();
-    for swap in found.survey.swaps(design, posterior, RIVAL_OVERLAP) {
-        let (slot, candidate, mut values) = (swap.slot, swap.candidate, design.column(swap.candidate));
-        let weighted = Mat::from_fn(values.len(), 1, |row, _| calibration.weights[row] * values[row]);
-        let mut regression = product(model.columns().transpose(), weighted.as_ref());
+    let rival = |Swap { slot, candidate, .. }| {
+        problem.monitor.check()?;
+        let mut values = design.column(candidate);
+        let mut regression = product(model.columns().transpose(), weighted(column(&values), &calibration.weights).as_ref());
         posterior.information.solve(regression.as_mut());
         let regression = regression.col_as_slice(0);
         multiply(column_mut(&mut values), Accum::Add, -1.0, model.columns(), column(regression));
@@ -106,7 +109,7 @@ fn rivals(design: &Design, found: &Found, keeping: &[f64]) -> Vec<Vec<Rival>> {
         let gain =
             log_bayes_factor(score, information, slab) + prior_odds(sizes[block], design.usable[block]) - keeping[slot];
         let correlation = loading / (left + loading * loading).sqrt();
-        rivals[slot].push(Rival { candidate, gain, score, information, correlation });
-    }
-    rivals
+        Ok(Rival { slot, candidate, gain, score, information, correlation })
+    };
+    found.survey.swaps(design, posterior, RIVAL_OVERLAP).into_par_iter().map(rival).collect()
 }

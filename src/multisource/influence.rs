@@ -1,11 +1,14 @@
 //! Bayesian local influence (the paper's section 4), in closed form under the normal posterior.
 
 use faer::{Accum, Mat};
+use rayon::prelude::*;
 use statrs::function::gamma::gamma_ur;
 
 use super::design::Design;
+use super::gram::weighted;
 use super::loss::smoothed_check;
-use super::newton::{factor_with_prior, weighted};
+use super::newton::factor_with_prior;
+use super::posterior::Problem;
 use super::search::State;
 use super::sources::{Source, Sources};
 use crate::error::Result;
@@ -67,11 +70,11 @@ pub fn of_prior(state: &State) -> Vec<Measures> {
 ///
 /// ∂ℓ/∂ω is the source's log-likelihood below its own maximum, centred, so G is half the number of effects that the
 /// source informs. The score statistic tests whether the source's effects equal the others'.
-pub fn of_sources(design: &Design, state: &State) -> Result<Vec<Measures>> {
+pub fn of_sources(problem: Problem, state: &State) -> Result<Vec<Measures>> {
     /// A source with less than this share of the information on a direction, or all but this, has no say to compare.
     const LEAST_SHARE: f64 = 1e-6;
     const NO_INFLUENCE: Measures = [0.0, 0.0, 0.0, 0.0, 1.0];
-    let State { calibration, posterior } = state;
+    let (design, State { calibration, posterior }) = (problem.design, state);
     let mut columns = shared_columns(design, state)?;
     if columns.ncols() == 0 {
         return Ok(vec![NO_INFLUENCE; design.sources.list.len()]);
@@ -83,6 +86,7 @@ pub fn of_sources(design: &Design, state: &State) -> Result<Vec<Measures>> {
     let row_pulls = weighted(columns.as_ref(), &posterior.slopes);
     let scatter = product(row_pulls.transpose(), row_pulls.as_ref());
     let of_source = |(source, weight): (&Source, &f64)| {
+        problem.monitor.check()?;
         let own = columns.subrows(source.rows.start, source.rows.len());
         let (shares, directions) = symmetric_eigen((product(own.transpose(), own) * *weight).as_ref())?;
         let pulls = product(own.transpose(), column(&posterior.slopes[source.rows.clone()]));
@@ -111,7 +115,7 @@ pub fn of_sources(design: &Design, state: &State) -> Result<Vec<Measures>> {
             if score > 0.0 && score.is_finite() { gamma_ur(0.5 * count, 0.5 * score) } else { f64::from(score == 0.0) };
         Ok([bayes_factor, divergence, distance, score, p_value])
     };
-    design.sources.list.iter().zip(&calibration.source_weights).map(of_source).collect()
+    design.sources.list.par_iter().zip(&calibration.source_weights).map(of_source).collect()
 }
 
 /// The active shared columns, less what the active specific ones explain.

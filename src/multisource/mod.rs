@@ -92,7 +92,7 @@ fn fit_quantile(problem: Problem, settings: Settings) -> Result<Fit> {
             (model, Some(field))
         }
     };
-    let inclusion = inclusion::Inclusion::new(design, &found, field.as_ref().map(|field| &field.inclusion[..]));
+    let inclusion = inclusion::Inclusion::new(problem, &found, field.as_ref().map(|field| &field.inclusion[..]))?;
     let errors = correction::Errors::new(problem, &found.state, &model, bandwidth)?;
     let mut sparse = FullModel::from_sparse(problem, &model);
     let (calibration, posterior) = (&found.state.calibration, &found.state.posterior);
@@ -106,7 +106,7 @@ fn fit_quantile(problem: Problem, settings: Settings) -> Result<Fit> {
         spreads: calibration.spreads.iter().map(|spread| spread * design.sources.scale).collect(),
         cases: Cases::new(problem, &sparse, &fitted_variances),
         prior_influence: influence::of_prior(&found.state),
-        source_influence: influence::of_sources(design, &found.state)?,
+        source_influence: influence::of_sources(problem, &found.state)?,
         active: model.active,
         elbo: field.map_or(Vec::new(), |field| field.elbo),
         converged: found.converged,

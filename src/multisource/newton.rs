@@ -4,6 +4,7 @@ use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use super::design::Design;
+use super::gram::{weighted, weighted_gram};
 use super::loss::{Evaluation, SmoothedLoss};
 use super::sources::Sources;
 use crate::error::Result;
@@ -14,6 +15,8 @@ use crate::runtime::Monitor;
 const MOST_STEPS: usize = 100;
 /// Steps end when they promise less than this, in units of log-likelihood.
 const LEAST_DECREMENT: f64 = 1e-5;
+/// A Hessian serves again as long as each step cuts the promise to this share.
+const STALE_PROGRESS: f64 = 0.05;
 /// The share of the reweighted-least-squares curvature that every row keeps. Without it, a small source whose
 /// residuals all lie outside the bandwidth has no curvature, and its step would stall the line search for all.
 const CURVATURE_FLOOR: f64 = 0.01;
@@ -87,19 +90,31 @@ impl Model {
         let (mut point, split) = ([&self.dense[..], &self.effects].concat(), self.dense.len());
         let mut evaluation = loss.at(&self.residuals);
         let mut objective = evaluation.total + penalty(&point, &precisions);
+        let (mut hessian, mut last_decrement) = (None, f64::INFINITY);
         for _ in 0..MOST_STEPS {
             monitor.check()?;
             let mut descent = sources.products(&evaluation.slopes);
             descent.extend(self.cells.chunks(sources.rows()).map(|values| simd::dot(values, &evaluation.slopes)));
             descent.iter_mut().zip(point.iter().zip(&precisions)).for_each(|(slot, (x, d))| *slot -= d * x);
-            let mut weights = evaluation.curvatures.clone();
-            for (row, weight) in weights.iter_mut().enumerate() {
-                let reach = self.residuals[row].abs() + loss.bandwidths[row];
-                *weight = weight.max(CURVATURE_FLOOR * evaluation.slopes[row].abs() / reach);
-            }
-            let mut step = descent.clone();
-            Hessian::new(sources, self.columns(), &weights, &precisions[split..])?.solve(&mut step);
-            let decrement = simd::dot(&descent, &step);
+            let solved = |hessian: &Hessian| {
+                let mut step = descent.clone();
+                hessian.solve(&mut step);
+                (simd::dot(&descent, &step), step)
+            };
+            let (decrement, step) = match hessian.as_ref().map(solved) {
+                Some(stale) if stale.0 < STALE_PROGRESS * last_decrement => stale,
+                _ => {
+                    let weights = floored_curvatures(&evaluation, &self.residuals, &loss.bandwidths);
+                    solved(hessian.insert(Hessian::new(
+                        sources,
+                        self.columns(),
+                        &weights,
+                        &precisions[split..],
+                        monitor,
+                    )?))
+                }
+            };
+            last_decrement = decrement;
             let mut change = vec![0.0; sources.rows()];
             sources.add_fitted(&mut change, 1.0, &step[..split]);
             multiply(column_mut(&mut change), Accum::Add, 1.0, self.columns(), column(&step[split..]));
@@ -119,6 +134,12 @@ impl Model {
         self.dense = point;
         Ok((objective, evaluation))
     }
+}
+
+fn floored_curvatures(evaluation: &Evaluation, residuals: &[f64], bandwidths: &[f64]) -> Vec<f64> {
+    let reaches = residuals.iter().zip(bandwidths).map(|(residual, bandwidth)| residual.abs() + bandwidth);
+    let floors = evaluation.slopes.iter().zip(reaches).map(|(slope, reach)| CURVATURE_FLOOR * slope.abs() / reach);
+    evaluation.curvatures.iter().zip(floors).map(|(curvature, floor)| curvature.max(floor)).collect()
 }
 
 /// Σ precision·value²/2.
@@ -147,11 +168,6 @@ pub fn backtrack<T>(mut length: f64, rate: f64, objective: f64, trial: impl Fn(f
     None
 }
 
-/// Each row of `columns` times its weight.
-pub fn weighted(columns: MatRef<f64>, weights: &[f64]) -> Mat<f64> {
-    column(weights).col(0).as_diagonal() * columns
-}
-
 /// Factors `gram` plus a diagonal of `precisions`.
 pub fn factor_with_prior(mut gram: Mat<f64>, precisions: &[f64]) -> Result<Cholesky> {
     precisions.iter().enumerate().for_each(|(j, precision)| gram[(j, j)] += JITTER * gram[(j, j)] + precision);
@@ -174,7 +190,13 @@ pub struct Hessian {
 }
 
 impl Hessian {
-    pub fn new(sources: &Sources, columns: MatRef<f64>, weights: &[f64], precisions: &[f64]) -> Result<Self> {
+    pub fn new(
+        sources: &Sources,
+        columns: MatRef<f64>,
+        weights: &[f64],
+        precisions: &[f64],
+        monitor: &Monitor,
+    ) -> Result<Self> {
         let (width, basis) = (sources.width(), weighted(sources.basis.as_ref(), weights));
         let mut coupling = Mat::zeros(sources.precisions.len(), columns.ncols());
         let mut dense = Vec::with_capacity(sources.list.len());
@@ -187,7 +209,7 @@ impl Hessian {
             factor.whiten(coupling);
             dense.push(factor);
         }
-        let mut gram = product(columns.transpose(), weighted(columns, weights).as_ref());
+        let mut gram = weighted_gram(columns, weights, monitor)?;
         let floors: Vec<f64> = precisions.iter().enumerate().map(|(j, prior)| prior + JITTER * gram[(j, j)]).collect();
         multiply(gram.as_mut(), Accum::Add, -1.0, coupling.transpose(), coupling.as_ref());
         Ok(Self { dense, coupling, active: factor_with_prior(gram, &floors)? })

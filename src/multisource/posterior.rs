@@ -1,13 +1,14 @@
 //! The normal approximation to one model's posterior, and that model's evidence.
 
-use faer::Mat;
+use faer::{Accum, Mat};
 use statrs::function::beta::ln_beta;
 
 use super::calibration::Calibration;
 use super::design::Design;
-use super::newton::{Model, factor_with_prior, unwhiten, weighted};
+use super::gram::weighted_gram;
+use super::newton::{Model, factor_with_prior, unwhiten};
 use crate::error::Result;
-use crate::numeric::linalg::{Cholesky, product};
+use crate::numeric::linalg::{Cholesky, par_multiply};
 use crate::runtime::Monitor;
 
 /// One quantile's problem.
@@ -37,7 +38,7 @@ impl Posterior {
         let Problem { design, monitor, .. } = problem;
         let precisions = vec![1.0 / calibration.slab; model.active.len()];
         let (objective, loss) = model.minimise(&design.sources, &calibration.loss, &precisions, monitor)?;
-        let gram = product(model.columns().transpose(), weighted(model.columns(), &calibration.weights).as_ref());
+        let gram = weighted_gram(model.columns(), &calibration.weights, monitor)?;
         let information = factor_with_prior(gram, &precisions)?;
         let log_prior = |(size, usable): (usize, usize)| ln_beta((1 + size) as f64, (1 + usable - size) as f64);
         let complexity = 0.5 * (information.log_determinant() + model.active.len() as f64 * calibration.slab.ln())
@@ -47,8 +48,8 @@ impl Posterior {
 
     /// The active columns times L⁻ᵀ, where J = L·Lᵀ.
     pub fn whitened_columns(&self) -> Mat<f64> {
-        let mut columns = self.model.columns().to_owned();
-        self.information.whiten(columns.as_mut().transpose_mut());
+        let mut columns = Mat::zeros(self.slopes.len(), self.model.active.len());
+        par_multiply(columns.as_mut(), Accum::Replace, 1.0, self.model.columns(), self.covariance_root().as_ref());
         columns
     }
 

@@ -9,8 +9,8 @@ use super::posterior::{Posterior, Problem};
 use super::survey::{Survey, best};
 use crate::error::Result;
 
-/// A move is fitted if the quadratic approximation puts its gain in evidence above this.
-const WORTH_FITTING: f64 = -2.0;
+/// In the end, a move is fitted if the quadratic approximation puts its gain in evidence above this.
+const LONG_SHOT: f64 = -2.0;
 /// A move must gain this much, which is above the error of a fit.
 const LEAST_GAIN: f64 = 1e-4;
 /// How many single drops, and how many single additions, are fitted in a round.
@@ -113,37 +113,40 @@ impl State {
         (problem.design.sources.freedom() / 2).saturating_sub(self.posterior.model.active.len())
     }
 
-    fn drop_one(&self, problem: Problem) -> Result<Option<Posterior>> {
-        let weak = self.weakest(problem).into_iter().take(SINGLE_MOVES).filter(|&(_, odds)| -odds > WORTH_FITTING);
-        self.first_better(problem, weak.map(|(slot, _)| (vec![slot], vec![])))
+    /// Drops the effects that the approximation would drop at a gain above `least`: all at once, or else one.
+    fn drop_weak(&self, problem: Problem, least: f64) -> Result<Option<Posterior>> {
+        let weakest = self.weakest(problem);
+        let below = |least: f64| weakest.iter().take_while(move |(_, odds)| -odds > least).map(|&(slot, _)| slot);
+        let together = Some(below(0.0).collect::<Vec<_>>()).filter(|slots| slots.len() > 1);
+        let singly = below(least).take(SINGLE_MOVES).map(|slot| vec![slot]);
+        self.first_better(problem, together.into_iter().chain(singly).map(|slots| (slots, vec![])))
     }
 
-    /// Adds the best stretch of a forward selection, if that is longer than one step.
-    fn add_several(&self, problem: Problem, survey: &Survey, patience: usize) -> Result<Option<Posterior>> {
-        let most = self.room(problem).min(LOOK_AHEAD + self.posterior.model.active.len());
-        let (mut path, gains): (Vec<_>, Vec<_>) =
+    /// Adds the best stretch of a forward selection, or one candidate, or makes the best swap.
+    fn add_or_swap(&self, problem: Problem, survey: &Survey, least: f64, patience: usize) -> Result<Option<Posterior>> {
+        let (mut moves, room) = (Vec::new(), self.room(problem));
+        let most = room.min(LOOK_AHEAD + self.posterior.model.active.len());
+        let (path, gains): (Vec<_>, Vec<_>) =
             survey.forward(problem, &self.calibration, most, patience)?.into_iter().unzip();
-        let last =
-            gains.get(1..).and_then(best).map(|at| at + 1).filter(|&last| gains[last] > WORTH_FITTING.max(gains[0]));
-        path.truncate(last.map_or(0, |last| last + 1));
-        self.first_better(problem, last.map(|_| (vec![], path)))
-    }
-
-    fn add_or_swap(&self, problem: Problem, survey: &Survey) -> Result<Option<Posterior>> {
-        if let Some(better) = self.add_several(problem, survey, 1)? {
-            return Ok(Some(better));
-        }
-        let (mut odds, mut moves) = (survey.prospects.odds(problem.design), Vec::new());
-        while moves.len() < SINGLE_MOVES.min(self.room(problem))
-            && let Some(candidate) = best(&odds).filter(|&candidate| odds[candidate] > WORTH_FITTING)
+        if let Some(last) = gains.get(1..).and_then(best).map(|at| at + 1)
+            && gains[last] > least.max(gains[0])
         {
+            moves.push((vec![], path[..=last].to_vec()));
+        }
+        let mut odds = survey.prospects.odds(problem.design);
+        for _ in 0..SINGLE_MOVES.min(room) {
+            let Some(candidate) = best(&odds).filter(|&candidate| odds[candidate] > least) else { break };
             odds[candidate] = f64::NEG_INFINITY;
             moves.push((vec![], vec![candidate]));
         }
-        let swaps = survey.swaps(problem.design, &self.posterior, SWAP_OVERLAP).into_iter();
-        let swap = swaps.filter(|swap| swap.gain > WORTH_FITTING).max_by(|a, b| a.gain.total_cmp(&b.gain));
-        moves.extend(swap.map(|swap| (vec![swap.slot], vec![swap.candidate])));
-        self.first_better(problem, moves)
+        let swap = std::iter::once_with(|| {
+            let swaps = survey.swaps(problem.design, &self.posterior, SWAP_OVERLAP).into_iter();
+            swaps.filter(|swap| swap.gain > least).max_by(|a, b| a.gain.total_cmp(&b.gain))
+        });
+        self.first_better(
+            problem,
+            moves.into_iter().chain(swap.flatten().map(|swap| (vec![swap.slot], vec![swap.candidate]))),
+        )
     }
 
     /// Moves and recalibrates until neither changes anything.
@@ -151,15 +154,15 @@ impl State {
         let mut seen = HashSet::new();
         let (mut frozen, mut settled, mut idle_rounds) = (false, false, 0);
         for _ in 0..MOST_ROUNDS {
-            let mut better = self.drop_one(problem)?;
+            // Long shots wait until the scales are still and the plain moves have run out.
+            let thorough = idle_rounds > 0 && (settled || frozen);
+            let (least, patience) = if thorough { (LONG_SHOT, LOOK_AHEAD) } else { (0.0, 1) };
+            let mut better = self.drop_weak(problem, least)?;
             if better.is_none() {
                 let survey = Survey::new(problem, &self.calibration, &self.posterior)?;
-                better = self.add_or_swap(problem, &survey)?;
-                if better.is_none() && (settled || frozen) {
-                    better = self.add_several(problem, &survey, LOOK_AHEAD)?;
-                    if better.is_none() {
-                        return Ok(Found { state: self, survey, converged: true });
-                    }
+                better = self.add_or_swap(problem, &survey, least, patience)?;
+                if better.is_none() && thorough {
+                    return Ok(Found { state: self, survey, converged: true });
                 }
             }
             idle_rounds = if better.is_some() { 0 } else { idle_rounds + 1 };

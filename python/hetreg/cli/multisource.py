@@ -84,7 +84,7 @@ def multisource(
         rows, notes = _read(
             files, _cohort_names(files, cohorts, source), source, [response, *specific], table, clinical
         )
-        ids, features = table.split(rows)
+        ids, features = _split(rows, table, by_cohort=source is None)
         model = MultiSourceQuantileRegressor(
             quantile[0] if len(quantile) == 1 else list(quantile),
             source=source or "source",
@@ -149,3 +149,11 @@ def _read(
         clinical = read(join.clinical, replace(options, id=(key,), transpose=False, sheet=None), clinical=True)
         rows = join_clinical(rows, clinical, (options.id[0], key), join.id_length, join.first_sample, notes)
     return rows, notes
+
+
+def _split(rows: pl.DataFrame, options: TableOptions, by_cohort: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The id columns and the rest. Cohorts with files of their own may each number their rows from 1."""
+    if not by_cohort or not options.id:
+        return options.split(rows)
+    ids, features = replace(options, id=(*options.id, "source")).split(rows)
+    return ids.drop("source"), features.with_columns(ids["source"])

@@ -1,0 +1,114 @@
+"""`hetreg multisource`."""
+
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import hetreg
+
+ROLES = ("--response", "y", "--specific", "z0", "z1", "--out", "run")
+
+
+@pytest.fixture(autouse=True)
+def without_figures(monkeypatch, request):
+    """Drawing is most of a run's time, so one test does it for all."""
+    if request.node.name != "test_one_table":
+        monkeypatch.setattr(hetreg.MultiSourceQuantileRegressor, "plot_kinds", lambda model: [])
+
+
+@pytest.fixture
+def table(study):
+    return study.table.with_columns(patient=pl.row_index().cast(pl.String).str.zfill(4))
+
+
+def write_cohorts(table):
+    parts = table.partition_by("source", as_dict=True, include_key=False)
+    for (name,), part in parts.items():
+        part.write_csv(f"{name}.csv")
+    return [f"{name}.csv" for (name,) in parts]
+
+
+def assert_same_effects(model):
+    assert_frame_equal(hetreg.load("run/model.hetreg").coefficients(), model.coefficients(), check_row_order=False, abs_tol=1e-5)
+
+
+def test_one_table(command, table, model):
+    table.write_csv("all.csv")
+    printed = command("multisource", "all.csv", "--source", "source", "--id", "patient", *ROLES)
+    assert "5 of 40 candidates have an effect on the median of y" in printed
+    assert_frame_equal(pl.read_csv("run/coefficients.csv", infer_schema_length=None), model.coefficients())
+    rows = hetreg.read_table("run/rows.csv", text="patient")
+    assert rows["patient"].equals(table["patient"])
+    assert rows["residual"].to_list() == pytest.approx(model.influence()["residual"].to_list())
+    assert Path("run/report.html").read_text().count("<figure>") == 3
+
+
+def test_options_reach_the_model(command, table, fit, study):
+    table.write_csv("all.csv")
+    options = "--quantile 0.3 0.6 --select both --method cavi --no-correction --shared x0 x1 --hyperparameter.scale_rate 9"
+    command("multisource", "all.csv", "--source", "source", *options.split(), *ROLES)
+    settings = {"select": "both", "method": "cavi", "correction": False, "hyperparameters": {"scale_rate": 9}}
+    assert_same_effects(fit(study, quantile=[0.3, 0.6], shared=["x0", "x1"], **settings))
+
+
+def test_one_file_for_each_cohort(command, table, fit, study):
+    files = write_cohorts(table.with_columns(patient=pl.row_index().over("source")))
+    pl.read_csv(files[0]).drop("x9").with_columns(note=pl.lit("a"))[:, ::-1].write_csv(files[0], separator=";")
+    pl.read_csv(files[1]).with_columns(x8=pl.lit("NA")).write_csv(files[1])
+    printed = command("multisource", *files, "--id", "patient", "--exclude", "note", *ROLES)
+    assert "Left out 2 columns that some cohorts lack" in printed
+    assert_same_effects(fit(study, study.table.drop("x8", "x9")))
+    assert pl.read_csv("run/rows.csv").columns[:3] == ["patient", "source", "residual"]
+
+
+def test_categories_coded_as_numbers_in_separate_files(command, table, fit, study):
+    table = table.drop("patient").with_columns(z1=(pl.col("z1").abs() * 2).clip(0, 2).cast(pl.Int64))
+    command("multisource", *write_cohorts(table), "--categorical", "z1", "--cohorts", *"abcde", *ROLES)
+    labels = pl.col("source").replace([f"cohort{k}" for k in range(1, 6)], list("abcde"))
+    assert_same_effects(fit(study, table.with_columns(labels, pl.col("z1").cast(pl.String).cast(pl.Categorical))))
+
+
+def test_genes_in_rows_with_a_clinical_table(command, table, model):
+    clinical = table.select("y", "z0", "z1", case="patient").reverse()
+    pl.concat([clinical, clinical.head(2).with_columns("x" + pl.col("case").str.reverse())]).write_csv("clinical.csv")
+    files = []
+    for (name,), part in table.drop("y", "z0", "z1").group_by("source", maintain_order=True):
+        samples = pl.concat([part.head(1).with_columns(pl.col("patient") + "-06", x0=9.0), part.with_columns(pl.col("patient") + "-01")])
+        genes = samples.drop("source").transpose(include_header=True, header_name="gene", column_names="patient")
+        genes.write_csv(f"{name}.tsv", separator="\t")
+        files.append(f"{name}.tsv")
+    words = ["multisource", *files, "--transpose", "--id", "sample", "--clinical", "clinical.csv", "--clinical-id", "case", *ROLES]
+    assert "--id-length" in command(*words, fails=True)
+    assert "--first-sample" in command(*words, "--id-length", 4, fails=True)
+    printed = command(*words, "--id-length", 4, "--first-sample")
+    assert "Used 500 of 505 rows" in printed
+    assert "2 rows of the clinical table had no features" in printed
+    assert_same_effects(model)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("cohort1.csv", "--source"),
+        ("cohort1.csv cohort2.csv --cohorts a", "--cohorts"),
+        ("cohort1.csv cohort1.csv", "different names"),
+        ("cohort1.csv cohort2.csv --source s --cohorts a b", "not both"),
+        ("cohort1.csv absent.csv", "absent.csv: there is no such file"),
+        ("cohort1.csv short.csv", "short.csv: there is no column 'y'"),
+        ("cohort1.csv other.csv --id patient", "no feature in common"),
+        ("cohort1.csv stray.csv --id patient", "stray.csv: column 'x0', row 3: 'high' is not a number"),
+        ("cohort1.csv cohort2.csv", "'patient' looks like ids"),
+        ("cohort1.csv cohort2.csv --id-length 3", "need --clinical"),
+        ("cohort1.csv cohort2.csv --clinical short.csv", "needs --id"),
+    ],
+)
+def test_mistakes_are_named(command, table, words, message):
+    write_cohorts(table.with_columns(patient="P" + pl.col("patient")))
+    part = pl.read_csv("cohort2.csv", infer_schema=False)
+    part.drop("y").write_csv("short.csv")
+    part.rename(lambda name: name.replace("x", "gene")).write_csv("other.csv")
+    part.with_columns(part["x0"].clone().scatter(2, "high")).write_csv("stray.csv")
+    assert message in command("multisource", *words.split(), *ROLES, fails=True)
+    assert not Path("run").exists()
