@@ -53,13 +53,38 @@ pub fn gig_moments(chi: f64, psi: f64) -> (f64, f64) {
     (ratio + 1.0 / psi, 1.0 / ratio)
 }
 
-/// The variational distribution.
-pub struct MeanField {
-    pub means: FullModel,
+/// What the mean-field method found.
+pub struct Variational {
+    /// The candidates with γ above ½.
+    pub model: Model,
     /// E γ for each candidate.
     pub inclusion: Vec<f64>,
     pub elbo: Vec<f64>,
     pub converged: bool,
+}
+
+pub fn fit(problem: Problem, start: &State, given: &Hyperparameters, correction: bool) -> Result<Variational> {
+    let own_design = given
+        .specific_variance
+        .map(|variance| problem.design.with_dense_prior(variance, problem.monitor))
+        .transpose()?;
+    let own = Problem { design: own_design.as_ref().unwrap_or(problem.design), ..problem };
+    let fitted_variances = start.posterior.fitted_variances(problem.design, &start.calibration);
+    let field = MeanField::fit(own, &start.posterior.model.in_design(own.design), fitted_variances, given)?;
+    let mut model = field.selected(own);
+    if correction {
+        field.correct(own, &mut model)?;
+    }
+    let MeanField { inclusion, elbo, converged, .. } = field;
+    Ok(Variational { model: model.in_design(problem.design), inclusion, elbo, converged })
+}
+
+/// The variational distribution.
+struct MeanField {
+    means: FullModel,
+    inclusion: Vec<f64>,
+    elbo: Vec<f64>,
+    converged: bool,
     /// The variance of each row's fitted value.
     fitted_variances: Vec<f64>,
     /// c = E 1/σ.
@@ -79,8 +104,8 @@ struct Covariances {
 
 impl MeanField {
     /// Runs from the search's model: from a cold start the mean field loses most effects once p passes N.
-    pub fn fit(problem: Problem, start: &State, given: &Hyperparameters) -> Result<Self> {
-        let (design, model) = (problem.design, &start.posterior.model);
+    fn fit(problem: Problem, model: &Model, fitted_variances: Vec<f64>, given: &Hyperparameters) -> Result<Self> {
+        let design = problem.design;
         let usable = design.usable.iter().sum::<usize>() as f64;
         let prior = |&sd: &f64| {
             let standardised = |variance: f64| variance * (sd / design.sources.scale).powi(2);
@@ -92,7 +117,7 @@ impl MeanField {
             inclusion: vec![0.0; design.candidates()],
             elbo: Vec::new(),
             converged: false,
-            fitted_variances: start.posterior.fitted_variances(design, &start.calibration),
+            fitted_variances,
             precision: 1.0,
             priors: design.sds.iter().map(prior).collect(),
         };
@@ -236,7 +261,7 @@ impl MeanField {
     }
 
     /// The candidates with γ above ½, at γ·μ.
-    pub fn selected(&self, problem: Problem) -> Model {
+    fn selected(&self, problem: Problem) -> Model {
         let chosen = (0..self.inclusion.len()).filter(|&j| self.inclusion[j] > 0.5);
         Model::new(
             problem.design,
@@ -247,7 +272,7 @@ impl MeanField {
 
     /// The low-rank correction (equation 15) with the unselected effects at zero: minimises the expected check loss
     /// and the prior over the rest.
-    pub fn correct(&self, problem: Problem, model: &mut Model) -> Result<()> {
+    fn correct(&self, problem: Problem, model: &mut Model) -> Result<()> {
         let bandwidths: Vec<f64> = self.fitted_variances.iter().map(|variance| variance.sqrt()).collect();
         let multipliers = vec![self.precision; bandwidths.len()];
         let loss = SmoothedLoss { quantile: problem.quantile, multipliers, bandwidths };

@@ -40,7 +40,18 @@ pub struct Design<'a> {
 }
 
 impl<'a> Design<'a> {
-    pub fn new(data: Data<'a>, select_specific: bool, dense_variance: Option<f64>, monitor: &Monitor) -> Result<Self> {
+    pub fn new(data: Data<'a>, select_specific: bool, monitor: &Monitor) -> Result<Self> {
+        Self::build(data, select_specific, None, monitor)
+    }
+
+    /// The same candidates beside dense effects of this prior variance, in the user's units. They are no longer
+    /// orthogonal to the dense blocks, so this design does not serve the search.
+    pub fn with_dense_prior(&self, variance: f64, monitor: &Monitor) -> Result<Self> {
+        let design = Self::build(self.data, !self.specific.is_empty(), Some(variance), monitor)?;
+        Ok(Self { sds: self.sds.clone(), usable: self.usable, ..design })
+    }
+
+    fn build(data: Data<'a>, select_specific: bool, dense_variance: Option<f64>, monitor: &Monitor) -> Result<Self> {
         let sources = Sources::new(&data, if select_specific { &[] } else { data.specific }, dense_variance)?;
         let (rows, count, width) = (sources.rows(), sources.list.len(), data.shared.len());
         let (mut shared, mut squares, mut sds) = (vec![0.0; rows * width], vec![0.0; count * width], vec![0.0; width]);

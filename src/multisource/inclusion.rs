@@ -94,7 +94,8 @@ fn rivals(problem: Problem, found: &Found, keeping: &[f64]) -> Result<Vec<Rival>
     let rival = |Swap { slot, candidate, .. }| {
         problem.monitor.check()?;
         let mut values = design.column(candidate);
-        let mut regression = product(model.columns().transpose(), weighted(column(&values), &calibration.weights).as_ref());
+        let mut regression =
+            product(model.columns().transpose(), weighted(column(&values), &calibration.weights).as_ref());
         posterior.information.solve(regression.as_mut());
         let regression = regression.col_as_slice(0);
         multiply(column_mut(&mut values), Accum::Add, -1.0, model.columns(), column(regression));

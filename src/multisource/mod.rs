@@ -26,13 +26,15 @@ pub use self::inclusion::Alternative;
 pub use self::influence::Measures;
 pub use self::results::{Cases, Coefficients, Effects, Fit};
 pub use self::sources::Data;
-use self::{cavi::MeanField, design::Design, posterior::Problem, spike::Spike, survey::Survey};
 use self::{descent::FullModel, search::Found, search::State};
+use self::{design::Design, posterior::Problem, spike::Spike, survey::Survey};
 use crate::error::{Result, require};
 use crate::runtime::Monitor;
 
 /// The evidence for a wide spike above which the search may have stalled before a crowd of effects.
 const CROWD_EVIDENCE: f64 = 3.0;
+/// How much better a second search must end, so that the same model under other scales does not count.
+const CLEAR_MERIT: f64 = 1.0;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Method {
@@ -55,12 +57,8 @@ pub fn fit(data: Data, quantiles: &[f64], settings: Settings, monitor: &Monitor)
     let inside = |&column: &usize| column < data.matrix.len() / rows;
     require(data.shared.iter().chain(data.specific).all(inside), "a column lies outside the matrix")?;
     require(quantiles.iter().all(|&level| level > 0.0 && level < 1.0), "quantiles must lie between 0 and 1")?;
-    let dense_variance = match settings.method {
-        Method::Search => None,
-        Method::Cavi(priors) => priors.specific_variance,
-    };
     monitor.begin("Fitting", 3 * quantiles.len());
-    let design = &Design::new(data, settings.select_specific, dense_variance, monitor)?;
+    let design = &Design::new(data, settings.select_specific, monitor)?;
     quantiles.par_iter().map(|&quantile| fit_quantile(Problem { design, quantile, monitor }, settings)).collect()
 }
 
@@ -81,15 +79,11 @@ fn fit_quantile(problem: Problem, settings: Settings) -> Result<Fit> {
             (found.state.posterior.model.clone(), None)
         }
         Method::Cavi(priors) => {
-            let field = MeanField::fit(problem, &found.state, &priors)?;
-            let mut model = field.selected(problem);
-            let state = found.state.settled_on(problem, model.clone())?;
+            let field = cavi::fit(problem, &found.state, &priors, settings.correction)?;
+            let state = found.state.settled_on(problem, field.model.clone())?;
             let survey = Survey::new(problem, &state.calibration, &state.posterior)?;
             found = Found { state, survey, converged: field.converged };
-            if settings.correction {
-                field.correct(problem, &mut model)?;
-            }
-            (model, Some(field))
+            (field.model.clone(), Some(field))
         }
     };
     let inclusion = inclusion::Inclusion::new(problem, &found, field.as_ref().map(|field| &field.inclusion[..]))?;
@@ -122,7 +116,7 @@ fn search(problem: Problem) -> Result<(Found, Option<Spike>)> {
         && let Some(deep) = found.state.plunge(problem)?
     {
         let other = deep.climb(problem)?;
-        if other.state.merit(problem) > found.state.merit(problem) {
+        if other.state.merit(problem) > found.state.merit(problem) + CLEAR_MERIT {
             let spike = Spike::choose(problem, &other)?;
             return Ok((other, spike));
         }

@@ -45,6 +45,15 @@ impl Model {
         model
     }
 
+    /// The same fit in another design of the same data.
+    pub fn in_design(&self, design: &Design) -> Self {
+        let effects = self.active.iter().copied().zip(self.effects.iter().copied());
+        let mut model = Self::new(design, vec![0.0; self.dense.len()], effects);
+        model.dense = design.sources.coordinates(&moved(&model.residuals, -1.0, &self.residuals));
+        design.sources.add_fitted(&mut model.residuals, -1.0, &model.dense);
+        model
+    }
+
     pub fn columns(&self) -> MatRef<'_, f64> {
         MatRef::from_column_major_slice(&self.cells, self.residuals.len(), self.active.len())
     }

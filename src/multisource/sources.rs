@@ -71,6 +71,9 @@ pub struct Sources {
     pub basis: Mat<f64>,
     /// The prior precision of each coordinate, source after source.
     pub precisions: Vec<f64>,
+    /// Whether candidates lose what the dense blocks explain. That moves part of their effects under the dense
+    /// blocks' prior, which is harmless only because the default one is nearly flat.
+    projects: bool,
 }
 
 impl Sources {
@@ -103,7 +106,7 @@ impl Sources {
             let columns = Mat::from_fn(members.len(), dense.len(), |i, j| data.column(dense[j])[members[i]]);
             source.span(columns, prior_sd, basis.as_mut().subrows_mut(source.rows.start, members.len()), precisions)?;
         }
-        Ok(Self { order, list, response, scale, basis, precisions })
+        Ok(Self { order, list, response, scale, basis, precisions, projects: dense_variance.is_none() })
     }
 
     pub fn rows(&self) -> usize {
@@ -171,10 +174,10 @@ impl Sources {
         }
     }
 
-    /// Takes from centred `columns` what the dense blocks explain.
+    /// Takes from centred `columns` what the dense blocks explain, unless these have a prior of the user's.
     pub fn project_out(&self, mut columns: MatMut<f64>) {
         let mut products = Mat::zeros(self.width() - 1, columns.ncols());
-        for source in self.list.iter().filter(|source| source.rank > 1) {
+        for source in self.list.iter().filter(|source| self.projects && source.rank > 1) {
             let basis = self.basis_of(source).subcols(1, self.width() - 1);
             let part = columns.as_mut().subrows_mut(source.rows.start, source.rows.len());
             multiply(products.as_mut(), Accum::Replace, 1.0, basis.transpose(), part.as_ref());

@@ -8,14 +8,7 @@ from polars.testing import assert_frame_equal
 
 import hetreg
 
-ROLES = ("--response", "y", "--specific", "z0", "z1", "--out", "run")
-
-
-@pytest.fixture(autouse=True)
-def without_figures(monkeypatch, request):
-    """Drawing is most of a run's time, so one test does it for all."""
-    if request.node.name != "test_one_table":
-        monkeypatch.setattr(hetreg.MultiSourceQuantileRegressor, "plot_kinds", lambda model: [])
+ROLES = ("--response", "y", "--specific", "z0", "z1", "--out", "run", "--no-figures")
 
 
 @pytest.fixture
@@ -31,12 +24,14 @@ def write_cohorts(table):
 
 
 def assert_same_effects(model):
-    assert_frame_equal(hetreg.load("run/model.hetreg").coefficients(), model.coefficients(), check_row_order=False, abs_tol=1e-5)
+    assert_frame_equal(
+        hetreg.load("run/model.hetreg").coefficients(), model.coefficients(), check_row_order=False, abs_tol=1e-5
+    )
 
 
 def test_one_table(command, table, model):
     table.write_csv("all.csv")
-    printed = command("multisource", "all.csv", "--source", "source", "--id", "patient", *ROLES)
+    printed = command("multisource", "all.csv", "--source", "source", "--id", "patient", *ROLES[:-1])
     assert "5 of 40 candidates have an effect on the median of y" in printed
     assert_frame_equal(pl.read_csv("run/coefficients.csv", infer_schema_length=None), model.coefficients())
     rows = hetreg.read_table("run/rows.csv", text="patient")
@@ -47,7 +42,9 @@ def test_one_table(command, table, model):
 
 def test_options_reach_the_model(command, table, fit, study):
     table.write_csv("all.csv")
-    options = "--quantile 0.3 0.6 --select both --method cavi --no-correction --shared x0 x1 --hyperparameter.scale_rate 9"
+    options = (
+        "--quantile 0.3 0.6 --select both --method cavi --no-correction --shared x0 x1 --hyperparameter.scale_rate 9"
+    )
     command("multisource", "all.csv", "--source", "source", *options.split(), *ROLES)
     settings = {"select": "both", "method": "cavi", "correction": False, "hyperparameters": {"scale_rate": 9}}
     assert_same_effects(fit(study, quantile=[0.3, 0.6], shared=["x0", "x1"], **settings))
@@ -72,14 +69,29 @@ def test_categories_coded_as_numbers_in_separate_files(command, table, fit, stud
 
 def test_genes_in_rows_with_a_clinical_table(command, table, model):
     clinical = table.select("y", "z0", "z1", case="patient").reverse()
-    pl.concat([clinical, clinical.head(2).with_columns("x" + pl.col("case").str.reverse())]).write_csv("clinical.csv")
+    pl.concat([clinical, clinical.head(2).with_columns(case="x" + pl.col("case").str.reverse())]).write_csv(
+        "clinical.csv"
+    )
     files = []
     for (name,), part in table.drop("y", "z0", "z1").group_by("source", maintain_order=True):
-        samples = pl.concat([part.head(1).with_columns(pl.col("patient") + "-06", x0=9.0), part.with_columns(pl.col("patient") + "-01")])
+        samples = pl.concat(
+            [part.head(1).with_columns(pl.col("patient") + "-06", x0=9.0), part.with_columns(pl.col("patient") + "-01")]
+        )
         genes = samples.drop("source").transpose(include_header=True, header_name="gene", column_names="patient")
         genes.write_csv(f"{name}.tsv", separator="\t")
         files.append(f"{name}.tsv")
-    words = ["multisource", *files, "--transpose", "--id", "sample", "--clinical", "clinical.csv", "--clinical-id", "case", *ROLES]
+    words = [
+        "multisource",
+        *files,
+        "--transpose",
+        "--id",
+        "sample",
+        "--clinical",
+        "clinical.csv",
+        "--clinical-id",
+        "case",
+        *ROLES,
+    ]
     assert "--id-length" in command(*words, fails=True)
     assert "--first-sample" in command(*words, "--id-length", 4, fails=True)
     printed = command(*words, "--id-length", 4, "--first-sample")
@@ -98,7 +110,7 @@ def test_genes_in_rows_with_a_clinical_table(command, table, model):
         ("cohort1.csv absent.csv", "absent.csv: there is no such file"),
         ("cohort1.csv short.csv", "short.csv: there is no column 'y'"),
         ("cohort1.csv other.csv --id patient", "no feature in common"),
-        ("cohort1.csv stray.csv --id patient", "stray.csv: column 'x0', row 3: 'high' is not a number"),
+        ("cohort1.csv stray.csv --id patient", "cohort 'stray': column 'x0', row 3: 'high' is not a number"),
         ("cohort1.csv cohort2.csv", "'patient' looks like ids"),
         ("cohort1.csv cohort2.csv --id-length 3", "need --clinical"),
         ("cohort1.csv cohort2.csv --clinical short.csv", "needs --id"),

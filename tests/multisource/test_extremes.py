@@ -40,14 +40,18 @@ REFUSALS = "two rows or more|collinear|no rows to spare"
     method=st.sampled_from(["search", "cavi"]),
     seed=st.integers(0, 1000),
 )
-def test_any_numbers(sizes, features, specific, of_features, of_response, noise, copies, quantile, select, method, seed):
+def test_any_numbers(
+    sizes, features, specific, of_features, of_response, noise, copies, quantile, select, method, seed
+):
     rng, rows = np.random.default_rng(seed), sum(sizes)
     X = rng.normal(size=(rows, specific + features))
     y = DISTORTIONS[of_response](X[:, -1] + noise * rng.normal(size=rows), rng)
     X = DISTORTIONS[of_features](X, rng)
     table = numbered("x", np.column_stack([X, X[:, -2:]]) if copies else X)
     table = table.with_columns(source=np.repeat(np.arange(len(sizes)), sizes))
-    model = MultiSourceQuantileRegressor(quantile, source="source", specific=range(specific), select=select, method=method, n_jobs=1)
+    model = MultiSourceQuantileRegressor(
+        quantile, source="source", specific=range(specific), select=select, method=method, n_jobs=1
+    )
     try:
         model.fit(table, y)
     except InputError as error:

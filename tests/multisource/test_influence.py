@@ -53,7 +53,9 @@ def test_prior_measures_match_monte_carlo(fit):
 def test_a_sources_measures_predict_what_happens_without_it(fit):
     study = cohort_study(sources=8, rows=400, features=3, specific=0, effects=[2, -1, 1])
     table = study.table.with_columns(y=pl.col("y") + (pl.col("source") == "cohort3") * 0.3 * pl.col("x1"))
-    model, without = (fit(study, rows, correction=False) for rows in (table, table.filter(pl.col("source") != "cohort3")))
+    model, without = (
+        fit(study, rows, correction=False) for rows in (table, table.filter(pl.col("source") != "cohort3"))
+    )
     _, means, covariance = normal_posterior(model, table, study.signals)
     derivative = (means - without.coef_) * 7 / 8  # removing a source also removes its eighth of the information
     distance = derivative @ np.linalg.solve(covariance, derivative)

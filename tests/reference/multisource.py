@@ -96,7 +96,9 @@ class MeanField:
             beta = Normal.update(block, weights[rows], precisions, weights[rows] * (self.y - shared_fit)[rows] - tilt)
             self.dense_fit[rows] = block @ beta.mean
             self.fitted_variances[rows] += beta.fitted_variances
-            elbo += (np.sum(1 + np.log(precisions) - precisions * (beta.mean**2 + beta.variances)) + beta.log_determinant) / 2
+            elbo += (
+                np.sum(1 + np.log(precisions) - precisions * (beta.mean**2 + beta.variances)) + beta.log_determinant
+            ) / 2
 
         self.residuals = self.y - shared_fit - self.dense_fit  # equation 10
         squares = self.residuals**2 + self.fitted_variances
@@ -104,7 +106,9 @@ class MeanField:
         means, self.reciprocals = gig_moments(chi, psi)
         argument = np.sqrt(chi * psi)
         log_normalisers = np.log(2 * special.kve(0.5, argument)) - argument + np.log(chi / psi) / 4
-        elbo += np.sum(log_normalisers + (chi * self.reciprocals + psi * means) / 2) - count / 2 * np.log(2 * np.pi * stretch)
+        elbo += np.sum(log_normalisers + (chi * self.reciprocals + psi * means) / 2) - count / 2 * np.log(
+            2 * np.pi * stretch
+        )
 
         total = np.sum((skew**2 * means - 2 * skew * self.residuals + squares * self.reciprocals) / stretch + 2 * means)
         shape, rate = (4 + 3 * count) / 2, (1 + total) / 2  # equation 11, with r₀ = 4 and s₀ = 1
@@ -137,7 +141,9 @@ class MeanField:
         def objective(lengths):
             shift = directions @ lengths
             residuals = self.residuals - self.X @ shift
-            losses = residuals * (self.quantile - special.ndtr(-residuals / sds)) + sds * stats.norm.pdf(residuals / sds)
+            losses = residuals * (self.quantile - special.ndtr(-residuals / sds)) + sds * stats.norm.pdf(
+                residuals / sds
+            )
             return self.precision * losses.sum() + self.precisions @ (self.theta.mean + shift) ** 2 / 2
 
         lengths = optimize.minimize(objective, np.zeros(chosen.sum())).x

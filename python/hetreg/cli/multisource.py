@@ -80,7 +80,8 @@ def multisource(
     """
     from hetreg.models.multisource import MultiSourceQuantileRegressor
 
-    with result_folder(run, [*files, *filter(None, [clinical.clinical])]) as results:
+    inputs = [*files, *filter(None, [clinical.clinical])]
+    with result_folder(run, inputs, files[0] if len(inputs) == 1 else None) as results:
         rows, notes = _read(
             files, _cohort_names(files, cohorts, source), source, [response, *specific], table, clinical
         )
@@ -122,7 +123,7 @@ def _read(
     join: ClinicalOptions,
 ) -> tuple[pl.DataFrame, list[str]]:
     """All rows in one table, with notes on what was left out."""
-    from hetreg.io.tables import require_table_columns, table_columns
+    from hetreg.io.tables import table_columns
     from hetreg.models.multisource.cohorts import join_clinical, stack
 
     if join.clinical is None and join != NO_CLINICAL_TABLE:
@@ -135,9 +136,7 @@ def _read(
         def own(columns: Iterable[str | None]) -> tuple[str, ...]:
             return tuple(name for name in columns if name is not None and (name in clinical_columns) == clinical)
 
-        table = replace(options, categorical=own(options.categorical)).read(file, own([source]))
-        require_table_columns(own(needed), table.columns, table.to_series(), file)
-        return table
+        return replace(options, categorical=own(options.categorical)).read(file, own([source]), own(needed))
 
     tables = {name: read(file, options, clinical=False) for name, file in zip(names, files, strict=True)}
     rows, notes = next(iter(tables.values())), list[str]()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -46,31 +47,44 @@ def stack(
         )
     reason = "without values" if keep_all else "that some cohorts lack (--missing impute keeps them)"
     notes = [f"Left out {counted(len(lacking), 'column')} {reason}: {listing(lacking)}."] if lacking else []
-    pieces, gone = [], set(lacking)
-    for name, part in parts.items():
-        columns = [series for series in part.get_columns() if series.name not in gone]
-        # An empty column has no type of its own, and must not turn the other cohorts' numbers into text.
-        columns = [series if series.count() else series.cast(pl.Null, strict=False) for series in columns]
-        columns = [
-            series.cast(pl.String) if series.dtype in (pl.Categorical, pl.Enum) else series for series in columns
-        ]
-        labels = [] if source is None else [pl.Series(source, [name] * part.height)]
-        pieces.append(pl.DataFrame(labels + columns))
+    return _concatenate(parts, source, set(lacking), optional), notes
+
+
+def _concatenate(
+    parts: dict[str, pl.DataFrame], source: str | None, left_out: set[str], unused: Collection[str]
+) -> pl.DataFrame:
+    """The cohorts' rows, with one type for each column."""
+    kept = {name: [s for s in part.get_columns() if s.name not in left_out] for name, part in parts.items()}
+    others = {name: [s for s in columns if not isinstance(s.dtype, pl.Float64)] for name, columns in kept.items()}
+    categories = {s.name for columns in others.values() for s in columns if s.dtype in (pl.Categorical, pl.Enum)}
+    texts = {s.name for columns in others.values() for s in columns if s.dtype == pl.String and s.count()}
+    maybe_numbers = texts - categories - set(unused)
+    numbers = {
+        s.name for c in kept.values() for s in c if s.name in maybe_numbers and s.dtype.is_numeric() and s.count()
+    }
+
+    def aligned(series: pl.Series) -> pl.Series:
+        if series.name in categories:
+            return series.cast(pl.String).cast(pl.Categorical)
+        if series.name in numbers:
+            return frames.numbers(series, "correct it, or mark the column as categorical (--categorical)")
+        return series if series.count() else pl.Series(series.name, [None] * len(series))
+
+    pieces = []
+    for name, columns in kept.items():
+        labels = [] if source is None else [pl.Series(source, [name] * parts[name].height)]
+        try:
+            pieces.append(pl.DataFrame([*labels, *map(aligned, columns)]))
+        except InputError as error:
+            raise InputError(f"cohort {name!r}: {error}") from None
     try:
-        stacked = pl.concat(pieces, how="diagonal_relaxed", rechunk=True)
+        return pl.concat(pieces, how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
         raise InputError(f"a column holds different kinds of values in different cohorts ({error})") from None
-    categories = {
-        series.name
-        for part in parts.values()
-        for series in part.get_columns()
-        if series.dtype in (pl.Categorical, pl.Enum) and series.name not in gone
-    }
-    return stacked.with_columns(stacked[name].cast(pl.String).cast(pl.Categorical) for name in categories), notes
 
 
 def _has_values(series: pl.Series) -> bool:
-    if series.dtype.is_float() and (first := series[0]) is not None and first != first:
+    if isinstance(first := series.item(0), float) and math.isnan(first):
         series = series.fill_nan(None)
     return series.null_count() < len(series)
 

@@ -102,6 +102,8 @@ def require_feasible(data: Dataset, layout: Result, mean_field: bool, quantiles:
     # The matrix and its single-precision copy; then for each quantile the dense blocks, results and covariances.
     size = 12.0 * data.matrix.size + 4.0 * sources * len(layout.shared)
     dense = 8.0 * specific * (rows if layout.select_specific else 4 * (rows + sources * specific))
+    if mean_field:  # a prior on the specific effects takes a copy of its own
+        dense += 4.0 * data.matrix.size
     size += quantiles * (dense + 200.0 * (rows + sources * specific) + 40.0 * side**2)
     require_memory(size, "this fit", "use fewer rows, columns or quantiles")
 
