@@ -74,14 +74,20 @@ fn largest_scores(study: &Study, quantile: f64, draws: usize, rank: usize, seed:
         scores[..scores.len().min(2 * rank)].to_vec()
     };
     monitor.begin("Choosing the penalty", draws);
-    let estimated = (0..draws).into_par_iter().map(|draw| {
+    let estimates = |draw: usize, floor: f64| {
         let scores = design.sweep(&slopes(draw), None, monitor, |column, score| {
-            is_penalised(factors[column]).then(|| (score.value.abs() / factors[column], draw, column))
+            let size = score.value.abs() / factors[column];
+            (size >= floor && is_penalised(factors[column])).then_some((size, draw, column))
         })?;
         monitor.step()?;
         Ok(keep_largest(scores))
-    });
-    let mut largest = keep_largest(estimated.collect::<Result<Vec<_>>>()?.concat());
+    };
+    // What could not make the first draw's list cannot make the list of all draws.
+    let first = estimates(0, 0.0)?;
+    let floor =
+        if first.len() < 2 * rank { 0.0 } else { first.iter().fold(f64::MAX, |least, score| least.min(score.0)) };
+    let others = (1..draws).into_par_iter().map(|draw| estimates(draw, floor)).collect::<Result<Vec<_>>>()?;
+    let mut largest = keep_largest([first, others.concat()].concat());
     largest.sort_unstable_by_key(|&(_, draw, column)| (draw, column));
     let exact = largest.par_chunk_by(|a, b| a.1 == b.1).map(|scores| {
         let columns: Vec<usize> = scores.iter().map(|score| score.2).collect();

@@ -103,6 +103,11 @@ class GenotypeOptions(SampleOptions):
         panel = filter_variants(panel, maf=self.maf, geno=self.geno, hwe=self.hwe, n_jobs=threads)
         return with_components(panel, self.pcs, n_jobs=threads) if self.pcs else panel, chosen
 
+    def components(self, panel: Genotypes) -> dict[str, pl.DataFrame]:
+        """The table of principal components, if there are any. It can serve as a later run's --covar."""
+        names = panel.covariates[len(panel.covariates) - self.pcs :]
+        return {"components": panel.samples.select("FID", "IID", *names)} if names else {}
+
 
 NO_SAMPLE_OPTIONS = SampleOptions()
 NO_GENOTYPE_OPTIONS = GenotypeOptions()

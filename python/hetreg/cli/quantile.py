@@ -117,6 +117,7 @@ def quantile(
             X, traits = reading.split(reading.read(table, needed=response))[1], list(dict.fromkeys(response))
         else:
             X, traits = genotypes.read(reading, run.threads, response)
+            results.add_tables(genotypes.components(X))
         model = QuantileRegressor(
             quantile if len(quantile) > 1 else quantile[0],
             penalty=penalty,

@@ -40,6 +40,7 @@ def scan(
 
     with result_folder(run, genotypes.paths()) as results:
         panel, traits = genotypes.read(reading, run.threads)
+        results.add_tables(genotypes.components(panel))
         for trait in traits:
             found = genetics.scan(panel, trait, quantile, missing=reading.missing, n_jobs=run.threads)
             ranked = found.table.with_columns(p_least=pl.min_horizontal(list(found.inflation)))

@@ -55,7 +55,7 @@ def genome(folder: Path, seed: int) -> Showcase:
 
 
 def cohorts(folder: Path, seed: int) -> Showcase:
-    study = simulate.influence_study(2, seed=seed)
+    study = simulate.influence_study(2, spread="constant", seed=seed)
     ids, table = _saved(study.table, folder / "cohorts.csv")
     model = MultiSourceQuantileRegressor(source="source", specific=study.specific).fit(table, "y")
     planted = pl.DataFrame({"term": study.signals, "planted": study.shared_effects[study.shared_effects != 0]})

@@ -151,7 +151,8 @@ impl Simplex {
         let mut coefficients = problem.coefficients();
         let shift = |row: usize| self.response[row] - problem.target.response[row] - self.residuals[row];
         self.dictionary.shift_coefficients(&mut coefficients, shift);
-        let noise = 20.0 * residual_noise(&coefficients);
+        // Beside a huge coefficient, rounding error can pass the size of real ones; then both are kept.
+        let noise = (20.0 * residual_noise(&coefficients)).min(PERTURBATIONS[0]);
         coefficients
             .iter_mut()
             .filter(|coefficient| coefficient.abs() < noise)
