@@ -106,3 +106,17 @@ def test_the_genotype_options_filter_and_adjust(command, genome, tmp_path):
         assert phrase in printed
     assert hr.load("run/age/model.hetreg").required_columns_[-2:] == ["PC1", "PC2"]
     assert hr.load("run/hdl/model.hetreg").response_name_ == "hdl"
+
+
+def test_hits_serve_by_name_and_scores_by_effect(panel, genome, tmp_path):
+    def used(path, rows=803, **options):
+        return hr.QuantileRegressor(prior=hr.read_prior(path, **options)).fit(panel[:rows], "hdl").settings_["prior"]
+
+    gwas, hits = hr.read_table(genome.prior), used(genome.prior, p_threshold=1e-3)
+    assert isinstance(hits, list)
+    assert genome.planted["id"][0] in hits
+    assert set(hits) < set(used(genome.prior, p_threshold=1e-3, clump=None))
+    assert isinstance(used(genome.prior, rows=100, p_threshold=0.05), dict)
+    swapped = gwas.filter(pl.col("P") < 1e-3).select("SNP", A1="A2", A2="A1", BETA=-pl.col("BETA"))
+    swapped.write_csv(tmp_path / "score.csv")
+    assert used(tmp_path / "score.csv") == pytest.approx(dict(gwas.filter(pl.col("P") < 1e-3)["SNP", "BETA"].rows()))

@@ -35,7 +35,7 @@ class PriorOptions:
     prior_clump: float = 0.2
     """Of linked variants with p-values, keep the strongest; this is the r² that links them. 1 keeps all."""
     prior_use: Literal["auto", "variables", "effects"] = "auto"
-    """Whether to use the prior's effects, or only which variables it names."""
+    """Whether to use the prior's effects, or only its names. By default, names if it has p-values."""
     prior_weight: float | None = None
     """The prior's share of the loss, from 0 to 1. By default the data choose."""
 

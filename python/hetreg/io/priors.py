@@ -39,6 +39,10 @@ class Prior:
         """Whether the file gave signed effects."""
         return self.table["effect"].count() > 0
 
+    @property
+    def has_p_values(self) -> bool:
+        return self.table["p_value"].count() > 0
+
     def __len__(self) -> int:
         return self.table.height
 

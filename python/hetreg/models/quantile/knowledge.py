@@ -93,10 +93,20 @@ def _from_effects(given: Mapping[Any, Any], design: Design) -> tuple[Integers, F
 
 
 def _from_file(prior: Prior, design: Design, run: Run) -> tuple[Integers, Floats | None]:
-    panel, notes = design.panel, design.data.account.notes
-    signed = prior.use == "effects" or (prior.use == "auto" and prior.has_effects)
+    # A list of significant hits is a part of the truth. As a score it would crowd out the rest, so its names serve
+    # instead, unless they are too many to fit freely.
+    signed = prior.use == "effects" or (prior.use == "auto" and not prior.has_p_values)
+    terms, effects, notes = _matched(prior, design, signed, run)
+    if prior.use == "auto" and not signed and prior.has_effects and len(terms) > len(design.data.response) / 4:
+        terms, effects, notes = _matched(prior, design, True, run)
+    design.data.account.notes += [*notes, f"The fit uses the prior's {'names' if effects is None else 'effects'}."]
+    return terms, effects
+
+
+def _matched(prior: Prior, design: Design, signed: bool, run: Run) -> tuple[Integers, Floats | None, list[str]]:
+    panel = design.panel
     match = prior.match(design.data.schema.terms if panel is None else panel.variants, signed=signed)
-    notes += [*prior.notes, match.describe()]
+    notes = [*prior.notes, match.describe()]
     kept = np.arange(len(match.columns))
     if match.p_values is not None:
         kept = np.argsort(match.p_values, kind="stable")
@@ -110,7 +120,7 @@ def _from_file(prior: Prior, design: Design, run: Run) -> tuple[Integers, Floats
                 leads = lead_variants(panel, ranked, prior.clump, None, run).tolist()
             kept = kept[np.unique(leads)]
             notes.append(f"Clumping at r² < {prior.clump:g} kept {len(kept):,} of the prior's {len(ranked):,} matches.")
-    return match.columns[kept], None if match.effects is None else match.effects[kept]
+    return match.columns[kept], None if match.effects is None else match.effects[kept], notes
 
 
 def _from_model(model: Any, design: Design, X: Any, levels: list[float]) -> Knowledge:
