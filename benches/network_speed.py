@@ -34,9 +34,9 @@ model.edges().write_parquet("edges.parquet")
 
 
 def product_seconds(genes: int, cells: int, fields: int, rounds: int) -> float:
-    """NumPy's time for the single-precision products that score all pairs, once to screen and once a round."""
+    """NumPy's best time for the single-precision products that score all pairs, once to screen and once a round."""
     residuals, regressors = np.ones((genes, cells), np.float32), np.ones((cells, genes * TERMS), np.float32)
-    return seconds(lambda: residuals @ regressors, runs=5) * fields * (rounds + 1)
+    return min(seconds(lambda: residuals @ regressors, runs=1) for _ in range(20)) * fields * (rounds + 1)
 
 
 def speed_rows() -> Iterator[list[object]]:

@@ -14,8 +14,10 @@ use crate::numeric::simd::vectorized;
 use crate::numeric::special::{exp, ln, normal_pdf_cdf, normal_quantile};
 use crate::runtime::Monitor;
 
-/// The share of the latent variance that fields can have in common. The rest lets a field's data overrule the others.
+/// The share of the latent variance that fields can have in common. With more, the overestimate of ρ costs false edges.
 const SHARED: f64 = 0.85;
+/// However unanimous the other fields are, one field in twenty may differ, and its own data must be able to show it.
+const MOST_PRIOR: f64 = 0.95;
 /// Steps of the cavity iteration. The calls then agree with those of full expectation propagation.
 const STEPS: usize = 10;
 /// A step is divided by one plus this many times the other fields' hold on the cavity. With one, it can oscillate.
@@ -125,7 +127,7 @@ impl Cavities {
             #[inline(always)]
             || {
                 for (mean, &explained) in self.means.iter_mut().zip(&self.explained) {
-                    let present = normal_pdf_cdf(standardised(*mean, explained).0).1;
+                    let present = normal_pdf_cdf(standardised(*mean, explained).0).1.min(MOST_PRIOR);
                     *mean = ln(present / (1.0 - present)) as f32;
                 }
             },

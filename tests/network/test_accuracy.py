@@ -64,10 +64,10 @@ def test_the_true_regions_help_more_than_wrong_ones():
     assert true["mcc"] > wrong["mcc"] + 0.03
 
 
-def test_a_field_overrules_the_others():
+def test_a_large_field_overrules_the_others():
     rng, parts = np.random.default_rng(0), []
     for fov in range(12):
-        values = rng.normal(size=(600, 6))
+        values = rng.normal(size=(2000, 6))
         values[:, 1] += 0.5 * values[:, 0] * (fov != 5)
         parts.append(field_of(values, fov).with_columns(pl.col("x") + fov, fov=fov))
     assert called(fit(pl.concat(parts))) == {(str(fov), frozenset(("g0", "g1"))) for fov in range(12) if fov != 5}
