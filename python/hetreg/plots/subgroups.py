@@ -151,7 +151,7 @@ def _draw_search(panel: Axes, search: Search) -> None:
         panel.axhline(level, color=colour(1), linestyle="--", linewidth=1, label=f"one group with {search.rival}")
         panel.legend(frameon=False, fontsize=9)
     panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    panel.set(xlabel="subgroups, counting any of outliers", ylabel="score against one regression")
+    panel.set(xlabel="subgroups and sets of outliers", ylabel="score against one regression")
 
 
 PLOTS = {"coefficients": coefficients, "fits": fits, "criterion": criterion}

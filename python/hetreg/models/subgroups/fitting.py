@@ -18,7 +18,7 @@ LEAST_ROWS = 10
 ROWS_PER_SUBGROUP = 4
 """A requested subgroup needs this many rows of its own."""
 OUTLYING = 6.0
-"""A row this many noise scales from its subgroup's fit is an outlier."""
+"""A row this many noise scales from its subgroup's fit is an outlier; half as many, if the fit had set it aside."""
 DESIGN_COPIES = 3
 """The input, its standardised copy, and the copy that is sorted by subgroup."""
 
@@ -61,7 +61,8 @@ def fit(data: Dataset, plan: Plan, run: Run) -> tuple[Result, Rows]:
     subgroups, groups, labels = _in_order(subgroups, groups, labels, plan.find_groups)
     values = data.matrix[:, subgroups.used_terms()]
     per_row = _describe_rows(data, subgroups, values, labels, plan)
-    outliers = set_aside | (np.abs(data.response - per_row["fitted"]) > OUTLYING * subgroups.scales[labels])
+    distances = np.abs(data.response - per_row["fitted"]) / subgroups.scales[labels]
+    outliers = distances > np.where(set_aside, OUTLYING / 2, OUTLYING)
     _note_oddities(data, labels, len(subgroups))
     result = Result(
         subgroups,

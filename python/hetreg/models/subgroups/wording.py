@@ -65,14 +65,14 @@ def details(result: Result, terms: list[str], settings: dict[str, Any]) -> list[
     def place(name: str, several: bool) -> str:
         return f"Group {name!r}" if several else "All rows"
 
-    lines = []
+    lines, counts = [], np.bincount(result.subgroups.searches)
     if settings["start"] == "paper":
         lines.append("The paper's start was used. It splits every group, and nothing guards against a false split.")
     else:
         lines += [
-            f"{place(search.name, len(result.searches) > 1)}: {_verdict(search, settings)}; "
+            f"{place(search.name, len(result.searches) > 1)}: {_verdict(search, counts[position], settings)}; "
             f"the errors are {'heavy-tailed' if search.heavy_tails else 'normal'}."
-            for search in result.searches[:MOST_GROUPS]
+            for position, search in enumerate(result.searches[:MOST_GROUPS])
         ]
     if len(result.prior_terms):
         used = np.isin(result.prior_terms, result.subgroups.used_terms())
@@ -90,7 +90,7 @@ def details(result: Result, terms: list[str], settings: dict[str, Any]) -> list[
     return [*lines, f"{solver} converged."]
 
 
-def _verdict(search: Search, settings: dict[str, Any]) -> str:
+def _verdict(search: Search, subgroups: int, settings: dict[str, Any]) -> str:
     single, mixtures = search.trials[0], search.trials[1:]
     if settings["n_subgroups"] != "auto":
         if not mixtures:
@@ -107,7 +107,9 @@ def _verdict(search: Search, settings: dict[str, Any]) -> str:
     if search.rival_score < best.score:
         return f"one regression with {search.rival} scores better than any mixture"
     gain = min(single.score, search.rival_score) - best.score
-    return f"a mixture of {best.components} scores {gain:,.1f} better than any one-group model (10 is strong evidence)"
+    strays = counted(best.components - subgroups, "set of outliers", "sets of outliers")
+    mixture = counted(subgroups, "regression") + f" and {strays}" * (best.components > subgroups)
+    return f"a mixture of {mixture} scores {gain:,.1f} better than any one-group model (10 is strong evidence)"
 
 
 def _tuning(group: RoughGroup, settings: dict[str, Any], has_prior: bool) -> str:

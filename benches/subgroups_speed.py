@@ -1,0 +1,71 @@
+"""Time and memory of SubgroupRegressor, beside R's flexmix if it is installed."""
+
+import shutil
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from benches.common import peak_megabytes, print_table, r_seconds, seconds
+from benches.subgroups_measures import fit, rand_index
+from hetreg import _core
+from hetreg.runtime import Run, thread_count
+from hetreg.simulate.subgroups import SubgroupStudy, subgroup_study
+
+SEED = 7000
+FLEXMIX = """lapply(0:1, function(g) stepFlexmix(y ~ Z, k = 1:4, nrep = 10, verbose = FALSE,
+    data = list(y = y[group == g], X = X[group == g, ], Z = Z[group == g, ]),
+    model = FLXMRglmfix(fixed = ~ 0 + X, varFix = TRUE)))"""
+
+
+def flexmix_seconds(study: SubgroupStudy) -> float:
+    X, Z = np.split(study.table.drop("group", "y").to_numpy(), [len(study.rough)], axis=1)
+    return r_seconds("library(flexmix)", FLEXMIX, X=X, Z=Z, y=study.table["y"], group=study.table["group"] == "B")[0]
+
+
+def beside_flexmix() -> Iterator[list[object]]:
+    for n in (120, 5000):
+        study = subgroup_study(n, seed=SEED)
+        theirs, ours = flexmix_seconds(study), seconds(partial(fit, study), runs=5)
+        yield [f"{n:,}", theirs, ours, theirs / ours, theirs / seconds(partial(fit, study, n_jobs=1))]
+
+
+def by_size() -> Iterator[list[object]]:
+    for n, p in ((120, 12), (5000, 12), (50_000, 12), (500_000, 12), (500, 100), (5000, 100), (500, 1000), (5000, 1000), (500, 20_000)):
+        study = subgroup_study(n, p, seed=SEED)
+        code = f"from benches.subgroups_speed import *; fit(subgroup_study({n}, {p}, seed={SEED}))"
+        accuracy = rand_index(study.labels, fit(study).labels_)
+        yield [f"{n:,}", f"{p:,}", seconds(partial(fit, study)), peak_megabytes(code), accuracy]
+
+
+def admm_problem(rows: int, p: int) -> _core.FusionProblem:
+    """One rough group of two subgroups, started at the truth."""
+    study = subgroup_study(2 * rows, p, seed=SEED)
+    order = np.argsort(study.labels, kind="stable")[:rows]
+    design = np.insert(study.table.drop("group", "y").to_numpy()[order], len(study.rough), 1, axis=1)
+    start = np.column_stack([study.rough_effects, np.zeros(4), study.sparse_effects])[:2]
+    response = study.table["y"].to_numpy()[order]
+    return _core.FusionProblem(design, response, len(study.rough), (study.labels[order], start), ("mcp", 0.1, 0.5))
+
+
+def iteration_seconds(problem: _core.FusionProblem, threads: int, iterations: int = 30) -> float:
+    """The time of one iteration, without that of allocating the pairs."""
+    short, long = (seconds(partial(problem.iterate, Run(threads), count)) for count in (2, 2 + iterations))
+    return (long - short) / iterations
+
+
+def admm() -> Iterator[list[object]]:
+    for rows, p in ((500, 12), (2000, 12), (2000, 100)):
+        milliseconds = 1000 * iteration_seconds(admm_problem(rows, p), thread_count(None))
+        yield [f"{rows:,}", p, milliseconds, _core.admm_bytes(rows, 3, p) / 1e6]
+
+
+def main() -> None:
+    if shutil.which("Rscript"):
+        print_table("Beside flexmix", ["Rows", "flexmix, s", "hetreg, s", "Ratio", "Ratio on one thread"], beside_flexmix())
+    print_table("By size", ["Rows", "Sparse columns", "Seconds", "Peak MB", "Rand index"], by_size())
+    print_table("One ADMM iteration", ["Rows in the group", "Sparse columns", "Milliseconds", "Most MB"], admm())
+
+
+if __name__ == "__main__":
+    main()
