@@ -31,7 +31,17 @@ def beside_flexmix() -> Iterator[list[object]]:
 
 
 def by_size() -> Iterator[list[object]]:
-    for n, p in ((120, 12), (5000, 12), (50_000, 12), (500_000, 12), (500, 100), (5000, 100), (500, 1000), (5000, 1000), (500, 20_000)):
+    for n, p in (
+        (120, 12),
+        (5000, 12),
+        (50_000, 12),
+        (500_000, 12),
+        (500, 100),
+        (5000, 100),
+        (500, 1000),
+        (5000, 1000),
+        (500, 20_000),
+    ):
         study = subgroup_study(n, p, seed=SEED)
         code = f"from benches.subgroups_speed import *; fit(subgroup_study({n}, {p}, seed={SEED}))"
         accuracy = rand_index(study.labels, fit(study).labels_)
@@ -62,7 +72,9 @@ def admm() -> Iterator[list[object]]:
 
 def main() -> None:
     if shutil.which("Rscript"):
-        print_table("Beside flexmix", ["Rows", "flexmix, s", "hetreg, s", "Ratio", "Ratio on one thread"], beside_flexmix())
+        print_table(
+            "Beside flexmix", ["Rows", "flexmix, s", "hetreg, s", "Ratio", "Ratio on one thread"], beside_flexmix()
+        )
     print_table("By size", ["Rows", "Sparse columns", "Seconds", "Peak MB", "Rand index"], by_size())
     print_table("One ADMM iteration", ["Rows in the group", "Sparse columns", "Milliseconds", "Most MB"], admm())
 

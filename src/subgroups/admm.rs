@@ -9,6 +9,7 @@ use super::sample::Sample;
 use crate::error::Result;
 use crate::numeric::linalg::{Cholesky, column_mut};
 use crate::numeric::simd::{axpy, dot, sum};
+use crate::numeric::stats::median;
 use crate::runtime::Monitor;
 
 /// The primal and dual residuals of a subject at which ADMM stops, as a share of λ₂.
@@ -123,10 +124,10 @@ impl<'a> Admm<'a> {
         let columns = self.thresholded.chunks_mut(rows).zip(self.multipliers.chunks_mut(rows));
         for (((sparse, multipliers), dense), j) in columns.zip(self.coefficients.chunks(rows)).zip(self.sample.rough..)
         {
-            let level = self.levels.sparsity_of(j, self.sample);
+            let shrinkage = self.levels.penalty.shrinkage(self.levels.sparsity_of(j, self.sample), 1.0);
             for ((sparse, multiplier), dense) in sparse.iter_mut().zip(multipliers).zip(dense) {
                 let shifted = dense + *multiplier;
-                *sparse = self.levels.penalty.shrink(shifted.abs(), level).copysign(shifted);
+                *sparse = shrinkage.of(shifted.abs()).copysign(shifted);
                 *multiplier = shifted - *sparse;
             }
         }
@@ -160,10 +161,8 @@ impl<'a> Admm<'a> {
         let labels: Vec<usize> = (0..rows).map(label).collect();
         let cluster = |k: usize| {
             let members: Vec<usize> = (0..rows).filter(|&i| labels[i] == k).collect();
-            let median = |column: &[f64]| {
-                crate::numeric::stats::median(&mut members.iter().map(|&i| column[i] + 0.0).collect::<Vec<_>>())
-            };
-            self.rough.iter().copied().chain(self.thresholded.chunks(rows).map(median)).collect()
+            let middle = |column: &[f64]| median(&mut members.iter().map(|&i| column[i] + 0.0).collect::<Vec<_>>());
+            self.rough.iter().copied().chain(self.thresholded.chunks(rows).map(middle)).collect()
         };
         Partition { coefficients: (0..leaders.len()).map(cluster).collect(), labels }
     }

@@ -6,6 +6,7 @@
 use rayon::prelude::*;
 
 use super::fusion::distance;
+use super::threshold::Shrinkage;
 use crate::numeric::simd::vectorized;
 use crate::penalty::Penalty;
 
@@ -72,14 +73,14 @@ impl Pairs {
         for (index, band) in self.bands.iter_mut().enumerate() {
             band.load(coefficients.chunks_exact(self.subjects).map(|column| &column[index * SIDE..]));
         }
-        let bands = &self.bands;
+        let (bands, shrinkage) = (&self.bands, penalty.shrinkage(level, 1.0));
         self.tiles.par_iter_mut().with_min_len(TILES_PER_TASK).for_each(|tile| {
             let (first, second) = (&bands[tile.bands.0], &bands[tile.bands.1]);
             let gap = distance(&first.centre, &second.centre) - first.radius - second.radius;
             if gap <= penalty.reach() * level || !tile.multipliers.is_empty() {
                 vectorized(
                     #[inline(always)]
-                    || tile.update(first, second, penalty, level),
+                    || tile.update(first, second, shrinkage),
                 );
             }
         });
@@ -112,7 +113,7 @@ impl Band {
 
 impl Tile {
     #[inline(always)]
-    fn update(&mut self, first: &Band, second: &Band, penalty: Penalty, level: f64) {
+    fn update(&mut self, first: &Band, second: &Band, shrinkage: Shrinkage) {
         let width = first.coefficients.len();
         self.multipliers.resize(first.subjects * width, ZEROS);
         for sums in &mut self.sums {
@@ -131,12 +132,16 @@ impl Tile {
                 }
             }
             // The share of each shifted difference that thresholding removes is what stays in the multiplier.
-            let partners = if self.bands.0 == self.bands.1 { i + 1 } else { 0 }..second.subjects;
             let mut removed = [0.0; SIDE];
             for l in 0..SIDE {
                 let size = squares[l].sqrt();
-                let share = (size - penalty.shrink(size, level)) / size.max(f64::MIN_POSITIVE);
-                removed[l] = if (l >= partners.start) & (l < partners.end) { share } else { 0.0 };
+                removed[l] = (size - shrinkage.of(size)) / (size + f64::MIN_POSITIVE);
+            }
+            if self.bands.0 == self.bands.1 {
+                removed[..=i].fill(0.0);
+            }
+            if second.subjects < SIDE {
+                removed[second.subjects..].fill(0.0);
             }
             for (j, u) in multipliers.iter_mut().enumerate() {
                 let (own, others, old) = (first.coefficients[j].0[i], second.coefficients[j].0, u.0);

@@ -29,6 +29,8 @@ const NARROW: usize = 12;
 const WIDE_SURCHARGE: f64 = 1.5;
 /// Starts along random directions, for narrow and for wide designs.
 const RANDOM_STARTS: (usize, usize) = (4, 16);
+/// A step's cost grows with the square of the terms in use, so fits with more than this get fewer starts.
+const MANY_TERMS: usize = 40;
 
 const BRIEF: Effort = Effort { iterations: 10, tolerance: 0.1 };
 const FINAL: Effort = Effort { iterations: 50, tolerance: 0.01 };
@@ -142,9 +144,10 @@ fn fit_components(starts: &mut Starts, singles: &[Mixture], previous: &Mixture, 
     let sample = context.sample;
     let chance = WIDE_SURCHARGE * (sample.sparse().len() as f64 / NARROW as f64).ln().max(0.0);
     let cheap: Vec<f64> = context.costs.iter().map(|&cost| cost.min(WARM_UP_SHARE * cost + chance)).collect();
-    let random = if sample.sparse().len() > 2 * NARROW { RANDOM_STARTS.1 } else { RANDOM_STARTS.0 };
+    let is_costly = singles.iter().any(|single| single.components[0].terms.len() > MANY_TERMS);
+    let random = if sample.sparse().len() > 2 * NARROW && !is_costly { RANDOM_STARTS.1 } else { RANDOM_STARTS.0 };
     let mut guesses = starts.grown(previous)?;
-    for single in singles {
+    for single in &singles[..if is_costly { 1 } else { singles.len() }] {
         guesses.extend(starts.fresh(single, count, random)?);
     }
     let heat = |guess: Mixture| guess.refined(Context { costs: &cheap, ..context }, BRIEF)?.refined(context, BRIEF);

@@ -2,6 +2,22 @@
 
 use crate::penalty::Penalty;
 
+/// A thresholding rule: zero, then soft thresholding, then a steeper line that rejoins the identity.
+#[derive(Clone, Copy)]
+pub struct Shrinkage {
+    dead_zone: f64,
+    slope: f64,
+    offset: f64,
+}
+
+impl Shrinkage {
+    /// The minimiser for a size ≥ 0. It has no branches, so it vectorises.
+    #[inline(always)]
+    pub fn of(self, size: f64) -> f64 {
+        (size - self.dead_zone).max(self.slope * size - self.offset).max(0.0).min(size)
+    }
+}
+
 impl Penalty {
     /// The penalty is flat beyond this multiple (a) of its level.
     #[inline(always)]
@@ -13,25 +29,16 @@ impl Penalty {
         }
     }
 
-    /// The x that minimises (x − size)²/2 + penalty(x), for size ≥ 0. It has no branches, so it vectorises.
-    #[inline(always)]
-    pub fn shrink(self, size: f64, level: f64) -> f64 {
-        self.convex_shrink(size, level, 1.0)
-    }
-
-    #[inline(always)]
-    fn convex_shrink(self, size: f64, level: f64, curvature: f64) -> f64 {
-        let a = self.reach();
-        let soft = (size - level / curvature).max(0.0);
-        let relaxed = match self {
-            Self::Lasso => soft,
-            Self::Mcp => soft * (a * curvature / (a * curvature - 1.0)),
-            Self::Scad => {
-                let bend = (a - 1.0) * curvature;
-                soft.max((bend * size - a * level) * (bend - 1.0).recip())
-            }
+    /// The rule for curvature·(x − size)²/2 + penalty(x), which must be convex, as it is at curvature 1.
+    #[inline]
+    pub fn shrinkage(self, level: f64, curvature: f64) -> Shrinkage {
+        let (a, dead_zone) = (self.reach(), level / curvature);
+        let bend = match self {
+            Self::Lasso => return Shrinkage { dead_zone, slope: 0.0, offset: 0.0 },
+            Self::Mcp => a * curvature,
+            Self::Scad => (a - 1.0) * curvature,
         };
-        relaxed.min(size)
+        Shrinkage { dead_zone, slope: bend / (bend - 1.0), offset: a * level / (bend - 1.0) }
     }
 
     /// The x that minimises curvature·(x − value)²/2 + penalty(|x|).
@@ -40,7 +47,7 @@ impl Penalty {
         let (size, a) = (value.abs(), self.reach());
         let concavity = if self == Self::Mcp { a.recip() } else { (a - 1.0).recip() };
         if self == Self::Lasso || curvature > concavity * (1.0 + 1e-9) {
-            return self.convex_shrink(size, level, curvature).copysign(value);
+            return self.shrinkage(level, curvature).of(size).copysign(value);
         }
         // The middle of the penalty is then concave, so the minimum lies on one side of it.
         let (near, plateau) = match self {

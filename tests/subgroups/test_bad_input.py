@@ -79,6 +79,11 @@ def test_admm_that_cannot_fit_in_memory_is_refused():
         hr.SubgroupRegressor(solver="admm").fit(rng.normal(size=(1_000_000, 2)), rng.normal(size=1_000_000))
 
 
+def test_too_many_rough_columns_are_refused():
+    with pytest.raises(hr.InputError, match="rough has 201 terms and the limit is 200"):
+        hr.SubgroupRegressor(rough=range(201)).fit(np.ones((500, 201)), np.ones(500))
+
+
 def test_the_papers_start_needs_more_rows_than_columns():
     with pytest.raises(hr.InputError, match="the paper's start with 103 columns needs 105 rows"):
         fit(subgroup_study(p=100), start="paper")

@@ -17,6 +17,8 @@ LEAST_ROWS = 10
 """Fewer rows cannot estimate both a regression and its noise."""
 ROWS_PER_SUBGROUP = 4
 """A requested subgroup needs this many rows of its own."""
+MOST_ROUGH = 200
+"""The time grows with the cube of the rough columns."""
 OUTLYING = 6.0
 """A row this many noise scales from its subgroup's fit is an outlier; half as many, if the fit had set it aside."""
 DESIGN_COPIES = 3
@@ -90,6 +92,8 @@ def _known_groups(data: Dataset) -> dict[str, Integers]:
 
 def _require_fittable(data: Dataset, members: dict[str, Integers], plan: Plan) -> None:
     rough, width = len(plan.rough), len(plan.rough) + len(plan.sparse)
+    if rough > MOST_ROUGH:
+        raise InputError(f"rough has {rough:,} terms and the limit is {MOST_ROUGH}; leave the others to be selected")
     least = max(LEAST_ROWS, 2 * (rough + 2), 2 * rough + ROWS_PER_SUBGROUP * (plan.subgroups or 1))
     model = f"a fit with {counted(rough, 'rough column')}"
     model += f" and {plan.subgroups} subgroups" if (plan.subgroups or 1) > 1 else ""

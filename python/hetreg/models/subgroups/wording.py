@@ -65,7 +65,7 @@ def details(result: Result, terms: list[str], settings: dict[str, Any]) -> list[
     def place(name: str, several: bool) -> str:
         return f"Group {name!r}" if several else "All rows"
 
-    lines, counts = [], np.bincount(result.subgroups.searches)
+    lines, counts = [], np.bincount(result.subgroups.searches).tolist()
     if settings["start"] == "paper":
         lines.append("The paper's start was used. It splits every group, and nothing guards against a false split.")
     else:
