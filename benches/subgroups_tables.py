@@ -59,14 +59,17 @@ PUBLISHED = {
 def lasso(X: Floats, Z: Floats, y: Floats) -> Floats:
     """Coefficients of X, which is not penalised, and of Z, chosen by BIC."""
     solver = np.linalg.pinv(X)
-    sparse = LassoLarsIC("bic", fit_intercept=False, noise_variance=max(0.25, _leftover(np.hstack([X, Z]), y)))
+    sparse = LassoLarsIC("bic", fit_intercept=False, noise_variance=_noise_variance(np.hstack([X, Z]), y))
     alpha = sparse.fit(Z - X @ (solver @ Z), y - X @ (solver @ y)).coef_ if len(y) > 2 else np.zeros(Z.shape[1])
     return np.r_[solver @ (y - Z @ alpha), alpha]
 
 
-def _leftover(design: Floats, y: Floats) -> float:
+def _noise_variance(design: Floats, y: Floats) -> float:
+    """From the full least-squares fit, or from no fit if the rows are too few for that."""
+    if (freedom := len(y) - design.shape[1]) < 5:
+        return float(np.mean(y**2))
     residuals = y - design @ np.linalg.lstsq(design, y)[0]
-    return float(residuals @ residuals / max(len(y) - design.shape[1], 1))
+    return float(residuals @ residuals / freedom)
 
 
 def mixture_labels(Z: Floats, y: Floats, starts: int = 10) -> Integers:

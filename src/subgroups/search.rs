@@ -19,6 +19,8 @@ const SEARCH_ROWS: (usize, usize) = (2000, 10_000);
 const MOST_COMPONENTS: usize = 10;
 /// Starts with different optima that are refined to the end, for each family of tails.
 const FINALISTS: usize = 3;
+/// Fits whose scores are this close are taken to be at one optimum.
+const SAME_OPTIMUM: f64 = 0.5;
 /// Rounds of fitting and of learning the prior's costs.
 const PRIOR_ROUNDS: usize = 3;
 
@@ -27,7 +29,7 @@ const WARM_UP_SHARE: f64 = 0.25;
 /// Beyond this many sparse columns it would find noise too, so each e-fold more adds this much to the cost.
 const NARROW: usize = 12;
 const WIDE_SURCHARGE: f64 = 1.5;
-/// Starts along random directions, for narrow and for wide designs.
+/// Starts along random directions, for easy searches and for those that are wide or must find rough groups.
 const RANDOM_STARTS: (usize, usize) = (4, 16);
 /// A step's cost grows with the square of the terms in use, so fits with more than this get fewer starts.
 const MANY_TERMS: usize = 40;
@@ -118,7 +120,7 @@ fn search(context: Context, options: &Options) -> Result<(Mixture, Vec<Trial>, O
         }
         // Two components may not help where three do, and components may overlap until there are enough of them.
         let promising = best.score(sample) < previous.score(sample) && count < winner.components.len() + 4;
-        if options.subgroups.is_none() && count > 2 && !promising {
+        if options.subgroups.is_none() && count > 2 + usize::from(options.find_groups) && !promising {
             break;
         }
         previous = best.clone();
@@ -145,15 +147,16 @@ fn fit_components(starts: &mut Starts, singles: &[Mixture], previous: &Mixture, 
     let chance = WIDE_SURCHARGE * (sample.sparse().len() as f64 / NARROW as f64).ln().max(0.0);
     let cheap: Vec<f64> = context.costs.iter().map(|&cost| cost.min(WARM_UP_SHARE * cost + chance)).collect();
     let is_costly = singles.iter().any(|single| single.components[0].terms.len() > MANY_TERMS);
-    let random = if sample.sparse().len() > 2 * NARROW && !is_costly { RANDOM_STARTS.1 } else { RANDOM_STARTS.0 };
+    let is_hard = sample.sparse().len() > 2 * NARROW || starts.own_rough;
+    let random = if is_hard && !is_costly { RANDOM_STARTS.1 } else { RANDOM_STARTS.0 };
     let mut guesses = starts.grown(previous)?;
     for single in &singles[..if is_costly { 1 } else { singles.len() }] {
         guesses.extend(starts.fresh(single, count, random)?);
     }
     let heat = |guess: Mixture| guess.refined(Context { costs: &cheap, ..context }, BRIEF)?.refined(context, BRIEF);
     let mut fits = guesses.into_par_iter().map(heat).collect::<Result<Vec<_>>>()?;
-    fits.sort_by(|a, b| a.objective.total_cmp(&b.objective));
-    fits.dedup_by(|a, b| a.objective - b.objective < 0.5);
+    fits.sort_by(|a, b| a.score(sample).total_cmp(&b.score(sample)));
+    fits.dedup_by(|a, b| a.score(sample) - b.score(sample) < SAME_OPTIMUM);
     let finish = |(fit, tails): (&Mixture, Tails)| {
         let pooled = Mixture { tails, ..fit.clone() }.refined(context, FINAL)?;
         Ok([Mixture { separate_variances: true, ..pooled.clone() }.refined(context, FINAL)?, pooled])

@@ -21,7 +21,7 @@ const RANDOM_COLUMNS: usize = 3;
 /// Makes starts for one sample.
 pub struct Starts<'a> {
     pub context: Context<'a>,
-    /// Whether each component has rough coefficients of its own.
+    /// Whether components may have rough coefficients of its own.
     pub own_rough: bool,
     pub generator: Generator,
 }
@@ -44,7 +44,8 @@ impl Starts<'_> {
         let clusterings: Vec<_> = (0..2).map(|_| k_means(&coordinates, count, &mut self.generator)).collect();
         let doubted =
             labellings.iter().map(|labels| (labels, 0.1)).chain(clusterings.iter().map(|labels| (labels, 0.01)));
-        Ok(doubted.map(|(labels, doubt)| self.seeded(single, vec![parent.clone(); count], labels, doubt)).collect())
+        let starts = doubted.map(|(labels, doubt)| seeded(single, vec![parent.clone(); count], labels, doubt));
+        Ok(if self.own_rough { starts.map(with_own_groups).collect() } else { starts.collect() })
     }
 
     /// `previous` with one more component: half of an old one, or the rows that fit worst.
@@ -54,7 +55,7 @@ impl Starts<'_> {
             let mut labels = labels.clone();
             members.into_iter().for_each(|row| labels[row] = new);
             let components = previous.components.iter().chain([parent]).cloned().collect();
-            self.seeded(previous, components, &labels, doubt)
+            seeded(previous, components, &labels, doubt)
         };
         let mut starts = Vec::new();
         // The halves of a single component are among the fresh starts.
@@ -75,19 +76,9 @@ impl Starts<'_> {
                 starts.push(with_new(largest, leading(scored, (share * labels.len() as f64).ceil() as usize), 0.0));
             }
         }
-        Ok(starts)
-    }
-
-    /// A mixture whose rows have these labels, apart from the share `doubt` that is spread over all components.
-    fn seeded(&self, like: &Mixture, mut components: Vec<Component>, labels: &[usize], doubt: f64) -> Mixture {
-        let (spread, variance) = (doubt / components.len() as f64, components[0].variance);
-        for (k, component) in components.iter_mut().enumerate() {
-            component.posterior = labels.iter().map(|&label| spread + f64::from(label == k) * (1.0 - doubt)).collect();
-            component.weights.clone_from(&component.posterior);
-            component.group = if self.own_rough { k } else { 0 };
-            component.variance = variance;
-        }
-        Mixture { components, separate_variances: false, ..*like }
+        // The new component may be a rough group of its own, or a subgroup of its parent's.
+        let apart: Vec<_> = starts.iter().filter(|_| self.own_rough).cloned().map(with_own_groups).collect();
+        Ok([starts, apart].concat())
     }
 
     /// The columns that are in use, or whose size best predicts the size of the residuals.
@@ -119,6 +110,22 @@ impl Starts<'_> {
         let slopes = directions.iter().filter(|h| dot(h, h) > 0.0).map(|h| own_slopes(&parent.residuals, h));
         Ok(slopes.chain([parent.residuals.clone()]).collect())
     }
+}
+
+/// A mixture whose rows have these labels, apart from the share `doubt` that is spread over all components.
+fn seeded(like: &Mixture, mut components: Vec<Component>, labels: &[usize], doubt: f64) -> Mixture {
+    let (spread, variance) = (doubt / components.len() as f64, components[0].variance);
+    for (k, component) in components.iter_mut().enumerate() {
+        component.posterior = labels.iter().map(|&label| spread + f64::from(label == k) * (1.0 - doubt)).collect();
+        component.weights.clone_from(&component.posterior);
+        component.variance = variance;
+    }
+    Mixture { components, separate_variances: false, ..*like }
+}
+
+fn with_own_groups(mut mixture: Mixture) -> Mixture {
+    mixture.components.iter_mut().enumerate().for_each(|(k, component)| component.group = k);
+    mixture
 }
 
 /// How far each member's squared residual exceeds the mean.

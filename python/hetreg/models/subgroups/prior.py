@@ -19,7 +19,9 @@ def prior_terms(prior: Any, min_count: float | None, data: Dataset, rough: list[
         return []
     if isinstance(prior, PurePath) or hasattr(prior, "columns"):
         raise InputError("prior must be names, a mapping of names to counts, or what hetreg.read_prior(path) returns")
-    if hasattr(prior, "notes"):
+    from hetreg.io.priors import Prior
+
+    if isinstance(prior, Prior):
         match = prior.match(data.schema.columns, signed=False)
         data.account.notes += [*prior.notes, match.describe()]
         prior = match.columns.tolist()
