@@ -126,9 +126,8 @@ impl Tile {
             let mut squares = [0.0; SIDE];
             for ((u, own), others) in multipliers.iter().zip(&first.coefficients).zip(&second.coefficients) {
                 let own = own.0[i];
-                for l in 0..SIDE {
-                    let shifted = own - others.0[l] + u.0[l];
-                    squares[l] += shifted * shifted;
+                for ((square, other), u) in squares.iter_mut().zip(&others.0).zip(&u.0) {
+                    *square += (own - other + u) * (own - other + u);
                 }
             }
             // The share of each shifted difference that thresholding removes is what stays in the multiplier.

@@ -66,15 +66,17 @@ impl Starts<'_> {
             }
         }
         let largest = &previous.components[position_of_largest(previous.components.iter().map(|c| c.share))];
-        // The shares of the rows that fit worst on both sides, above and below, which each seed a component.
-        let misfits: [(fn(f64) -> f64, [f64; 2]); 3] =
-            [(f64::abs, [0.025, 0.1]), (|r| r, [0.025, 0.25]), (|r| -r, [0.025, 0.25])];
-        for (misfit, shares) in misfits {
-            for share in shares {
-                let scored =
-                    labels.iter().enumerate().map(|(row, &k)| (row, misfit(previous.components[k].residuals[row])));
-                starts.push(with_new(largest, leading(scored, (share * labels.len() as f64).ceil() as usize), 0.0));
-            }
+        // The rows that fit worst on both sides, above and below each seed a small and a larger component.
+        let residuals = labels.iter().enumerate().map(|(row, &k)| previous.components[k].residuals[row]);
+        for (side, share) in
+            [(None, 0.025), (None, 0.1), (Some(1.0), 0.025), (Some(1.0), 0.25), (Some(-1.0), 0.025), (Some(-1.0), 0.25)]
+        {
+            let misfits = residuals.clone().map(|residual| side.map_or(residual.abs(), |sign| sign * residual));
+            starts.push(with_new(
+                largest,
+                leading(misfits.enumerate(), (share * labels.len() as f64).ceil() as usize),
+                0.0,
+            ));
         }
         // The new component may be a rough group of its own, or a subgroup of its parent's.
         let apart: Vec<_> = starts.iter().filter(|_| self.own_rough).cloned().map(with_own_groups).collect();

@@ -178,6 +178,14 @@ def test_stability_tells_clear_subgroups_from_forced_ones():
     assert left_out["rows"].to_list() == [49] * 50
 
 
+def test_the_finding_names_only_effects_that_differ():
+    rng = np.random.default_rng(0)
+    X, side = rng.normal(size=(400, 3)), rng.choice([-2, 2], 400)
+    shared = X[:, 0] + 0.5 * rng.normal(size=400)
+    assert "depends on 'x1'. " in hr.SubgroupRegressor().fit(X, shared + side * X[:, 1]).finding()
+    assert "mainly in the level of 'y'" in hr.SubgroupRegressor().fit(X, shared + side).finding()
+
+
 def test_plots_show_the_fit(model):
     heat_map, fits, criterion = map(model.plot, ["coefficients", "fits", "criterion"])
     shown = [label.get_text() for label in heat_map.axes[0].get_yticklabels()]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,13 +37,14 @@ def coefficients(model: SubgroupRegressor, most: int = 25) -> Figure:
     terms = np.concatenate([ranked[~is_rough], np.sort(ranked[is_rough])])
     effects = result.standardized_effects()[:MOST_SUBGROUPS, np.searchsorted(result.subgroups.used_terms(), terms)].T
     count = effects.shape[1]
-    figure, (panel,) = panels(size=(min(10, 3.6 + 0.95 * count), max(2.4, 1.4 + 0.3 * len(terms))))
+    figure, (panel,) = panels(size=(min(10, 3.6 + 0.95 * count), max(2.8, 1.4 + 0.3 * len(terms))))
     if not effects.any():
         say_empty(panel, "No feature was selected.")
         return figure
-    limit = np.abs(effects).max()
+    # Effects that are small beside the noise stay pale.
+    limit = max(np.abs(effects).max(), result.subgroups.scales.max())
     image = panel.imshow(np.ma.masked_equal(effects, 0), DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
-    figure.colorbar(image, label=f"change in {literal(model.response_name_, 16)} per SD")
+    figure.colorbar(image, label=f"change in {literal(model.response_name_, 18)}\nper SD of the feature")
     panel.set_yticks(range(len(terms)), [literal(model.terms_[term]) for term in terms])
     if count <= MOST_NUMBERED:
         panel.set_xticks(range(count), [f"{number}\nn = {size:,}" for number, size in enumerate(result.sizes)])
@@ -115,7 +116,7 @@ def _draw_subgroup(panel: Axes, rows: Rows, subgroup: int, adjusted: bool) -> No
     )
     size, shade = 16 if len(rows.labels) < 1000 else 5, colour(subgroup)
     if not outlying.all():
-        opacity = 0.1 + 0.75 * rows.probabilities[members][~outlying] ** 2
+        opacity: Any = 0.1 + 0.75 * rows.probabilities[members][~outlying] ** 2
         panel.scatter(position[~outlying], response[~outlying], size, color=shade, alpha=opacity, linewidths=0)
     panel.scatter(position[outlying], response[outlying], 24, color=shade, marker="x", linewidths=1)
     centred = position - position.mean()

@@ -17,7 +17,7 @@ LEAST_EXPECTED = 5
 RANDOM_TABLES = 9999
 MOST_RANDOM_CELLS = 2000
 """The statistic of a larger table is close enough to chi-square, and its random copies would fill the memory."""
-SCHEMA = {
+SCHEMA: dict[str, Any] = {
     "column": pl.String,
     "test": pl.String,
     "rows": pl.Int64,

@@ -190,7 +190,8 @@ def _main_score(parts: Floats) -> Floats:
     centred /= np.abs(centred).max()
     direction = np.linalg.eigh(centred @ centred.T)[1][:, -1]
     score: Floats = np.copysign(1, direction[np.abs(direction).argmax()]) * direction @ centred
-    return score / score.std()
+    score /= score.std()
+    return score
 
 
 def _note_oddities(data: Dataset, labels: Integers, subgroups: int) -> None:

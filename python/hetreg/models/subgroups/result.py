@@ -119,9 +119,12 @@ class Result:
         return self.subgroups.slopes[:, self.subgroups.used_terms()] * self.spreads
 
     def contrasts(self) -> Floats:
-        """For each of `used_terms`, the widest range of its standardised effects within a rough group."""
-        effects, groups = self.standardized_effects(), self.subgroups.groups
-        widest: Floats = np.max([np.ptp(effects[groups == group], axis=0) for group in range(len(self.groups))], axis=0)
+        """For each of `used_terms`, the widest range of its effects within a rough group, in rough standard errors."""
+        effects, errors = self.standardized_effects(), self.subgroups.scales / np.sqrt(self.sizes)
+        members = (self.subgroups.groups == group for group in range(len(self.groups)))
+        widest: Floats = np.max(
+            [np.ptp(effects[own], axis=0) / (2**0.5 * errors[own].max()) for own in members], axis=0
+        )
         return widest
 
     def ranked_terms(self) -> Integers:

@@ -7,6 +7,8 @@ import numpy as np
 from hetreg.errors import counted, listing
 from hetreg.models.subgroups.result import Result, RoughGroup, Search
 
+CLEAR_CONTRAST = 2.5
+"""Effects that are fewer standard errors apart are not said to differ."""
 MOST_GROUPS = 8
 """Further groups are left to the tables."""
 
@@ -21,11 +23,13 @@ def finding(result: Result, terms: list[str], response: str, settings: dict[str,
     else:
         verb = "Found" if settings["n_subgroups"] == "auto" else "Fitted"
         sentences = [f"{verb} {len(result.subgroups)} subgroups among {rows}{_sizes(result, counts)}."]
-        differing = [terms[term] for term in result.ranked_terms()[: np.count_nonzero(result.contrasts())]]
+        differing = [
+            terms[term] for term in result.ranked_terms()[: np.count_nonzero(result.contrasts() > CLEAR_CONTRAST)]
+        ]
         sentences.append(
             f"They differ in how {response!r} depends on {listing(differing)}."
             if differing
-            else f"They differ only in the level of {response!r}."
+            else f"They differ mainly in the level of {response!r}."
         )
         sentences.append(f"On average a subject's subgroup is {result.certainty:.0%} certain.")
     if outliers := result.outliers.sum():
