@@ -1,5 +1,6 @@
-"""The multi-source paper's simulation tables, with baselines: `python -m benches.multisource_tables [REPLICATES [FILE]]`.
+"""The multi-source paper's simulation tables, with baselines.
 
+Run as `python -m benches.multisource_tables [REPLICATES [FILE]]`.
 FILE is an optional table of real data with the columns patient, cohort, age and sex, and features in the others.
 """
 
@@ -23,7 +24,7 @@ PUBLISHED = {
         [0.217, 0.167, 0.053, 0.237, 0.295],
         [2.195, 1.962, 1.576, 2.274, 2.717],
     ),
-    "shared": (
+    "equation22": (
         [0.236, 0.209, 0.061, 0.250, 0.308],
         [0.190, 0.172, 0.046, 0.200, 0.260],
         [2.191, 2.101, 1.546, 2.273, 2.544],
@@ -68,27 +69,19 @@ def mean_over(replicates: int, measure: Callable[[int], Any]) -> list[float]:
 
 def errors(spread: str, replicates: int) -> Iterator[list[object]]:
     for noise, *published in zip(NOISES, *PUBLISHED[spread], strict=True):
-        median = np.median(NOISES[noise](np.random.default_rng(0), 1_000_000))
 
-        def study_and_truth(seed: int, noise: str = noise, median: float = median) -> tuple[CohortStudy, np.ndarray]:
+        def ours(seed: int, noise: str = noise) -> list[float]:
             study = cohort_study(noise=noise, spread=spread, seed=seed)
-            return study, study.shared_effects + (np.arange(200) == 0) * median * (spread == "shared")
-
-        def ours(seed: int) -> list[float]:
-            study, truth = study_and_truth(seed)
             cavi = (fit(study, method="cavi", hyperparameters=PAPER, correction=on) for on in (False, True))
-            estimates = [model.coef_[:200] for model in (fit(study), *cavi)] + [
-                pooled(study, study.signals, penalty="none")
-            ]
-            return [
-                *np.abs(estimates - truth).sum(axis=1),
-                np.mean(estimates[0][:5] != 0),
-                np.mean(estimates[0][5:] != 0),
-            ]
+            estimates = [model.coef_[:200] for model in (fit(study), *cavi)]
+            estimates.append(pooled(study, study.signals, penalty="none"))
+            found = estimates[0] != 0
+            return [*np.abs(estimates - study.shared_effects).sum(axis=1), found[:5].mean(), found[5:].mean()]
 
-        def lasso(seed: int) -> list[float]:
-            study, truth = study_and_truth(seed)
-            return [np.abs(pooled(study, study.table.columns[:200], penalty="lasso", alpha="cv") - truth).sum()]
+        def lasso(seed: int, noise: str = noise) -> list[float]:
+            study = cohort_study(noise=noise, spread=spread, seed=seed)
+            estimates = pooled(study, study.table.columns[:200], penalty="lasso", alpha="cv")
+            return [np.abs(estimates - study.shared_effects).sum()]
 
         search, plain, corrected, oracle, found, false = mean_over(replicates, ours)
         baseline = mean_over(max(1, replicates // LASSO_SHARE), lasso)[0]
@@ -142,7 +135,7 @@ def hard_coverages(replicates: int) -> Iterator[list[object]]:
     yield ["Shared effects at τ = 0.1", coverage(replicates, 0.1, slice(5))]
     yield [
         "The slope that also scales the noise, at τ = 0.1",
-        coverage(replicates, 0.1, slice(1), stats.norm.ppf(0.1), spread="shared"),
+        coverage(replicates, 0.1, slice(1), stats.norm.ppf(0.1), spread="growing"),
     ]
     yield ["Shared effects, 100 sources of 20 rows", coverage(replicates, 0.5, slice(5), **many)]
     yield ["Specific effects, 100 sources of 20 rows", coverage(replicates, 0.5, slice(200, None), **many)]
@@ -181,12 +174,10 @@ def cross_validation(path: str) -> Iterator[list[object]]:
 
 
 def main(replicates: int = 200, real_data: str | None = None) -> None:
-    print(
-        f"{replicates} replicates; the lasso has {max(1, replicates // LASSO_SHARE)}. Published figures are in brackets."
-    )
+    print(f"{replicates} replicates; the lasso has {max(1, replicates // LASSO_SHARE)}. In brackets: the paper.")
     headers = ["Noise", "search", "TPR", "FPR", "cavi (VB_SSL)", "cavi, corrected (LR_SSL)", "Lasso", "Oracle"]
     print_table("Table 1: ℓ1 error with constant noise", headers, errors("constant", replicates))
-    print_table("Table 2: ℓ1 error with noise that grows with a column", headers, errors("shared", replicates))
+    print_table("Table 2: ℓ1 error with the noise of equation 22", headers, errors("equation22", replicates))
     headers = ["Noise", "Shared ℓ1 (LR_SSL)", "Specific ℓ1 (LR_SSL)", "Specific TPR", "Specific FPR"]
     print_table("Tables 3 and 4: selection in both blocks", headers, both_blocks(replicates))
     print_table("Table 5: coverage of the nonzero effects (LR_SSL)", ["Quantile", *NOISES], coverages(replicates))

@@ -55,7 +55,7 @@ def test_intervals_cover(fit, design, quantile):
 def test_a_slope_that_grows_in_the_tail_is_covered(fit):
     hits = []
     for seed in range(100):
-        study = cohort_study(features=10, spread="shared", seed=seed)
+        study = cohort_study(features=10, spread="growing", seed=seed)
         hits.append(covered(fit(study, quantile=0.1), study.shared_effects[0] + stats.norm.ppf(0.1))[0])
     assert np.mean(hits) >= 0.85
 

@@ -30,6 +30,7 @@ NOISES: dict[str, Noise] = {
     "t2": lambda rng, rows: rng.standard_t(2, rows),
 }
 """The paper's errors 1 to 5."""
+_NOISE_COLUMN = {"equation22": 1, "equation23": -1, "growing": 0}
 
 
 @dataclass(frozen=True)
@@ -77,23 +78,25 @@ def cohort_study(
         specific_signals: Give only this many specific columns an effect, of log(k + 1). The paper's Tables 3 and 4
             have 1.
         noise: "normal", "skewed", "trimodal", "laplace" or "t2".
-        spread: "constant"; "shared" multiplies the noise by 1 + x0 (equation 22); "by_source" multiplies it in the
-            k-th source by 1 plus the k-th x column (equation 23). That column is first replaced by its square plus
-            0.5, and its effect on a quantile exceeds its `shared_effects` by that quantile of the noise.
+        spread: "constant", or one of three ways in which the noise varies. "equation22" replaces x0 by its square
+            plus 0.5 and multiplies the noise by 1 + x1. "equation23" makes that replacement for the k-th x column in
+            the k-th source, and multiplies the noise by 1 plus the last. Those factors change sign, so only the
+            median is linear. "growing" makes the replacement for x0 and multiplies by 1 + x0: then every quantile is
+            linear, and x0's effect on one exceeds its `shared_effects` by that quantile of the noise.
         seed: Seed of the random numbers.
     """
     require_choice("noise", noise, NOISES)
-    require_choice("spread", spread, ("constant", "shared", "by_source"))
+    require_choice("spread", spread, ("constant", *_NOISE_COLUMN))
     sizes = np.full(sources, rows) if np.ndim(rows) == 0 else np.asarray(rows)
-    if features < max(len(effects), len(sizes) if spread == "by_source" else 1):
+    if features < max(len(effects), len(sizes) if spread == "equation23" else 1 + (spread == "equation22")):
         raise InputError(f"{features} features are too few for these effects and sources; ask for more")
     rng, source = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
     X, Z = autoregressive(rng, len(source), features), autoregressive(rng, len(source), specific)
     errors = NOISES[noise](rng, len(source))
     if spread != "constant":
-        cells = np.arange(len(source)), source * (spread == "by_source")
+        cells = np.arange(len(source)), source * (spread == "equation23")
         X[cells] = X[cells] ** 2 + 0.5
-        errors *= 1 + X[cells]
+        errors *= 1 + X[:, _NOISE_COLUMN[spread]]
     theta = np.zeros(features)
     theta[: len(effects)] = effects
     beta = np.zeros((len(sizes), specific))
@@ -105,7 +108,9 @@ def cohort_study(
     )
 
 
-def influence_study(case: int = 1, *, noise: str = "trimodal", spread: str = "by_source", seed: int = 0) -> CohortStudy:
+def influence_study(
+    case: int = 1, *, noise: str = "trimodal", spread: str = "equation23", seed: int = 0
+) -> CohortStudy:
     """Simulation 2: two sources of 100 rows and 500 candidates, with three responses moved by 5.
 
     In case 1 all three move up, and in case 2 the second moves down. Case 3 is case 1 with 0.2 added to every

@@ -118,7 +118,7 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
 
         if not isinstance(self.source, str | int | np.integer):
             raise InputError(f"source must be the name or 0-based number of the cohort column, not {self.source!r}")
-        response, notes, unused = [y] if isinstance(y, str) else [], [], []
+        response, notes, unused = [y] if isinstance(y, str) else [], list[str](), list[str]()
         if isinstance(X, Mapping) and X and all(map(is_frame, X.values())):
             if not isinstance(self.source, str):
                 raise InputError("with one frame for each cohort, source must be a name for the column of cohorts")
