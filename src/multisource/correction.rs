@@ -3,11 +3,11 @@
 use faer::{Accum, Mat};
 
 use super::gram::weighted;
-use super::loss::check;
 use super::newton::{Hessian, Model, moved, unwhiten};
 use super::posterior::Problem;
 use super::search::State;
 use crate::error::Result;
+use crate::loss::check;
 use crate::numeric::linalg::{multiply, product};
 use crate::numeric::simd;
 
@@ -51,7 +51,7 @@ pub fn refit(problem: Problem, state: &State) -> Result<(Model, f64)> {
         model.minimise(sources, &calibration.loss_at(bandwidth), &weak_prior(state), problem.monitor)?;
         let intercepts = sources.quantiles(&model.residuals, problem.quantile);
         let residuals = moved(&model.residuals, -1.0, &sources.by_row(|source| intercepts[source]));
-        let losses: Vec<f64> = residuals.into_iter().map(|residual| check(problem.quantile, residual)).collect();
+        let losses: Vec<f64> = residuals.into_iter().map(|residual| check(residual, problem.quantile)).collect();
         Ok((model, simd::dot(&losses, &calibration.loss.multipliers)))
     };
     let mut bandwidth = best_bandwidth(problem, state);

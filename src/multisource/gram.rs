@@ -77,10 +77,13 @@ impl<T: ComplexField + Copy + Into<f64>, F: Fn(Range<usize>, Range<usize>) -> Ma
         };
         let length = stretches.len().div_ceil(parts).max(LEAST_TILES_A_PART.min(stretches.len().div_ceil(2))).max(1);
         let mut gram = Mat::zeros(size, size);
-        for sum in stretches.par_chunks(length).map(part).collect::<Result<Vec<_>>>()? {
-            for j in 0..size {
-                let cells = gram.col_as_slice_mut(j)[j..].iter_mut().zip(&sum.col_as_slice(j)[j..]);
-                cells.for_each(|(total, &cell): (&mut f64, _)| *total += cell.into());
+        // The parts are added in one order for any number of threads, but only as many are held as run at once.
+        for wave in stretches.chunks(length * rayon::current_num_threads()) {
+            for sum in wave.par_chunks(length).map(part).collect::<Result<Vec<_>>>()? {
+                for j in 0..size {
+                    let cells = gram.col_as_slice_mut(j)[j..].iter_mut().zip(&sum.col_as_slice(j)[j..]);
+                    cells.for_each(|(total, &cell): (&mut f64, _)| *total += cell.into());
+                }
             }
         }
         Ok(gram)

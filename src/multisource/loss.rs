@@ -12,10 +12,6 @@ pub fn smoothed_check(quantile: f64, residual: f64, sd: f64) -> (f64, f64, f64) 
     (residual * slope + sd * density, slope, density * reciprocal)
 }
 
-pub fn check(quantile: f64, residual: f64) -> f64 {
-    residual * (quantile - f64::from(residual < 0.0))
-}
-
 /// A loss at some residuals: its sum, and each row's first and second derivative.
 #[derive(Clone)]
 pub struct Evaluation {
@@ -72,6 +68,7 @@ impl SmoothedLoss {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::loss::check;
 
     #[test]
     fn derivatives_match_differences_and_the_limit_is_the_check_loss() {
@@ -79,7 +76,7 @@ mod tests {
             let [below, at, above] = [-1e-5, 0.0, 1e-5].map(|step| smoothed_check(0.3, residual + step, 0.7));
             assert!(((above.0 - below.0) / 2e-5 - at.1).abs() < 1e-7);
             assert!(((above.1 - below.1) / 2e-5 - at.2).abs() < 1e-7);
-            assert!((smoothed_check(0.3, residual, 1e-9).0 - check(0.3, residual)).abs() < 1e-9);
+            assert!((smoothed_check(0.3, residual, 1e-9).0 - check(residual, 0.3)).abs() < 1e-9);
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use super::calibration::Calibration;
-use super::loss::check;
 use super::newton::Model;
 use super::posterior::{Posterior, Problem};
 use super::survey::{Survey, best};
 use crate::error::Result;
+use crate::loss::check;
 
 /// In the end, a move is fitted if the quadratic approximation puts its gain in evidence above this.
 const LONG_SHOT: f64 = -2.0;
@@ -189,7 +189,7 @@ impl State {
         let held_out = self.posterior.held_out(problem.design, &self.calibration);
         let misfit = problem.design.sources.list.iter().map(|source| {
             let loss: f64 =
-                held_out[source.rows.clone()].iter().map(|&residual| check(problem.quantile, residual)).sum();
+                held_out[source.rows.clone()].iter().map(|&residual| check(residual, problem.quantile)).sum();
             source.freedom() as f64 * loss.max(f64::MIN_POSITIVE).ln()
         });
         -misfit.sum::<f64>() - self.posterior.complexity

@@ -37,7 +37,16 @@ def test_one_table(command, table, model):
     rows = hetreg.read_table("run/rows.csv", text="patient")
     assert rows["patient"].equals(table["patient"])
     assert rows["residual"].to_list() == pytest.approx(model.influence()["residual"].to_list())
-    assert Path("run/report.html").read_text().count("<figure>") == 3
+    report, flagged = Path("run/report.html").read_text(), rows.filter(model.influence()["flagged"])["patient"]
+    assert report.count("<figure>") == 3
+    assert len(flagged) > 0
+    assert all(f"<td>{patient}</td>" in report for patient in flagged)
+
+
+def test_resampling(command, table, study):
+    command("multisource", *write_cohorts(table), "--id", "patient", "--stability", 6, "--cross-validate", 3, *ROLES)
+    assert sorted(pl.read_csv("run/stability.csv").filter(frequency=1)["term"]) == study.signals
+    assert pl.read_csv("run/cross_validation.csv")["score"].min() > 0.6
 
 
 def test_options_reach_the_model(command, table, fit, study):

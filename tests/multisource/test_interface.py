@@ -163,7 +163,7 @@ def test_a_saved_model_keeps_all_but_its_rows(fit, study, options, tmp_path):
     loaded = hetreg.load(tmp_path / "model.hetreg")
     np.testing.assert_array_equal(loaded.predict(table), model.predict(table))
     assert all(table.equals(model.tables()[name]) for name, table in loaded.tables().items())
-    assert (loaded.finding(), loaded.selected_) == (model.finding(), model.selected_)
+    assert (loaded.describe(), loaded.selected_) == (model.describe(), model.selected_)
     with pytest.raises(InputError, match="per-row"):
         loaded.influence()
     assert loaded.plot_kinds() == [kind for kind in model.plot_kinds() if kind != "influence"]

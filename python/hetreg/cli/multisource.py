@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+from hetreg.cli.cluster import NO_RESAMPLING, ResamplingOptions
 from hetreg.cli.options import DEFAULT_TABLE_OPTIONS, RunOptions, Switch, TableOptions
-from hetreg.cli.results import result_folder
+from hetreg.cli.results import labelled, result_folder
 from hetreg.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ def multisource(
     hyperparameter: Annotated[dict[str, float] | None, Parameter(consume_multiple=False)] = None,
     clinical: ClinicalOptions = NO_CLINICAL_TABLE,
     table: TableOptions = DEFAULT_TABLE_OPTIONS,
+    resampling: ResamplingOptions = NO_RESAMPLING,
     run: RunOptions,
 ) -> None:
     """Bayesian quantile regression across cohorts, with influence diagnostics.
@@ -79,9 +81,13 @@ def multisource(
         A prior of --method cavi, such as --hyperparameter.spike_variance 0.01.
     """
     from hetreg.models.multisource import MultiSourceQuantileRegressor
+    from hetreg.models.multisource.tables import INFLUENTIAL_ROWS
 
     inputs = [*files, *filter(None, [clinical.clinical])]
-    with result_folder(run, inputs, files[0] if len(inputs) == 1 else None) as results:
+    with (
+        result_folder(run, inputs, files[0] if len(inputs) == 1 else None) as results,
+        resampling.executor() as executor,
+    ):
         rows, notes = _read(
             files, _cohort_names(files, cohorts, source), source, [response, *specific], table, clinical
         )
@@ -99,7 +105,14 @@ def multisource(
             **run.for_estimator(),
         ).fit(features, response)
         model.account_.notes[:0] = notes
-        results.add_model(model, ids)
+        extras = resampling.tables(model, features, response, executor)
+        if (flagged := model.highlights().get(INFLUENTIAL_ROWS)) is not None:
+            # Under the same caption, this replaces the report's table by one that names the rows.
+            extras["influential_rows"] = (
+                INFLUENTIAL_ROWS,
+                labelled(flagged, ids[flagged["row"] - 1]) if ids.width else flagged,
+            )
+        results.add_model(model, ids, extras)
 
 
 def _cohort_names(files: list[Path], given: tuple[str, ...], source: str | None) -> list[str]:

@@ -119,7 +119,7 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         if not isinstance(self.source, str | int | np.integer):
             raise InputError(f"source must be the name or 0-based number of the cohort column, not {self.source!r}")
         response, notes, unused = [y] if isinstance(y, str) else [], list[str](), list[str]()
-        if isinstance(X, Mapping) and X and all(map(is_frame, X.values())):
+        if isinstance(X, Mapping) and {is_frame(part) for part in X.values()} == {True}:
             if not isinstance(self.source, str):
                 raise InputError("with one frame for each cohort, source must be a name for the column of cohorts")
             required = [name for name in response + specific if isinstance(name, str)]
@@ -233,7 +233,7 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         return wording.finding(self._schema, self._result, self.response_name_)
 
     def details(self) -> list[str]:
-        return wording.details(self._schema, self._result, self._per_row, self._settings["correction"])
+        return wording.details(self._schema, self._result, self._settings["correction"])
 
     def tables(self) -> dict[str, pl.DataFrame]:
         return {

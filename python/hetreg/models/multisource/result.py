@@ -47,6 +47,7 @@ class QuantileFit:
     """For all of `active` together, then for each."""
     source_influence: Floats
     elbo: Floats
+    flagged_rows: int
     wide_spike: bool
     converged: bool
 
@@ -61,6 +62,7 @@ class QuantileFit:
             alternatives=[Alternative(*alternative) for alternative in sorted(fit["alternatives"])],
             prior_influence=prior,
             source_influence=fit["source_influence"],
+            flagged_rows=int(above_benchmark(fit["case_influence"]).sum()),
             wide_spike=fit["predictive"] is not None,
             converged=fit["converged"],
             **{name: fit[name] for name in arrays},

@@ -15,6 +15,7 @@ from hetreg.scoring import Weights
 
 NEAR_MISSES = 5
 """How many unselected effects a report shows."""
+INFLUENTIAL_ROWS = "Influential rows (the residual is the observed value less the fitted one)"
 
 
 def _by_quantile(result: Result, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -144,24 +145,22 @@ def by_clarity(effects: pl.DataFrame) -> pl.DataFrame:
 def highlights(schema: Schema, result: Result, cases: Cases | None) -> dict[str, pl.DataFrame]:
     """The report's tables by caption. Those without rows are left out."""
     effects, is_shared = by_clarity(coefficients(schema, result, 0.95)), pl.col("source").is_null()
-    shared, specific = effects.filter(is_shared).drop("source"), effects.filter(~is_shared, "selected")
-    agreement = source_influence(schema, result).select(p_same_effects="p_nominal", differs="flagged")
+    shared = effects.filter(is_shared).drop("source")
+    specific = effects.filter(~is_shared, "selected").drop("selected")
+    selected, cohorts, about_cohorts = int(shared["selected"].sum()), sources(schema, result), "Sources"
+    if selected:
+        cohorts = cohorts.hstack(source_influence(schema, result).select(p_value="p_nominal", differs="flagged"))
+        about_cohorts += ", and whether the shared effects differ in each"
     tables = {
-        "Shared effects: the selected ones, then the nearest misses. The estimate is the change in the response for "
-        "one unit of the column, with a 95% interval; the probability is that of any effect at all.": shared.head(
-            int(shared["selected"].sum()) + NEAR_MISSES
-        ),
-        "Columns so alike that either could carry the effect.": alternatives(schema, result),
-        "Effects within single sources, the clearest first.": specific.drop(
-            "selected", *([] if result.select_specific else ["probability"])
-        ),
-        "Sources. A small p-value says that the shared effects differ in that source.": sources(schema, result).hstack(
-            agreement
-        ),
+        "Shared effects with 95% intervals, then the nearest misses": shared.head(selected + NEAR_MISSES),
+        "Columns so alike that either could carry the effect": alternatives(schema, result),
+        "Effects within single sources, the clearest first": specific
+        if result.select_specific
+        else specific.drop("probability"),
+        about_cohorts: cohorts,
     }
     if cases is not None:
         rows = _by_quantile(result, (table.with_row_index("row", 1) for table in cases_by_quantile(schema, cases)))
         flagged = rows.filter("flagged").sort("bayes_factor", descending=True, maintain_order=True)
-        caption = "Influential rows, numbered from 1. The residual is the observed value less the fitted one."
-        tables[caption] = flagged.drop("fitted_sd", "score", "p_nominal", "flagged")
+        tables[INFLUENTIAL_ROWS] = flagged.drop("fitted_sd", "score", "p_nominal", "flagged")
     return {caption: table for caption, table in tables.items() if table.height}

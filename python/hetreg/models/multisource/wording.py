@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hetreg.errors import counted, listing
-from hetreg.models.multisource.result import Cases, QuantileFit, Result, above_benchmark, source_labels
+from hetreg.models.multisource.result import QuantileFit, Result, source_labels
 from hetreg.schema import Schema
 
 MOST_NAMED = 6
@@ -44,14 +44,14 @@ def finding(schema: Schema, result: Result, response: str) -> str:
     return " ".join(sentences)
 
 
-def details(schema: Schema, result: Result, cases: Cases | None, corrected: bool) -> list[str]:
+def details(schema: Schema, result: Result, corrected: bool) -> list[str]:
     sizes = [f"{label} ({rows:,})" for label, rows in zip(source_labels(schema), result.source_rows, strict=True)]
     rest = f" and {len(sizes) - 8:,} more" if len(sizes) > 8 else ""
     lines = [f"Sources in {schema.labels[0]!r}, with their rows: {', '.join(sizes[:8])}{rest}."]
     if len(result.specific):
         fate = "selected source by source" if result.select_specific else "always in the model"
         lines.append(f"One effect in each source, {fate}: {listing(schema.terms[term] for term in result.specific)}.")
-    for index, fit in enumerate(result.fits):
+    for fit in result.fits:
         method = f"The mean-field fit ({counted(len(fit.elbo), 'sweep')})" if len(fit.elbo) else "The search"
         own = [
             f"{method} {'converged' if fit.converged else 'reached its limit WITHOUT converging'}; "
@@ -69,8 +69,6 @@ def details(schema: Schema, result: Result, cases: Cases | None, corrected: bool
                 "The unselected columns together carry signal, too weak to pin on any one. "
                 "Predictions give each a small weight; the table of effects shows the sparse fit."
             )
-        if cases is not None:
-            flagged = np.count_nonzero(above_benchmark(cases.influence[index]))
-            own.append(f"{counted(flagged, 'row')} flagged as influential; none was removed.")
+        own.append(f"{counted(fit.flagged_rows, 'row')} flagged as influential; none was removed.")
         lines += [f"Quantile {fit.quantile:g}: {line[0].lower()}{line[1:]}" for line in own] if result.several else own
     return lines
