@@ -1,11 +1,13 @@
 """Turning new rows, in any form, into the terms of a fitted model. NumPy only, unless the rows are a frame."""
 
+import copy
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from hetreg.arrays import Floats, Integers
+from hetreg.arrays import Flags, Floats, Integers
 from hetreg.errors import CellError, InputError, listing, require_columns
 from hetreg.labels import label_key, label_text
 from hetreg.schema import Schema, as_table_array, indicator_name, is_frame, is_sparse
@@ -18,7 +20,7 @@ class Encoder:
     """Reads some of a schema's terms, and perhaps a label column, from new rows in any form."""
 
     def __init__(self, schema: Schema, terms: Integers, label: str | None = None) -> None:
-        self._width, self._label = len(schema.columns), label
+        self._width, self._label, self._named, self._strict = len(schema.columns), label, schema.named, True
         self._names = [schema.terms[term] for term in terms]
         self._fills = np.array([schema.fills.get(name, np.nan) for name in self._names])
         positions = schema.term_columns[terms]
@@ -42,6 +44,8 @@ class Encoder:
                     [float(indicator_name(name, level) == self._names[slot]) for slot in slots] for level in levels
                 ]
                 self._indicators.append((name, np.array(slots), np.array([*table, [np.nan] * len(slots)])))
+        counts = set(schema.allele_counts)
+        self._counts = np.flatnonzero([name in counts for name in self._numbers]) if counts else None
         self.columns = list(dict.fromkeys(self._numbers + texts))
         """The columns that new rows must have."""
 
@@ -62,6 +66,8 @@ class Encoder:
             numbers, texts = self._from_frame(X)
         else:
             numbers, texts = self._from_array(as_table_array(X))
+        if self._counts is not None:
+            self._require_counts(numbers.take(self._counts, 1), self._counts)
         if not texts:
             return numbers, None
         values = numbers
@@ -71,6 +77,20 @@ class Encoder:
             for name, slots, table in self._indicators:
                 values[:, slots] = table.take(texts[name], 0)
         return values, None if self._label is None else texts[self._label]
+
+    def readable(self, X: Any) -> Flags:
+        """Which rows have every value that is needed, and only labels that the model has seen."""
+        lenient = copy.copy(self)
+        lenient._strict = False
+        values, groups = lenient.read_unchecked(X)
+        known: Flags = np.asarray(np.isfinite(np.where(np.isnan(values), self._fills, values)).all(axis=1))
+        return known if groups is None else known & (groups >= 0)
+
+    def _require_counts(self, counts: Floats, slots: Integers) -> None:
+        if np.count_nonzero(wrong := abs(counts - 1) > 1):
+            row, place = np.argwhere(wrong)[0].tolist()
+            fault = f"{counts[row, place]:g} is not a count of alleles, from 0 to 2; leave a missing call empty"
+            raise CellError(self._numbers[slots[place]], fault, row)
 
     def complete(self, values: Floats) -> Floats:
         """Fill missing values where the model knows how, and refuse the rest."""
@@ -99,12 +119,14 @@ class Encoder:
 
     def _from_dict(self, row: Mapping[str, Any]) -> tuple[Floats, dict[str, Integers]]:
         first: Any = row.get(self.columns[0]) if self.columns else next(iter(row.values()), None)
-        if isinstance(first, str) or not hasattr(first, "__len__"):
+        if type(first) is float or not _is_column(first):
             return self._from_records((row,))
         require_columns(self.columns, row, "X")
-        if any(not hasattr(row[name], "__len__") or len(row[name]) != len(first) for name in self.columns):
-            raise InputError("the columns of the dict differ in length")
-        cells = np.transpose([row[name] for name in self._numbers]).reshape(len(first), len(self._numbers))
+        if not all(_is_column(row[name]) and len(row[name]) == len(first) for name in self.columns):
+            raise InputError("the dict must hold one value for each column, or columns of one length")
+        cells = list(zip(*(row[name] for name in self._numbers), strict=True)) or np.empty(
+            (len(first), len(self._numbers))
+        )
         return self._floats(cells), {name: self._level_codes(name, row[name]) for name in self._levels}
 
     def _from_records(self, rows: Sequence[Mapping[str, Any]]) -> tuple[Floats, dict[str, Integers]]:
@@ -122,6 +144,9 @@ class Encoder:
     def _from_frame(self, table: Any) -> tuple[Floats, dict[str, Integers]]:
         from hetreg import frames
 
+        if not self._named and self._is_positional(table):
+            frame = frames.to_polars(table)
+            table = frame.rename({name: f"x{number}" for number, name in enumerate(frame.columns)})
         frame = frames.to_polars(table, self.columns)
         texts = {}
         for name in self._levels:
@@ -130,12 +155,26 @@ class Encoder:
                 texts[name] = self._level_codes(name, cells.to_list())
             else:
                 codes, levels, _ = frames.encode_labels(cells)
-                texts[name] = self._level_codes(name, [*levels, None] if (codes < 0).any() else levels)[codes]
+                try:
+                    texts[name] = self._level_codes(name, [*levels, None] if (codes < 0).any() else levels)[codes]
+                except CellError:  # its row is a level's number, so look for the real one
+                    texts[name] = self._level_codes(name, cells)
         distinct = {name: position for position, name in enumerate(dict.fromkeys(self._numbers))}
         values = frames.number_matrix(frames.pick(frame, list(distinct)))
         if len(distinct) < len(self._numbers):  # a column with both a shared and a per-group effect
             values = values[:, [distinct[name] for name in self._numbers]]
         return values, texts
+
+    def _is_positional(self, table: Any) -> bool:
+        """After a fit to an array, a frame is read by position unless it uses our names x0, x1, … and no others."""
+        names = [str(name) for name in (table.columns if hasattr(table, "iloc") else table.collect_schema())]
+        numbers = [int(name[1:]) for name in names if re.fullmatch(r"x\d+", name)]
+        foreign = any(number >= self._width for number in numbers)
+        if foreign and len(names) != self._width:
+            raise InputError(
+                f"the model was fitted on an array, whose columns it calls x0 to x{self._width - 1}; pass an array"
+            )
+        return len(names) == self._width and (foreign or not set(self.columns) <= set(names))
 
     def _floats(self, cells: Any) -> Floats:
         try:
@@ -149,16 +188,19 @@ class Encoder:
         )
 
     def _level_codes(self, name: str, cells: Iterable[Any]) -> Integers:
-        known, codes = self._codes[name], []
+        known = self._codes[name]
+        codes: list[int] = []
         for cell in cells:
             key = cell if type(cell) is str and cell in known else label_key(cell)
-            if key not in known and (key is not None or name == self._label):
-                raise InputError(
-                    f"column {name!r} has {'a missing value' if key is None else f'the value {cell!r}'}, "
-                    f"which the model has not seen; it knows {listing(self._levels[name], 10)}"
-                )
+            if key not in known and (key is not None or name == self._label) and self._strict:
+                found = "the value is missing" if key is None else f"it has {cell!r}, which the model has not seen"
+                raise CellError(name, f"{found}; it knows {listing(self._levels[name], 10)}", len(codes))
             codes.append(known.get(key, -1))
         return np.array(codes, np.int64)
+
+
+def _is_column(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping) and getattr(value, "ndim", 1) > 0
 
 
 def _number(name: str, cell: Any, row: int) -> float:

@@ -21,8 +21,8 @@ class CellError(InputError):
         return CellError(*self.args[:2], row)
 
     def __str__(self) -> str:
-        if len(self.args) == 1:  # polars raises it again with its text alone
-            return str(self.args[0])
+        if len(self.args) == 1:  # polars raises it again as text, with its query plan below
+            return str(self.args[0]).split("\n\n")[0]
         column, fault, row = self.args
         return f"column {column!r}{'' if row is None else f', row {row + 1}'}: {fault}"
 
@@ -55,5 +55,5 @@ def require_columns(wanted: Iterable[str], present: Iterable[str], role: str) ->
     if absent := [name for name in dict.fromkeys(wanted) if name not in known]:
         folded = {name.strip().casefold(): name for name in islice(known, 5000)}
         near = get_close_matches(str(absent[0]).casefold(), folded, n=1)
-        hint = f"did you mean {folded[near[0]]!r}?" if near else f"the columns are {listing(known, 8)}"
+        hint = f"did you mean {folded[near[0]]!r}?" if near else f"the columns are {listing(known, 8) or 'none'}"
         raise InputError(f"{role}: there is no column {listing(absent)}; {hint}")

@@ -58,8 +58,10 @@ def to_polars(table: Any, names: Sequence[str] | None = None) -> pl.DataFrame:
             table = pl.DataFrame(dict(table), strict=False)
         except (pl.exceptions.PolarsError, TypeError) as error:
             raise InputError(f"the dict is not a table of columns of one length: {error}") from None
-    elif not isinstance(table, pl.DataFrame):
+    elif hasattr(table, "iloc"):
         table = _from_pandas(table, names)
+    elif not isinstance(table, pl.DataFrame):
+        raise InputError(f"a table must be a frame or a dict of columns, not {type(table).__name__}; see read_table")
     frame: pl.DataFrame = table
     return frame if names is None else pick(frame, list(names))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -144,12 +144,14 @@ def _rows_with_response(response: Floats, weights: Floats | None, name: str, acc
     ):
         raise InputError(f"{name!r} is infinite or beyond ±1e100 in row {huge[0] + 1}; correct it or leave it empty")
     if weights is not None:
-        if len(bad := np.flatnonzero(keep & ~((weights >= 0) & (weights <= LARGEST_VALUE)))):
-            raise InputError(
-                f"sample_weight is {weights[bad[0]]} in row {bad[0] + 1}; it must be finite and not negative"
-            )
+        _require_weights(weights, keep)
         _drop(keep, weights == 0, "of weight zero", account)
     return keep
+
+
+def _require_weights(weights: Floats, rows: Flags) -> None:
+    if len(bad := np.flatnonzero(rows & ~((weights >= 0) & (weights <= LARGEST_VALUE)))):
+        raise InputError(f"sample_weight is {weights[bad[0]]} in row {bad[0] + 1}; it must be finite and not negative")
 
 
 def _drop(keep: Flags, unwanted: Flags, reason: str, account: Account) -> None:
@@ -305,6 +307,23 @@ def values_beside(X: Any, given: Any, role: str, rows: int) -> Floats:
     return _take_vector(X, given, role)[1]
 
 
+def weights_beside(X: Any, given: Any, rows: int) -> Floats:
+    """`values_beside` for checked weights, which are equal if none are given."""
+    weights = np.ones(rows) if given is None else values_beside(X, given, "sample_weight", rows)
+    _require_weights(weights, np.ones(rows, bool))
+    return weights
+
+
+def as_rows(X: Any) -> Any:
+    """`X` as a polars frame, an array or genotypes: something with a shape, whose rows can be taken."""
+    is_records = isinstance(X, list) and len(X) > 0 and isinstance(X[0], Mapping)
+    if not is_records and not has_named_columns(X):
+        return X if is_genotypes(X) else as_table_array(X)
+    from hetreg import frames
+
+    return frames.to_polars({name: [row.get(name) for row in X] for name in X[0]} if is_records else X)
+
+
 def take_rows(X: Any, rows: Integers) -> Any:
     """Some rows of a table, an array, a vector or genotypes, in the form they came in."""
     if hasattr(X, "iloc"):
@@ -320,9 +339,15 @@ def prepare_genotypes(
     panel: Genotypes, y: Any, *, sample_weight: Any = None, missing: str = "error"
 ) -> tuple[Genotypes, Dataset]:
     """The samples of a panel that a fit uses, and `prepare` of their covariates."""
+    if not is_genotypes(panel):
+        raise InputError(f"this needs the genotypes that read_plink gives, not {type(panel).__name__}")
     named = [given for given in (y, sample_weight) if isinstance(given, str)]
     table, notes = panel.sample_columns([*panel.covariates, *named], "the samples' table")
     with panel.naming_samples():
         data = prepare(table, y, sample_weight=sample_weight, missing=missing, least_columns=0)
+    if isinstance(y, str):
+        panel.require_quantitative(y, data.response)
+    if data.schema.columns:
+        notes.append(f"Covariates: {listing(data.schema.columns, 30)}.")
     data.account.notes[:0] = [*panel.notes, *notes]
     return panel[data.rows], data

@@ -21,9 +21,16 @@ def label_text(value: Any) -> str | None:
 def label_key(value: Any) -> str | None:
     """What is left of a label when case and spacing are ignored."""
     text = label_text(value)
-    return None if text is None else unicodedata.normalize("NFKC", text).casefold()
+    if text is None:
+        return None
+    whole = text.removesuffix(".0")  # a column of floats, once written to a file
+    return whole if whole.removeprefix("-").isdecimal() else unicodedata.normalize("NFKC", text).casefold()
 
 
 def natural_order(label: str) -> tuple[int, float, str]:
     """A sort key that puts 2 before 10, and numbers before words."""
     return (0, float(label), label) if label.removeprefix("-").isdecimal() else (1, 0.0, label.casefold())
+
+
+def chromosome_order(name: str) -> tuple[int, float, str]:
+    return natural_order(name.lower().removeprefix("chr"))

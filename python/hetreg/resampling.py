@@ -13,10 +13,10 @@ from hetreg import frames
 from hetreg.arrays import Floats, Integers
 from hetreg.errors import InputError
 from hetreg.executors import run_tasks
-from hetreg.inputs import take_rows, values_beside
+from hetreg.inputs import as_rows, take_rows, values_beside, weights_beside
 from hetreg.models.base import Regressor
 from hetreg.models.pinball import quantile_levels
-from hetreg.schema import as_table_array, has_named_columns, is_frame, is_genotypes
+from hetreg.schema import has_named_columns, is_frame, is_genotypes
 
 MOST_FITS = 100_000
 
@@ -35,10 +35,8 @@ class _Data:
     def of(cls, model: Any, X: Any, y: Any, sample_weight: Any, executor: Any) -> "_Data":
         if not isinstance(model, Regressor):
             raise InputError(f"this needs one of hetreg's regression models, not {type(model).__name__}")
-        if has_named_columns(X):
-            X = frames.to_polars(X)
-        elif not is_genotypes(X):
-            X = as_table_array(X)
+        X = as_rows(X)
+        weights_beside(X, sample_weight, X.shape[0])
         # An executor already runs as many fits at once as it has cores.
         threads = 1 if executor is not None and model.n_jobs is None else model.n_jobs
         return cls(model.__sklearn_clone__(), X, y, sample_weight, threads)
@@ -50,7 +48,7 @@ class _Data:
 
     def fit(self, rows: Integers | None = None, **params: Any) -> Any:
         quiet = {"n_jobs": self.threads, "progress": False}
-        return self.model.__sklearn_clone__().set_params(**quiet, **params).fit(*self.part(rows))
+        return self.model.__sklearn_clone__().set_params(**(quiet | params)).fit(*self.part(rows))
 
     def shuffled(self, stream: int) -> tuple[Integers, Floats]:
         """The rows that have a response, and for each a random place from 0 to 1 that is even within its group."""
@@ -155,11 +153,17 @@ def cross_validate(
 ) -> pl.DataFrame:
     """The held-out `score` of each `fold`, with all tuning repeated inside it. Higher is better.
 
+    `rows` counts the rows scored: those with a missing value or a label that the other folds lack are not.
     `grid` maps parameters to values to compare, such as {"alpha": [0.01, 0.02]}; each becomes a column.
     """
     data = _Data.of(model, X, y, sample_weight, executor)
     _require_count("folds", folds, 2, min(MOST_FITS, len(data.shuffled(0)[0]) // 2))
-    grid = grid or {}
+    grid = {
+        name: np.asarray(values).tolist() if isinstance(values, np.ndarray) else values
+        for name, values in (grid or {}).items()
+    }
+    if not all(isinstance(values, list | tuple | range) for values in grid.values()):
+        raise InputError("grid must map each parameter to a list of values")
     settings = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     _require_count("the number of settings in the grid", len(settings), 1)
     tasks = [(params, fold, folds) for params in settings for fold in range(folds)]
@@ -168,23 +172,26 @@ def cross_validate(
         {k: v if isinstance(v, int | float | str) else repr(v) for k, v in params.items()} for params, _, _ in tasks
     ]
     rows = [
-        params | {"fold": task[1], "score": score} for params, task, score in zip(shown, tasks, scores, strict=True)
+        params | {"fold": task[1], "rows": score[0], "score": score[1]}
+        for params, task, score in zip(shown, tasks, scores, strict=True)
     ]
     return pl.DataFrame(rows, infer_schema_length=None, strict=False)
 
 
-def _held_out_score(data: _Data, task: tuple[dict[str, Any], int, int]) -> float:
+def _held_out_score(data: _Data, task: tuple[dict[str, Any], int, int]) -> tuple[int, float]:
     params, fold, folds = task
     rows, places = data.shuffled(0)
     held_out = (places * folds).astype(int) == fold
-    return float(data.fit(np.sort(rows[~held_out]), **params).score(*data.part(np.sort(rows[held_out]))))
+    model, tested = data.fit(np.sort(rows[~held_out]), **params), np.sort(rows[held_out])
+    tested = tested[model.can_predict(take_rows(data.X, tested))]
+    return len(tested), float(model.score(*data.part(tested)))
 
 
 def fit_many(model: Any, X: Any, responses: Any, *, sample_weight: Any = None, executor: Any = None) -> dict[str, Any]:
     """A fitted copy of `model` for each response, by name. Each uses the rows that have its response.
 
-    `responses` names columns of `X` or of a panel's samples, none of which is then a feature; or it is a frame,
-    a dict or a 2D array with a column for each response.
+    `responses` names columns of `X` (which are then not features) or of a panel's samples; or it is a frame,
+    a dict or a 2D array with a column for each response, and the rows of `X` in their order.
     """
     data = _Data.of(model, X, None, sample_weight, executor)
     if has_named_columns(responses):
@@ -197,6 +204,10 @@ def fit_many(model: Any, X: Any, responses: Any, *, sample_weight: Any = None, e
             raise InputError("responses are named, but X is an array; pass a frame, or the responses as a 2D array")
         table = frames.pick(data.X if is_frame(data.X) else data.X.samples, names, "responses")
     _require_count("the number of responses", table.width, 1)
+    if ids := [name for name in table.columns if frames.is_id_name(name) and table.get_column(name).is_unique().all()]:
+        raise InputError(
+            f"the responses include the ids {ids[0]!r}; join them to X by id, and pass the responses' names"
+        )
     if table.height != data.X.shape[0]:
         raise InputError(f"the responses have {table.height:,} rows and X has {data.X.shape[0]:,}")
     if is_frame(data.X):

@@ -63,6 +63,8 @@ class Schema:
     """Columns that name a row's group. They have levels but no terms."""
     fills: dict[str, float] = field(default_factory=dict)
     """The value that a missing term takes. A missing term without one is an error."""
+    allele_counts: list[str] = field(default_factory=list)
+    """The columns in use that count alleles, and so lie between 0 and 2."""
 
     @cached_property
     def terms(self) -> list[str]:
@@ -85,8 +87,8 @@ class Schema:
         return np.repeat(np.arange(len(self.columns)), counts)
 
     def terms_of(self, columns: str | Iterable[str | int], role: str) -> Integers:
-        """The terms of the columns given by name or 0-based number. `role` names the option, for errors."""
-        wanted = [columns] if isinstance(columns, str | int) else list(columns)
+        """The terms of the columns given by name or 0-based number, and terms given by name. `role` is for errors."""
+        wanted = [columns] if isinstance(columns, str | int | np.integer) else list(columns)
         numbers = [int(item) for item in wanted if isinstance(item, int | np.integer) and not isinstance(item, bool)]
         names = {item for item in wanted if isinstance(item, str)}
         if len(numbers) + sum(isinstance(item, str) for item in wanted) < len(wanted):
@@ -94,6 +96,8 @@ class Schema:
         if outside := [number for number in numbers if not 0 <= number < len(self.columns)]:
             raise InputError(f"{role}: there is no column {outside[0]}; X has columns 0 to {len(self.columns) - 1}")
         found = [position for position, name in enumerate(self.columns) if name in names] if names else []
-        if len(found) < len(names):
-            require_columns(sorted(names), self.columns, role)
-        return np.flatnonzero(np.isin(self.term_columns, numbers + found))
+        chosen = np.isin(self.term_columns, numbers + found)
+        if others := names.difference(self.columns[position] for position in found):
+            require_columns(sorted(others), self.terms, role)
+            chosen |= [name in others for name in self.terms]
+        return np.flatnonzero(chosen)

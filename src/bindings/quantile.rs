@@ -159,9 +159,8 @@ fn quantile_path(problem: Problem<'_>, level: f64, alphas: Vec<f64>, relative: b
     Ok(path.into_iter().map(Point::from).collect())
 }
 
-/// The dual values of an unpenalised fit, which are its regression rank scores less 1 − τ.
 #[pyfunction]
-fn quantile_rank_scores(problem: Problem<'_>, level: f64, run: Run) -> PyResult<Vec<f64>> {
+fn quantile_rank_scores(problem: Problem<'_>, level: f64, run: Run) -> PyResult<(Vec<f64>, Vec<bool>)> {
     problem.solve(&run, &[], |study| quantile::rank_scores(study, level))
 }
 

@@ -12,22 +12,28 @@ use crate::numeric::simd::{dot, sum, vectorized};
 use crate::numeric::special::{FRAC_1_SQRT_TAU, exp, normal_pdf_cdf, normal_quantile};
 use crate::numeric::stats::quantile;
 
-/// The slope of each row's loss at the unpenalised fit: its regression rank score less 1 − τ.
-pub fn rank_scores(study: &Study, quantile: f64) -> Result<Vec<f64>> {
+/// Each row's regression rank score less 1 − τ, which is the slope of its loss, and whether it lies on the fit.
+pub fn rank_scores(study: &Study, quantile: f64) -> Result<(Vec<f64>, Vec<bool>)> {
     let mut solver = Solver::new(study, study.target(quantile));
-    solver.solve(0.0, &[])?;
-    Ok(solver.problem().duals.clone())
+    let fitted = solver.solve(0.0, &[])?.fitted;
+    let on_fit = study.response.iter().zip(fitted).map(|(y, fit)| (y - fit).abs() < 1e-9);
+    Ok((solver.problem().duals.clone(), on_fit.collect()))
 }
 
-/// The covariance, in the user's units, of the coefficients of the problem's columns; None if the fit is perfect.
+/// The covariance, in the user's units, of the coefficients of the problem's columns.
 ///
-/// It is Powell's kernel sandwich, with Hall and Sheather's bandwidth.
+/// It is Powell's kernel sandwich, with Hall and Sheather's bandwidth; None if the fit is perfect or too far out.
 pub fn covariance(study: &Study, problem: &Subproblem, solution: &Solution) -> Result<Option<Mat<f64>>> {
     const TILE: usize = 512;
+    /// With five rows beyond the quantile, a 5% test rejects 15% of true nulls; with three, 25%.
+    const LEAST_ROWS_BEYOND: f64 = 10.0;
     let (level, weights, count) = (problem.target.quantile, &study.weights, problem.columns.len());
     let residuals: Vec<f64> = study.response.iter().zip(&solution.fitted).map(|(y, fit)| y - fit).collect();
     let width = bandwidth(&residuals, level);
-    if width < 1e-9 || residuals.len() <= count {
+    if width < 1e-9
+        || residuals.len() <= count
+        || (residuals.len() as f64) * level.min(1.0 - level) < LEAST_ROWS_BEYOND - 1e-9
+    {
         return Ok(None);
     }
     // Σ w²·xx' over Σ w·density·xx', from a fixed number of stretches so that the rounding is always the same.

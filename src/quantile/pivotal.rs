@@ -57,10 +57,10 @@ fn normal_scores(study: &Study, quantile: f64, draws: usize, seed: u64) -> Resul
 /// At least the `rank` largest scores of all draws and columns.
 fn largest_scores(study: &Study, quantile: f64, draws: usize, rank: usize, seed: u64) -> Result<Vec<f64>> {
     let Study { design, monitor, factors, weights, .. } = study;
+    let order = study.canonical_order();
     let slopes = |draw: usize| {
-        let mut random = generator(seed, draw as u64);
-        let mut slopes: Vec<f64> =
-            weights.iter().map(|w| w * (quantile - f64::from(random.random::<f64>() < quantile))).collect();
+        let (mut random, mut slopes) = (generator(seed, draw as u64), weights.clone());
+        order.iter().for_each(|&row| slopes[row] *= quantile - f64::from(random.random::<f64>() < quantile));
         // The intercept takes up their mean.
         let mean = sum(&slopes) / slopes.len() as f64;
         axpy(&mut slopes, -mean, weights);

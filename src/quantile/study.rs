@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::subproblem::Target;
 use super::working_set::Solution;
 use crate::design::{Design, twin_sets};
 use crate::error::{Error, Result, require};
-use crate::numeric::simd::{dot, sum, sum_over};
+use crate::numeric::random::jitter;
+use crate::numeric::simd::{axpy, dot, sum, sum_over};
 use crate::numeric::stats::{median, robust_scale};
 use crate::runtime::Monitor;
 
@@ -108,6 +111,21 @@ impl<'a> Study<'a> {
 
     pub(super) fn target(&self, quantile: f64) -> Arc<Target> {
         Arc::new(Target { quantile, response: self.response.clone(), weights: self.weights.clone() })
+    }
+
+    /// The rows in an order that follows from their values. Random numbers dealt in it ignore how a file is sorted.
+    pub(super) fn canonical_order(&self) -> Vec<usize> {
+        /// This many columns, spread evenly, part the rows whose responses tie.
+        const COLUMNS: usize = 32;
+        let columns = Vec::from_iter((0..self.factors.len()).step_by(self.factors.len().div_ceil(COLUMNS).max(1)));
+        let (mut marks, mut values) = (self.weights.clone(), vec![0.0; self.weights.len()]);
+        for column in columns {
+            self.design.fill(&[column], &mut [&mut values]);
+            axpy(&mut marks, jitter(column as u64), &values);
+        }
+        let mut order = Vec::from_iter(0..marks.len());
+        order.par_sort_by(|&a, &b| self.response[a].total_cmp(&self.response[b]).then(marks[a].total_cmp(&marks[b])));
+        order
     }
 
     /// The number of columns that the penalty chooses among.

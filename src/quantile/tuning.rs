@@ -187,8 +187,9 @@ impl Tuner<'_> {
     fn by_cross_validation(&self, folds: usize, seed: u64) -> Result<Fit> {
         let Target { quantile, response, weights } = &*self.target;
         let folds = folds.clamp(2, response.len().max(2));
-        let mut fold_of: Vec<usize> = (0..response.len()).map(|row| row % folds).collect();
-        fold_of.shuffle(&mut generator(seed, u64::MAX));
+        let (mut order, mut fold_of) = (self.study.canonical_order(), vec![0; response.len()]);
+        order.shuffle(&mut generator(seed, u64::MAX));
+        order.iter().enumerate().for_each(|(place, &row)| fold_of[row] = place % folds);
         let training_share = 1.0 - 1.0 / folds as f64;
         let splits = (0..folds).into_par_iter().map(|fold| {
             let weights_if = |held_out: bool| -> Vec<f64> {
@@ -228,7 +229,10 @@ impl Tuner<'_> {
         largest_size: f64,
         judge: impl Fn(f64) -> Judge + Sync,
     ) -> Result<Fit> {
-        let first = Solver::new(self.study, self.target.clone()).emptying_alpha()?;
+        let emptying = Solver::new(self.study, self.target.clone()).emptying_alpha()?;
+        // With ties that level depends on the rows' order, so the grid is laid through the pivotal one, which does not.
+        let steps_above = (emptying / self.pivotal).log(GRID_RATIO).floor();
+        let first = if steps_above.is_finite() { self.pivotal * GRID_RATIO.powf(steps_above) } else { emptying };
         let grid = || (0..MOST_STEPS).map(move |step| first * GRID_RATIO.powi(step as i32));
         let walks = self.prior_weights.par_iter().map(|&prior_weight| {
             let (mut judge, mut trials) = (judge(prior_weight), Vec::new());
@@ -240,7 +244,7 @@ impl Tuner<'_> {
                 }
                 trials.push(Trial { alpha, prior_weight, criterion, size });
                 let stalled =
-                    trials[best(&trials)..].iter().skip(1).filter(|trial| trial.alpha <= self.pivotal).count();
+                    trials[best(&trials)..].iter().skip(1).filter(|trial| trial.alpha <= 1.01 * self.pivotal).count();
                 if stalled >= PATIENCE {
                     break;
                 }

@@ -149,3 +149,10 @@ def test_the_scan_command_writes_results_that_serve_as_a_prior(command, genome, 
     np.testing.assert_allclose(pl.read_csv("run/scan.csv")["p_q0.9"], hr.scan(panel, "hdl", 0.9).table["p_q0.9"])
     assert pl.read_csv("run/clumps.csv")["name"][0] == genome.planted["id"][0]
     assert genome.planted["id"][0] in hr.read_prior("run/scan.csv", p_value="p_mean").names
+
+
+def test_ties_leave_the_rank_score_test_calibrated_and_free_of_row_order(panel):
+    tied = panel.join({"IID": panel.samples["IID"], "litter": 3 + np.random.default_rng(0).poisson(1.5, 803)})
+    forward, backward = (hr.scan(X, "litter", 0.5) for X in (tied, tied[::-1]))
+    np.testing.assert_allclose(forward.table["p_q0.5"], backward.table["p_q0.5"], rtol=1e-6)
+    assert forward.inflation["p_q0.5"] == pytest.approx(1, abs=0.15)

@@ -176,3 +176,31 @@ def test_lists_of_samples_to_keep(prefix, tmp_path, text):
         "007",
         "b",
     ]
+
+
+def test_people_of_other_families_are_not_joined(prefix):
+    Path(f"{prefix}.fam").write_text("".join(f"f{n // 2} {n % 2} 0 0 1 -9\n" for n in range(5)))
+    family = hr.read_plink(prefix)[pl.col("FID") == "f0"]
+    with pytest.raises(hr.InputError, match="FID and IID"):
+        family.join({"FID": ["f1", "f2"], "IID": ["0", "1"], "y": [1, 2]})
+    assert len(family.join({"FID": [0, 0], "IID": ["0", "1"], "y": [1, 2]})) == 2
+
+
+def test_case_control_codes_are_not_taken_for_a_quantity(prefix):
+    with pytest.raises(hr.InputError, match="missing, control and case"):
+        hr.scan(hr.read_plink(prefix).join({"IID": IDS, "y": [0, 1, 2, 1, 2]}), "y")
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda panel: panel.join("pheno.tsv"), "read_table"),
+        (lambda panel: panel[:, :2], "keep_variants"),
+        (lambda panel: panel.keep_variants(pl.col("chromosome") == 1), r"chromosome \(String\)"),
+        (lambda panel: hr.scan(panel.samples, "PHENO"), "read_plink"),
+        (lambda panel: hr.fit_many(hr.QuantileRegressor(), panel, panel.samples["IID", "PHENO"]), "the ids 'IID'"),
+    ],
+)
+def test_misuse_of_a_panel_is_named(prefix, misuse, message):
+    with pytest.raises(hr.InputError, match=message):
+        misuse(hr.read_plink(prefix))

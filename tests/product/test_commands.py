@@ -15,6 +15,8 @@ import polars as pl
 import pytest
 
 import hetreg as hr
+from hetreg.cli.options import RunOptions
+from hetreg.cli.results import result_folder
 from hetreg.io.export import write_table
 
 
@@ -180,3 +182,21 @@ def test_the_demo_finds_what_it_planted_and_its_commands_repeat_it(command, monk
     monkeypatch.chdir("hetreg-demo/data")
     for words in map(str.split, commands):
         assert hr.load(f"../{words[0]}/model.hetreg").finding() in command(*words, "--out", words[0], "--no-figures")
+
+
+def test_what_turns_up_during_a_run_is_kept_and_so_are_the_results(command, tmp_path):
+    def run():
+        with result_folder(RunOptions(out=Path("run")), []):
+            Path("run").mkdir()
+            Path("run/notes.txt").write_text("mine")
+
+    with pytest.raises(hr.InputError, match="This run's results are in"):
+        run()
+    assert list(contents("run").values()) == [b"mine"]
+    assert len(list(tmp_path.glob("run-*/run.json"))) == 1
+
+
+def test_force_does_not_replace_the_runs_own_input(quantile, command):
+    words = [*words_for(quantile), "--no-figures"]
+    command(*words)
+    assert "among the results" in command(*words, "--prior", "run/coefficients.csv", "--force", fails=True)

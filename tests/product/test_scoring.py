@@ -44,7 +44,7 @@ def test_rows_that_cannot_be_scored_are_named(regression, form):
         (table.with_columns(pl.Series(feature, [1.0, 2.0, None, 4.0])), f"'{feature}', row 3: the value is missing"),
         (table.with_columns(pl.Series(feature, ["1", "high", "3", "4"])), "row 2: 'high' is not a number"),
         (table.with_columns(pl.lit("Oslo").alias(label)), "'Oslo', which the model has not seen"),
-        (table.with_columns(pl.lit(None).alias(label)), f"'{label}'.* missing"),
+        (table.with_columns(pl.lit(None).alias(label)), f"'{label}', row 1: the value is missing"),
     ):
         with pytest.raises(hr.InputError, match=message):
             model.predict(form(rows))
@@ -119,3 +119,21 @@ def test_the_command_names_a_bad_row_deep_in_a_file_and_writes_nothing(quantile,
     table.with_columns(table["x1"].clone().scatter(140_000, None)).write_parquet("new.parquet", row_group_size=5000)
     assert "'x1', row 140001" in command("predict", "model", "new.parquet", "--out", "scores.csv", fails=True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "new.parquet"]
+
+
+def test_after_a_fit_to_an_array_other_names_are_read_by_position():
+    X = np.random.default_rng(0).standard_normal((60, 4))
+    model = hr.QuantileRegressor().fit(X, X[:, 1] - X[:, 2])
+    for names in (["x1", "x2", "x3", "x4"], list("abcd")):
+        np.testing.assert_allclose(model.predict(pl.DataFrame(X, schema=names)), model.predict(X))
+    with pytest.raises(hr.InputError, match="fitted on an array"):
+        model.predict(pl.DataFrame(X, schema=["x1", "x2", "x3", "x4"]).with_columns(y=0))
+
+
+def test_rows_that_fit_would_drop_are_not_scored(regression):
+    gapped = regression.table.with_columns(regression.table[regression.feature].clone().scatter([0, 70], None))
+    model = regression.fit(gapped, missing="drop")
+    assert model.score(gapped, "y") == model.score(gapped.drop_nulls().to_dicts(), "y")
+    assert hr.cross_validate(model, gapped, "y", folds=2)["rows"].sum() == gapped.height - 2
+    with pytest.raises(hr.InputError, match="not negative"):
+        model.score(gapped, "y", -np.ones(gapped.height))

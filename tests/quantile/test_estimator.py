@@ -1,6 +1,7 @@
 """Selection, tuning, priors and inference."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.api as sm
@@ -224,3 +225,20 @@ def test_degenerate_data_gives_a_finite_fit(seed, rows, columns, y_unit, x_unit,
 def test_bad_options_are_named(data, option, message):
     with pytest.raises(hr.InputError, match=message):
         hr.QuantileRegressor(**option).fit(*data)
+
+
+def test_columns_and_terms_may_be_named_in_every_way(data, tmp_path):
+    X, y = data
+    assert "x0" not in hr.QuantileRegressor(unpenalized=0).fit(X, y).selected_
+    assert "x0" not in hr.QuantileRegressor(penalty_factor=pd.Series({"x5": 1, "x0": 1e6})).fit(X, y).selected_
+    frame = pl.DataFrame({"g": np.where(X[:, 0] > 0, "b", "a"), "x": X[:, 1], "y": y})
+    assert "matched 2 columns." in hr.QuantileRegressor(prior=pd.Series(["g=b", "x"])).fit(frame, "y").describe()
+    assert hr.QuantileRegressor(unpenalized=["g=b"]).fit(frame, "y").selected_ == ["x"]
+    hr.QuantileRegressor(penalty_factor={0: 1e6}).fit(X, y).save(tmp_path / "model")
+    assert "x0" not in hr.load(tmp_path / "model").fit(X, y).selected_
+
+
+def test_intervals_are_withheld_far_out_in_a_tail(data):
+    model = hr.QuantileRegressor([0.5, 0.99], penalty="none").fit(data[0][:, :2], data[1])
+    assert model.coefficients()["p_value"].is_null().to_list() == [False] * 3 + [True] * 3
+    assert "withheld" in model.describe()

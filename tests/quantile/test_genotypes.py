@@ -64,7 +64,7 @@ def test_variants_are_matched_by_id_and_allele(model, panel, tmp_path):
         model.predict(new.keep_variants(pl.col("id") != name))
     with pytest.raises(hr.InputError, match="one strand"):
         model.predict(replace(new, variants=new.variants.with_columns(allele1=pl.lit("T"), allele2=pl.lit("C"))))
-    with pytest.raises(hr.InputError, match="no column 'age', 'sex'"):
+    with pytest.raises(hr.InputError, match=r"--covar.*no column 'age', 'sex'"):
         model.predict(hr.read_plink(tmp_path / "new"))
 
 
@@ -120,3 +120,44 @@ def test_hits_serve_by_name_and_scores_by_effect(panel, genome, tmp_path):
     swapped = gwas.filter(pl.col("P") < 1e-3).select("SNP", A1="A2", A2="A1", BETA=-pl.col("BETA"))
     swapped.write_csv(tmp_path / "score.csv")
     assert used(tmp_path / "score.csv") == pytest.approx(dict(gwas.filter(pl.col("P") < 1e-3)["SNP", "BETA"].rows()))
+
+
+def test_ranges_and_shared_names_follow_their_own_file(command, genome, panel, tmp_path):
+    people = panel.samples.select("FID", "IID", "hdl", "age", SEX="sex", batch=pl.int_range(pl.len()) % 3 * 0.5)
+    people.with_columns(age=pl.col("age").reverse()).select("FID", "IID", "hdl", "age").write_csv("pheno.csv")
+    covariates = people.with_columns(hdl=0.0, batch=people["batch"].clone().scatter(0, -9))
+    covariates.to_pandas().to_excel("covar.xlsx", sheet_name="visit", index=False, engine="xlsxwriter")
+    files = ["--bfile", genome.prefix, "--pheno", "pheno.csv", "--covar", "covar.xlsx", "--sheet", "visit"]
+    options = ["--pheno-name", "hdl", "--covar-name", "age-batch", "--categorical", "batch", "--missing", "drop"]
+    printed = command("quantile", *files, *options, "--cross-validate", 3, "--no-figures", "--out", "run")
+    assert "Covariates: 'age', 'SEX', 'batch'." in printed
+    assert "'batch' has 3 levels" in printed
+    direct = panel[1:].join(
+        people.with_columns(pl.col("batch").cast(pl.String).cast(pl.Categorical)), covariates=["batch"]
+    )
+    np.testing.assert_allclose(
+        hr.load("run/model.hetreg").predict(direct.join(people)),
+        hr.QuantileRegressor().fit(direct, "hdl").predict(direct),
+        atol=1e-7,
+    )
+
+
+def test_impossible_allele_counts_are_refused(model, panel):
+    row = expanded(panel[:50]).row(0, named=True)
+    assert np.isfinite(model.predict(row | {model.selected_[0]: None})).all()
+    with pytest.raises(hr.InputError, match="-9 is not a count of alleles"):
+        model.predict(row | {model.selected_[0]: -9})
+
+
+def test_a_score_file_warns_of_variants_that_plink_would_skip(panel, tmp_path):
+    unnamed = replace(panel, variants=panel.variants.with_columns(id=pl.lit(".")))
+    with pytest.warns(UserWarning, match="--set-missing-var-ids"):
+        hr.QuantileRegressor().fit(unnamed, "hdl").write_score(tmp_path / "score.tsv")
+
+
+@pytest.mark.parametrize("alpha", ["select", "cv"])
+def test_the_order_of_the_samples_does_not_matter(panel, alpha):
+    tied = panel.at_variants(np.arange(600)).join(panel.samples.select("IID", pl.col("hdl").round(2)))
+    fits = [hr.QuantileRegressor(0.8, alpha=alpha).fit(X, "hdl") for X in (tied, tied[::-1])]
+    assert fits[0].alpha_ == pytest.approx(fits[1].alpha_, rel=1e-9)
+    assert fits[0].selected_ == fits[1].selected_

@@ -1,6 +1,7 @@
 """The command line. Commands import their work when they run, so `--help` is quick."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 
 from cyclopts import App, Parameter
@@ -36,7 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     command_line.set(words)
     try:
-        app(words)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"hetreg: warning: {message}", file=sys.stderr)
+            app(words)
     except (InputError, OSError, MemoryError) as error:
         print(f"hetreg: error: {error or 'out of memory'}", file=sys.stderr)
         return 1

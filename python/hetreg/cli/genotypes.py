@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,40 @@ if TYPE_CHECKING:
     import polars as pl
 
     from hetreg.io.genotypes import Genotypes
+
+
+@dataclass
+class SampleTable:
+    """A phenotype or covariate file."""
+
+    path: Path
+    table: pl.DataFrame
+    keys: list[str]
+
+    @classmethod
+    def read(cls, path: Path, stem: str, panel: Genotypes, columns: ColumnOptions) -> SampleTable:
+        import polars as pl
+
+        from hetreg import frames
+        from hetreg.io.plink import read_sample_table
+
+        sheet = columns.sheet if path.suffix.lower() in (".xlsx", ".xls", ".ods") else None
+        table = read_sample_table(path, panel, stem, text=columns.id, decimal=columns.decimal, sheet=sheet)
+        labels = [frames.column(name) for name in columns.categorical if name in table.columns]
+        keys = list(columns.id) or [_id_column(table, panel, path)]
+        return cls(path, table.with_columns(label.cast(pl.String).cast(pl.Categorical) for label in labels), keys)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.table.columns if name not in (*self.keys, "FID", "IID")]
+
+    def joined_to(self, panel: Genotypes, without: Collection[str] = ()) -> Genotypes:
+        from hetreg import frames
+
+        try:
+            return panel.join(frames.without(self.table, [name for name in without if name in self.names]), self.keys)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
 
 
 @Parameter(name="*", group="Genotypes")
@@ -33,34 +68,20 @@ class SampleOptions:
     def paths(self) -> list[Path]:
         from hetreg.io.plink import ENDINGS, filesets
 
+        if not self.bfile:
+            raise InputError("name the PLINK files with --bfile")
         binary = [Path(prefix + ending) for prefix in filesets(self.bfile) for ending in ENDINGS]
         return binary + [path for path in dict.fromkeys((self.pheno, self.covar, self.keep)) if path]
 
-    def read_samples(
-        self, ids: tuple[str, ...] = (), categorical: tuple[str, ...] = ()
-    ) -> tuple[Genotypes, dict[Path, list[str]]]:
-        """The panel with its tables joined, and the columns that each table brought."""
-        import polars as pl
+    def read_files(self, columns: ColumnOptions) -> tuple[Genotypes, dict[Path, SampleTable]]:
+        """The samples to keep, and the tables, not yet joined. Where they share a name, --covar comes last."""
+        from hetreg.io.plink import read_plink, read_sample_ids
 
-        from hetreg import frames
-        from hetreg.io.plink import read_plink, read_sample_ids, read_sample_table
-
-        panel, brought = read_plink(self.bfile), {}
+        panel = read_plink(self.bfile)
         if self.keep:
             panel = panel.keep_samples(read_sample_ids(self.keep))
-        for path, stem in {self.covar: "COVAR", self.pheno: "PHENO"}.items():
-            if path is None:
-                continue
-            table = read_sample_table(path, panel, stem, text=ids)
-            keys = list(ids) or [_id_column(table, panel, path)]
-            labels = [name for name in categorical if name in table.columns]
-            table = table.with_columns(frames.column(name).cast(pl.String).cast(pl.Categorical) for name in labels)
-            try:
-                panel = panel.join(table, on=keys)
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
-            brought[path] = [name for name in table.columns if name not in (*keys, "FID", "IID")]
-        return panel, brought
+        stems = {self.pheno: "PHENO"} | ({} if self.covar == self.pheno else {self.covar: "COVAR"})
+        return panel, {path: SampleTable.read(path, stem, panel, columns) for path, stem in stems.items() if path}
 
 
 @Parameter(name="*", group="Genotypes")
@@ -85,19 +106,25 @@ class GenotypeOptions(SampleOptions):
         """The filtered panel with its covariates, and the names of the traits."""
         from hetreg.genetics import filter_variants, with_components
 
-        panel, brought = self.read_samples(columns.id, columns.categorical)
-        covariates = _expand(self.covar_name, panel.samples.columns)
-        offered = [name for name in brought[self.pheno] if name not in covariates] if self.pheno else ["PHENO"]
-        chosen = _expand(traits or self.pheno_name, panel.samples.columns)
+        panel, tables = self.read_files(columns)
+        headers = {path: table.names for path, table in tables.items()}
+        in_pheno, in_covar = (headers[path] if path else [] for path in (self.pheno, self.covar))
+        covariates = _expand(self.covar_name, [in_covar, in_pheno])
+        if not self.pheno and not (traits or self.pheno_name) and not (panel.samples["PHENO"] != -9).any():
+            raise InputError("the .fam file has no phenotypes; give a table of them with --pheno")
+        offered = [name for name in in_pheno if name not in covariates] if self.pheno else ["PHENO"]
+        chosen = _expand(traits or self.pheno_name, [in_pheno])
         if not chosen and len(offered) != 1:
             raise InputError(f"name the trait with --pheno-name; {self.pheno} has {listing(offered, 12)}")
         chosen = chosen or offered
         if self.covar and not covariates:
             if self.covar == self.pheno:
                 raise InputError("--covar and --pheno are one file, so name the covariates with --covar-name")
-            covariates = brought[self.covar]
+            covariates = in_covar
         if both := set(chosen) & set(covariates):
             raise InputError(f"{listing(both)} is both a trait and a covariate; name the covariates with --covar-name")
+        for path, table in tables.items():
+            panel = table.joined_to(panel, without=() if path == self.pheno else set(chosen) & set(in_pheno))
         require_columns([*columns.categorical, *columns.exclude], panel.samples.columns, "--categorical or --exclude")
         panel = panel.adjusting_for([name for name in covariates if name not in columns.exclude])
         panel = filter_variants(panel, maf=self.maf, geno=self.geno, hwe=self.hwe, n_jobs=threads)
@@ -130,11 +157,11 @@ def _id_column(table: pl.DataFrame, panel: Genotypes, path: Path) -> str:
     return found[0]
 
 
-def _expand(given: tuple[str, ...], columns: list[str]) -> list[str]:
-    """Names, with PLINK's commas and first-last ranges spelled out. A column's own name always wins."""
-    names = []
-    for item in (part for word in given for part in ([word] if word in columns else word.split(",")) if part):
-        ends = [(item[: dash.start()], item[dash.end() :]) for dash in re.finditer("-", item)]
-        ranges = [columns[columns.index(a) : columns.index(b) + 1] for a, b in ends if a in columns and b in columns]
-        names += ranges[0] if item not in columns and ranges and ranges[0] else [item]
+def _expand(given: tuple[str, ...], headers: list[list[str]]) -> list[str]:
+    """Names, with PLINK's commas and first-last ranges spelled out. A range lies within one file's header."""
+    known, names = {name for header in headers for name in header}, []
+    for item in (part for word in given for part in ([word] if word in known else word.split(",")) if part):
+        ends = [(item[: dash.start()], item[dash.end() :]) for dash in re.finditer("-", item) if item not in known]
+        ranges = (h[h.index(a) : h.index(b) + 1] for h in headers for a, b in ends if a in h and b in h)
+        names += next(ranges, []) or [item]
     return list(dict.fromkeys(names))

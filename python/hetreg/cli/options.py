@@ -45,6 +45,10 @@ class ColumnOptions:
     """Columns to treat as categories even though they hold numbers."""
     missing: Literal["error", "drop", "impute"] = "error"
     """What to do with missing features: stop, drop those rows, or use the column's mean."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for files in which it is ambiguous."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
 
 
 @Parameter(name="*", group="Table")
@@ -52,10 +56,6 @@ class ColumnOptions:
 class TableOptions(ColumnOptions):
     transpose: Switch = False
     """The file has one row for each feature and one column for each sample."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark, for files in which it is ambiguous."""
-    sheet: str | None = None
-    """The sheet of a workbook."""
 
     def read(self, path: Path, text: tuple[str, ...] = (), needed: tuple[str, ...] = ()) -> pl.DataFrame:
         """The file's table, ids included. Columns in `text`, such as a cohort's label, keep their spelling.

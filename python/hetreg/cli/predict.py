@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from hetreg.cli.genotypes import NO_SAMPLE_OPTIONS, SampleOptions
-from hetreg.cli.options import Switch
+from hetreg.cli.options import ColumnOptions, Switch
 from hetreg.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,11 +59,13 @@ def predict(
         raise InputError(f"--out {out} is one of the inputs; name another file")
     if out.exists() and not force:
         raise InputError(f"--out {out} exists; name another file, or replace it with --force")
+    if out.suffix.lower() not in (".csv", ".tsv", ".txt", ".parquet", ""):
+        raise InputError(f"--out {out}: predictions are written as .csv, .tsv or .parquet")
     fitted = load(model)
     if not hasattr(fitted, "predict"):
         raise InputError(f"{model} holds a {type(fitted).__name__}, which does not predict")
     if table is None:
-        write_table(_score_genotypes(fitted, genotypes, id), out)
+        write_table(_score_genotypes(fitted, genotypes, ColumnOptions(id=id, decimal=decimal, sheet=sheet)), out)
     else:
         with reading(table):
             write_table(_score_table(fitted, table, id, transpose, {"decimal": decimal, "sheet": sheet}), out)
@@ -99,12 +101,14 @@ def _score_table(
     return scored.rename({number + "_": "prediction_" if "prediction" in shown else "prediction"})
 
 
-def _score_genotypes(model: Any, options: SampleOptions, ids: tuple[str, ...]) -> pl.DataFrame:
+def _score_genotypes(model: Any, options: SampleOptions, columns: ColumnOptions) -> pl.DataFrame:
     import polars as pl
 
     from hetreg.expression import output_names
 
-    panel, _ = options.read_samples(ids)
+    panel, tables = options.read_files(columns)
+    for table in tables.values():
+        panel = table.joined_to(panel)
     predictions = model.predict(panel).reshape(len(panel), -1)
     for note in panel.notes:
         print(note)

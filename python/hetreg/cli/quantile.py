@@ -41,6 +41,8 @@ class PriorOptions:
 
     def for_estimator(self) -> dict[str, Any]:
         if self.prior is None:
+            if self != NO_PRIOR:
+                raise InputError("the --prior-… options need --prior, with the prior's file")
             return {}
         from hetreg.io.priors import read_prior
 
@@ -110,6 +112,8 @@ def quantile(
         raise InputError("give either a table with --response, or --bfile with the other genotype options")
     if table and not response:
         raise InputError("name the column to explain with --response")
+    if reading.transpose and not table:
+        raise InputError("--transpose is for a table; --pheno and --covar need a row for each sample")
     inputs = ([table] if table else genotypes.paths()) + ([knowledge.prior] if knowledge.prior else [])
     with result_folder(run, inputs, table) as results, resampling.executor() as executor:
         X: Any

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import json
 import re
+import secrets
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
@@ -100,7 +101,14 @@ def result_folder(options: RunOptions, inputs: Sequence[Path], table: Path | Non
 
     A fault in a column is put down to the file `table`, since the estimators do not know where their rows are from.
     """
-    users_files = _files_to_keep(options.out, options.force)
+    users_files = [path.resolve() for path in _files_to_keep(options.out, options.force)]
+    for path in (path.resolve() for path in inputs):
+        if (
+            path.is_relative_to(options.out.resolve())
+            and path.exists()
+            and not any(map(path.is_relative_to, users_files))
+        ):
+            raise InputError(f"the input {path} is among the results that --force would replace; name another --out")
     if absent := [path for path in inputs if not path.exists()]:
         raise InputError(f"{absent[0]}: there is no such file")
     with atomic_folder(options.out) as folder:
@@ -122,17 +130,26 @@ def result_folder(options: RunOptions, inputs: Sequence[Path], table: Path | Non
             "files": sorted([RECORD, *(path.relative_to(folder).as_posix() for path in folder.rglob("*"))]),
         }
         (folder / RECORD).write_text(json.dumps(record, indent=2), encoding="utf-8")
-        for path in users_files:
-            target = folder / path.relative_to(options.out)
-            target.parent.mkdir(exist_ok=True)
-            if target.exists():
-                raise InputError(f"{path} is not from hetreg, and a result has its name; move it or change --out")
-            if path.is_dir() and not path.is_symlink():
-                shutil.copytree(path, target, symlinks=True)
-            else:
-                shutil.copy2(path, target, follow_symlinks=False)
+        try:
+            _carry_over(options, folder)
+        except InputError as error:  # another run or the user got there meanwhile
+            spare = options.out.resolve().with_name(f"{options.out.resolve().name}-{secrets.token_hex(3)}")
+            raise InputError(f"{error}. This run's results are in {folder.rename(spare)}") from None
     if not options.quiet:
         print(results.summary + "\n", *(f"Report: {options.out / report}" for report in results.reports), sep="\n")
+
+
+def _carry_over(options: RunOptions, folder: Path) -> None:
+    """Copy what the user has put into the destination to the folder that will replace it."""
+    for path in _files_to_keep(options.out, options.force):
+        target = folder / path.relative_to(options.out)
+        target.parent.mkdir(exist_ok=True)
+        if target.exists():
+            raise InputError(f"{path} is not from hetreg, and a result has its name")
+        if path.is_dir() and not path.is_symlink():
+            shutil.copytree(path, target, symlinks=True)
+        else:
+            shutil.copy2(path, target, follow_symlinks=False)
 
 
 def _files_to_keep(out: Path, force: bool) -> list[Path]:

@@ -14,7 +14,7 @@ from hetreg.inputs import prepare_genotypes, require_independent
 from hetreg.io.genotypes import Genotypes
 from hetreg.models.pinball import quantile_levels
 from hetreg.problem import Problem
-from hetreg.runtime import running
+from hetreg.runtime import Run, running
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -74,8 +74,8 @@ def scan(panel: Genotypes, y: Any, quantile: Any = (), *, missing: str = "error"
     covariates = np.column_stack([np.ones(len(panel)), (adjusted - adjusted.mean(axis=0)) / adjusted.std(axis=0)])
     with running(n_jobs) as run:
         null_model = Problem(data.matrix, data.response, None, np.zeros(data.matrix.shape[1]), "none")
-        scores = [_core.quantile_rank_scores(null_model, level, run) for level in levels]
-        outcomes = np.column_stack([data.response - data.response.mean(), *scores])
+        scores = [_rank_scores(null_model, covariates, level, run) for level in levels]
+        outcomes = np.column_stack([data.response - data.response.mean(), *(values for values, _ in scores)])
         samples, rank, squares, products, totals = _core.genotype_scan(panel.packed, covariates, outcomes, run)
     products, totals = products.reshape(len(samples), -1), totals.reshape(len(samples), -1)
     freedom = samples - rank - 1
@@ -83,8 +83,8 @@ def scan(panel: Genotypes, y: Any, quantile: Any = (), *, missing: str = "error"
     beta = products[:, 0] / squares
     error = np.sqrt(np.maximum(totals[:, 0] - beta * products[:, 0], 1e-300) / (np.maximum(freedom, 1) * squares))
     tests: dict[str, Floats] = {"p_mean": 2 * stdtr(freedom, -abs(beta / error))}
-    for level, product in zip(levels, products.T[1:], strict=True):
-        tests[f"p_q{level:g}"] = erfc(abs(product) / np.sqrt(2 * level * (1 - level) * squares))
+    for level, (_, variance), product in zip(levels, scores, products.T[1:], strict=True):
+        tests[f"p_q{level:g}"] = erfc(abs(product) / np.sqrt(2 * variance * squares))
     untested = np.isnan(squares)
     if untested.any():
         data.account.notes.append(f"{counted(untested.sum(), 'variant')} did not vary beyond the covariates: no test.")
@@ -93,3 +93,15 @@ def scan(panel: Genotypes, y: Any, quantile: Any = (), *, missing: str = "error"
     tests = {name: np.maximum(values, np.finfo(float).tiny) for name, values in tests.items()}
     columns = pl.DataFrame({"n": samples.astype(np.int64), "beta": beta, "std_error": error, **tests}, nan_to_null=True)
     return Scan(panel.variants.hstack(columns), inflation, data.response_name, data.account)
+
+
+def _rank_scores(null_model: Problem, covariates: Floats, level: float, run: Run) -> tuple[Floats, float]:
+    """The centred rank scores of the null fit, and their variance."""
+    scores, on_fit = map(np.array, _core.quantile_rank_scores(null_model, level, run))
+    if np.count_nonzero(on_fit) <= covariates.shape[1]:
+        return scores, level * (1 - level)
+    # Any of the tied rows could lie above or below the fit. Spreading their scores evenly, while keeping them
+    # orthogonal to the covariates, frees the test from the order of the rows.
+    tied = covariates[on_fit]
+    scores[on_fit] = tied @ np.linalg.lstsq(tied, scores[on_fit])[0]
+    return scores, max(float(np.mean(scores**2)), 1e-12)

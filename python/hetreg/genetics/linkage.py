@@ -1,5 +1,7 @@
 """Clumping of variants in linkage disequilibrium."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -24,7 +26,7 @@ def lead_variants(panel: Genotypes, ranked: Integers, r2: float, kilobases: floa
 
 def clump(
     panel: Genotypes,
-    results: pl.DataFrame,
+    results: Any,
     p_value: str = "p_mean",
     *,
     threshold: float = 5e-8,
@@ -34,11 +36,14 @@ def clump(
 ) -> pl.DataFrame:
     """The rows of `results` that lead a clump, most significant first, each with the names of its `members`.
 
-    `results` has the variants' `name` and a column of p-values, as `scan` gives them. A variant below `threshold`
+    `results` has the variants' `name` and a column of p-values, like the `table` of `scan`. A variant below `threshold`
     joins the clump of a more significant one within `kilobases` whose squared correlation with it reaches `r2`.
     """
+    results = frames.to_polars(getattr(results, "table", results))
     frames.pick(results, ["name", p_value], "the results to clump")
-    hits = results.filter(frames.column(p_value) <= threshold).sort(frames.column(p_value), maintain_order=True)
+    hits: pl.DataFrame = results.filter(frames.column(p_value) <= threshold).sort(
+        frames.column(p_value), maintain_order=True
+    )
     places = hits.select("name").join(panel.variants.with_row_index("at"), on="name", how="left", maintain_order="left")
     if places["at"].has_nulls():
         raise InputError(f"the variant {places.filter(pl.col('at').is_null())['name'][0]!r} is not in the genotypes")

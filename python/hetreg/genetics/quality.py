@@ -8,7 +8,7 @@ import polars as pl
 from hetreg import _core
 from hetreg.arrays import Flags, Floats
 from hetreg.errors import InputError, counted
-from hetreg.io.genotypes import Genotypes
+from hetreg.io.genotypes import Genotypes, chromosome_code
 from hetreg.runtime import require_memory, running
 
 COMPONENT_VARIANTS = 50_000
@@ -17,12 +17,11 @@ COMPONENT_VARIANTS = 50_000
 
 def is_autosomal(panel: Genotypes) -> Flags:
     """PLINK numbers the human X, Y and MT 23, 24 and 26, so those count as autosomes only beside higher numbers."""
-    names = {name: name.upper().removeprefix("CHR") for name in panel.variants["chromosome"].unique()}
-    others = {"X", "Y", "Z", "W", "M", "MT"}
-    codes = set(names.values())
+    chromosomes = panel.variants.select("chromosome").unique().with_columns(code=chromosome_code(pl.first()))
+    codes, others = set(chromosomes["code"]), {"X", "Y", "Z", "W", "MT"}
     if not codes & others and not any(code.isdecimal() and int(code) > 26 for code in codes):
         others |= {"23", "24", "26"}
-    return ~panel.variants["chromosome"].is_in([name for name, code in names.items() if code in others]).to_numpy()
+    return ~panel.variants["chromosome"].is_in([name for name, code in chromosomes.rows() if code in others]).to_numpy()
 
 
 def variant_statistics(panel: Genotypes, *, hwe: bool = True, n_jobs: int | None = None) -> pl.DataFrame:

@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from hetreg import _core, frames
-from hetreg.arrays import Floats, Integers
+from hetreg.arrays import Flags, Floats, Integers
 from hetreg.errors import CellError, InputError, counted, listing, require_columns
 from hetreg.runtime import require_memory, running
+from hetreg.schema import is_frame
 
 PLINK_MISSING = -9
 
@@ -58,9 +59,16 @@ class Genotypes:
         return f"<Genotypes: {counted(len(self), 'sample')} × {counted(self.variants.height, 'variant')}{covariates}>"
 
     def __getitem__(self, rows: Any) -> Self:
-        """The samples at some positions, a slice or a mask, which is how cross-validation splits a panel."""
+        """The samples at some positions, a slice, a mask or a polars expression on `samples`."""
         rows = rows[0] if isinstance(rows, tuple) and rows[1:] == (Ellipsis,) else rows
-        rows = np.atleast_1d(np.arange(len(self))[rows])
+        if isinstance(rows, pl.Expr):
+            rows = _mask(self.samples, rows)
+        try:
+            rows = np.atleast_1d(np.arange(len(self))[rows])
+        except IndexError as error:
+            raise InputError(
+                f"a panel takes positions, a slice or a mask of samples; see keep_variants ({error})"
+            ) from None
         return replace(self, packed=replace(self.packed, samples=self.packed.samples[rows]), samples=self.samples[rows])
 
     def noting(self, count: int, noun: str, reason: str) -> Self:
@@ -70,14 +78,16 @@ class Genotypes:
     def join(self, table: Any, on: str | Sequence[str] = "IID", covariates: Sequence[str] = ()) -> Self:
         """The samples that have a row in `table`, with its columns.
 
-        `on` names the table's column of IIDs, or its columns of FIDs and IIDs. A column FID serves by itself
-        where IIDs repeat.
+        `on` names the table's column of IIDs, or its columns of FIDs and IIDs. A column FID is matched too
+        if it names families on both sides, rather than holding zeros or the IIDs again.
         """
         table = frames.to_polars(table)
         table = table.rename({name: name[1:] for name in ("#FID", "#IID") if name in table.columns})
         keys = [on] if isinstance(on, str) else list(on)
-        if len(keys) == 1 and "FID" in table.columns and self.samples["IID"].is_duplicated().any():
-            keys.insert(0, "FID")
+        require_columns(keys, table.columns, "on")
+        if len(keys) == 1 and "FID" in table.columns:
+            are_families = _has_families(self.samples, "IID") and _has_families(table, keys[0])
+            keys = ["FID", *keys] if are_families or self.samples["IID"].is_duplicated().any() else keys
         in_panel, in_table = self._matches(frames.pick(table, keys, "on"))
         ids = dict.fromkeys([*keys, *({"FID", "IID"} & set(table.columns))])
         columns = [_take(cells, in_table) for cells in frames.without(table, list(ids)).get_columns()]
@@ -110,7 +120,8 @@ class Genotypes:
                 )
         if not pairs.height:
             raise InputError(
-                f"no id in {listing(keys.columns)} ({listing(keys[:3, -1])}) is an IID of the genotypes "
+                f"no id in {listing(keys.columns)} ({listing(keys[:3, -1])}) matches the genotypes' "
+                f"{' and '.join(names)} "
                 f"({listing(self.samples['IID'][:3])}); name the column of IIDs with `on` (--id)"
             )
         return pairs["ours"].to_numpy().astype(np.int64), pairs["theirs"].to_numpy().astype(np.int64)
@@ -125,14 +136,14 @@ class Genotypes:
 
     def keep_samples(self, ids: Any) -> Self:
         """The samples in a list of IIDs, or in a frame of IIDs or of FIDs and IIDs."""
-        keys = ids if isinstance(ids, pl.DataFrame) else pl.DataFrame({"IID": list(ids)})
+        keys = frames.to_polars(ids if is_frame(ids) else {"IID": [ids] if isinstance(ids, str) else list(ids)})
         rows, _ = self._matches(keys := keys.unique(maintain_order=True))
         panel = self[rows].noting(len(self) - len(rows), "sample", "not on the list to keep")
         return panel.noting(keys.height - len(rows), "id", "on that list without genotypes")
 
     def keep_variants(self, wanted: Any, reason: str = "that were not chosen") -> Self:
         """The variants that a mask or a polars expression on `variants` picks, or those in a list of names."""
-        chosen = np.asarray(self.variants.select(wanted).to_series() if isinstance(wanted, pl.Expr) else wanted)
+        chosen = np.atleast_1d(_mask(self.variants, wanted) if isinstance(wanted, pl.Expr) else wanted)
         if chosen.dtype != bool:
             require_columns(chosen.tolist(), self.variants["name"], "the variants to keep")
             chosen = self.variants["name"].is_in(chosen.tolist()).to_numpy()
@@ -153,9 +164,10 @@ class Genotypes:
         """Columns of `samples` with PLINK's -9 as missing, and a note for each column that had it."""
         columns, notes = frames.pick(self.samples, list(dict.fromkeys(names)), role).get_columns(), []
         for position, cells in enumerate(columns):
-            if cells.name not in self.plink_columns or not (cells.dtype.is_numeric() or cells.dtype == pl.String):
+            is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+            if cells.name not in self.plink_columns or not (is_text or cells.dtype.is_numeric()):
                 continue
-            values = cells.cast(pl.Float64, strict=False)
+            values = (cells.cast(pl.String) if is_text else cells).cast(pl.Float64, strict=False)
             if not (coded := (values == PLINK_MISSING).fill_null(False)).any():
                 continue
             if (values.is_between(PLINK_MISSING - 1, PLINK_MISSING + 1) & ~coded).any():
@@ -163,11 +175,19 @@ class Genotypes:
                     f"column {cells.name!r} has -9, PLINK's code for missing, and real values near it; "
                     "write NA where it is missing, and -9.000001 where -9 is real"
                 )
-            columns[position] = cells.set(coded, None)
+            columns[position] = pl.select(pl.when(~coded).then(cells)).to_series()
             notes.append(
                 f"Took -9 for missing, as PLINK does, in {counted(int(coded.sum()), 'row')} of {cells.name!r}."
             )
         return frames.side_by_side(columns, len(self)), notes
+
+    def require_quantitative(self, trait: str, values: Floats) -> None:
+        """Refuse a trait that PLINK would read as cases and controls, with 0 for missing."""
+        if trait in self.plink_columns and np.array_equal(np.unique(values), [0, 1, 2]):
+            raise InputError(
+                f"{trait!r} holds only 0, 1 and 2, which PLINK reads as missing, control and case; "
+                "write NA for missing, or add 1 to all values if 0 is real"
+            )
 
     @contextmanager
     def naming_samples(self) -> Iterator[None]:
@@ -195,3 +215,21 @@ def _take(cells: pl.Series, rows: Integers) -> pl.Series:
     words = frames.without_markers(cells)
     is_word = words.is_not_null() & words.cast(pl.Float64, strict=False).is_null()
     return frames.numbers(taken) if is_word.any() and not is_word.gather(rows).any() else taken
+
+
+def _has_families(table: pl.DataFrame, individuals: str) -> bool:
+    families, own = (table.get_column(name).cast(pl.String) for name in ("FID", individuals))
+    return bool(((families != own) & (families != "0")).any())
+
+
+def _mask(table: pl.DataFrame, condition: pl.Expr) -> Flags:
+    try:
+        return table.select(condition.fill_null(False)).to_series().to_numpy()
+    except pl.exceptions.PolarsError as error:
+        columns = ", ".join(f"{name} ({dtype})" for name, dtype in list(table.schema.items())[:8])
+        raise InputError(f"the condition does not fit the columns {columns}: {str(error).splitlines()[0]}") from None
+
+
+def chromosome_code(name: pl.Expr) -> pl.Expr:
+    """One spelling for each chromosome: no "chr", no leading zeros, capitals, and MT for M."""
+    return name.cast(pl.String).str.to_uppercase().str.replace("^(CHR)?0*", "").replace("M", "MT")

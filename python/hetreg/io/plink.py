@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -69,7 +70,9 @@ def read_sample_ids(path: PathLike) -> pl.DataFrame:
     return ids.rename(dict(zip(ids.columns, ["FID", "IID"][-ids.width :], strict=True)))
 
 
-def read_sample_table(path: PathLike, panel: Genotypes, stem: str, text: Sequence[str] = ()) -> pl.DataFrame:
+def read_sample_table(
+    path: PathLike, panel: Genotypes, stem: str, text: Sequence[str] = (), **options: Any
+) -> pl.DataFrame:
     """A phenotype or covariate file. Without a header its columns are FID, IID, `stem`1, … as in PLINK."""
 
     def are_samples(ids: Sequence[str]) -> bool:
@@ -77,12 +80,12 @@ def read_sample_table(path: PathLike, panel: Genotypes, stem: str, text: Sequenc
 
     refusal = None
     try:
-        table = read_table(path, text=text)
+        table = read_table(path, text=text, **options)
         if not are_samples(table.columns[1:2]):
             return table.rename({name: name.upper() for name in table.columns if name.upper() in ("FID", "IID")})
     except InputError as error:
         refusal = error
-    table = read_table(path, header=False, text=["column_1", "column_2"])
+    table = read_table(path, header=False, text=["column_1", "column_2"], **options)
     if refusal and not isinstance(refusal, NoHeaderError) and not are_samples(table["column_2"][:1].to_list()):
         raise refusal
     names = ["FID", "IID", *(f"{stem}{number}" for number in range(1, table.width - 1))]

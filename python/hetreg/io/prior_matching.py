@@ -7,6 +7,7 @@ import polars as pl
 
 from hetreg.arrays import Floats, Integers
 from hetreg.errors import InputError, counted, listing
+from hetreg.io.genotypes import chromosome_code
 
 BY_ID, BY_POSITION = "matched by id", "matched by position"
 SWAPPED, FLIPPED = "with alleles swapped", "on the other strand"
@@ -22,7 +23,7 @@ PLAIN_SHARE = 0.2
 """No real panel is so dense that this share of a prior lands on it by chance."""
 
 _COMPLEMENT = {"A": "T", "T": "A", "C": "G", "G": "C"}
-_PLINK_CHROMOSOMES = {"23": "X", "24": "Y", "25": "X", "XY": "X", "PAR1": "X", "PAR2": "X", "26": "MT", "M": "MT"}
+_PLINK_CHROMOSOMES = {"23": "X", "24": "Y", "25": "X", "XY": "X", "PAR1": "X", "PAR2": "X", "26": "MT"}
 _OTHER_BUILD = "Ids match but positions do not, so the prior is of another genome build; only ids were used."
 
 
@@ -111,8 +112,7 @@ def match_variants(prior: pl.DataFrame, variants: pl.DataFrame, signed: bool, tr
 
 
 def _chromosome() -> pl.Expr:
-    bare = pl.col("chromosome").cast(pl.String).str.to_uppercase().str.replace("^(CHR)?0*", "")
-    return bare.replace(_PLINK_CHROMOSOMES)
+    return chromosome_code(pl.col("chromosome")).replace(_PLINK_CHROMOSOMES)
 
 
 def _by_chance(prior: pl.DataFrame, data: pl.LazyFrame) -> float:

@@ -15,11 +15,12 @@ import numpy as np
 
 from hetreg import modelfile
 from hetreg.account import Account, summary_text
-from hetreg.arrays import Floats
+from hetreg.arrays import Flags, Floats
+from hetreg.encoder import Encoder
 from hetreg.errors import InputError, NotFittedError, listing, require_choice
 from hetreg.files import PathLike
 from hetreg.runtime import Run, running
-from hetreg.schema import Schema
+from hetreg.schema import Schema, is_genotypes
 from hetreg.scoring import Scorer, Weights
 
 if TYPE_CHECKING:
@@ -266,18 +267,26 @@ class Regressor(Estimator[Result, Rows]):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of a constant model's loss that this one removes: pinball D² for quantiles, else R²."""
-        from hetreg.inputs import values_beside
+        from hetreg import inputs
 
-        predictions = self.predict(X)
-        response = values_beside(X, y, "y", len(predictions))
-        weights = (
-            np.ones(len(response))
-            if sample_weight is None
-            else values_beside(X, sample_weight, "sample_weight", len(response))
+        X = inputs.as_rows(X)
+        response, rows = inputs.values_beside(X, y, "y", X.shape[0]), X.shape[0]
+        weights = inputs.weights_beside(X, sample_weight, rows)
+        kept = np.flatnonzero(np.isfinite(response) & (weights > 0) & (self.missing != "drop" or self.can_predict(X)))
+        if not len(kept):
+            raise InputError("no row has a value of y and a weight above zero, so there is nothing to score")
+        return self._skill(
+            response[kept], self.predict(inputs.take_rows(X, kept) if len(kept) < rows else X), weights[kept]
         )
-        if not (known := np.isfinite(response)).any():
-            raise InputError("y has no values to score against")
-        return self._skill(response[known], predictions[known], weights[known])
+
+    def can_predict(self, X: Any) -> Flags:
+        """Which rows have every value that `predict` needs, and only labels that the model has seen."""
+        encoder, schema = self._scorer.encoder, self._schema
+        if is_genotypes(X):  # a missing call is always filled in
+            covariates = [term for term in self._scorer.terms if schema.terms[term] not in schema.allele_counts]
+            encoder = Encoder(schema, np.array(covariates, np.int64))
+            X = X.sample_columns(encoder.columns, "the model's covariates")[0]
+        return encoder.readable(X)
 
     def _parts(self) -> dict[str, Any]:
         scorer = self._scorer

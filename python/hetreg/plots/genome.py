@@ -3,13 +3,13 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from hetreg.labels import natural_order
+from hetreg.labels import chromosome_order
 from hetreg.plots.style import literal
 
 
 def genome_axis(panel: Axes, lengths: dict[str, int]) -> dict[str, float]:
     """Lay the chromosomes end to end in shaded bands, and return where each starts."""
-    names = sorted(lengths, key=lambda name: natural_order(name.lower().removeprefix("chr")))
+    names = sorted(lengths, key=chromosome_order)
     spans = np.array([lengths[name] for name in names], float)
     # A chromosome whose positions are unknown still needs room.
     spans = np.where(spans > 0, spans, max(spans.sum() / 50, 1))

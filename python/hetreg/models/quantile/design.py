@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hetreg.arrays import Floats, Integers
-from hetreg.errors import InputError, require_choice
+from hetreg.errors import InputError, require_choice, require_columns
 from hetreg.inputs import Dataset, prepare, prepare_genotypes, require_independent, vector
 from hetreg.problem import Problem, core_matrix
 from hetreg.runtime import require_memory
@@ -46,7 +46,7 @@ class Design:
         require_choice("penalty", penalty, ("scad", "mcp", "lasso", "none"))
         require_choice("solver", solver, ("auto", "cd"))
         schema, factors = self.data.schema, self._factors(factor)
-        factors[schema.terms_of(unpenalized or () if np.ndim(unpenalized) == 0 else unpenalized, "unpenalized")] = 0
+        factors[schema.terms_of(() if unpenalized is None else unpenalized, "unpenalized")] = 0
         if self.panel is not None:
             factors[self.variant_count :] = 0
         if penalty == "none":
@@ -55,13 +55,21 @@ class Design:
         require_independent(self._columns(free), [schema.terms[term] for term in free])
         return Problem(self.matrix, self.data.response, self.data.weights, factors, penalty, bool(standardize), solver)
 
+    def by_name(self, factors: Any) -> Any:
+        """Penalty factors that come as a mapping or a pandas series, keyed by column name; others as they are."""
+        if not hasattr(factors, "items"):
+            return factors
+        given, schema = dict(factors.items()), self.data.schema
+        require_columns([key for key in given if isinstance(key, str)], schema.columns, "penalty_factor")
+        schema.terms_of([key for key in given if not isinstance(key, str)], "penalty_factor")
+        return {key if isinstance(key, str) else schema.columns[key]: factor for key, factor in given.items()}
+
     def _factors(self, given: Any) -> Floats:
         schema = self.data.schema
         if given is None:
             return np.ones(len(schema.terms))
-        if isinstance(given, Mapping):
-            schema.terms_of(list(given), "penalty_factor")
-            given = [given.get(name, given.get(number, 1.0)) for number, name in enumerate(schema.columns)]
+        if isinstance(given := self.by_name(given), Mapping):
+            given = [given.get(name, 1.0) for name in schema.columns]
         if np.shape(given) != (len(schema.columns),):
             raise InputError(f"penalty_factor must map names to numbers, or list {len(schema.columns):,} numbers")
         factors = vector(given, "penalty_factor", len(schema.columns))

@@ -119,6 +119,7 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         data.schema.fills |= {
             names[term]: mean for term, mean in zip(chosen.terms, means, strict=True) if names[term] in variants
         }
+        data.schema.allele_counts = list(variants)
         result = QuantileResult(
             levels=[_level(quantile, fit) for quantile, fit in zip(tuning.quantiles, fits, strict=True)],
             rule="none"
@@ -137,7 +138,9 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         weights = Weights.shared(
             chosen.intercepts, chosen.terms, chosen.effects.T, tuning.quantiles if np.ndim(self.quantile) else None
         )
-        self._keep_regression(data, weights, result, None, prior=prior.saved)
+        self._keep_regression(
+            data, weights, result, None, prior=prior.saved, penalty_factor=design.by_name(self.penalty_factor)
+        )
         if not self.converged_:
             warnings.warn(f"the fit stopped at a duality gap of {np.max(self.duality_gap_):.1g}", stacklevel=2)
         return self

@@ -12,7 +12,7 @@ import numpy as np
 from hetreg import _core
 from hetreg.arrays import Floats, Integers
 from hetreg.errors import InputError, counted, listing
-from hetreg.inputs import take_rows, vector
+from hetreg.inputs import as_rows, take_rows, vector
 from hetreg.models.quantile.design import Design
 from hetreg.runtime import Run
 from hetreg.schema import is_frame
@@ -40,12 +40,14 @@ def resolve(prior: Any, design: Design, X: Any, levels: list[float], run: Run) -
         return _from_model(prior, design, X, levels)
     if hasattr(prior, "match"):
         terms, effects = _from_file(prior, design, run)
-    elif hasattr(prior, "items"):
+    elif hasattr(prior, "items") and not is_frame(prior) and not (hasattr(prior, "iloc") and prior.dtype.kind == "O"):
         given = dict(prior.items())
         terms, effects = _from_effects(given, design)
     elif hasattr(prior, "__iter__") and not is_frame(prior):
         terms, effects = (
-            design.data.schema.terms_of(_present(list(prior), design.data.schema.columns, design), "prior"),
+            design.data.schema.terms_of(
+                _present(list(prior), [*design.data.schema.terms, *design.data.schema.levels], design), "prior"
+            ),
             None,
         )
     else:
@@ -62,7 +64,7 @@ def resolve(prior: Any, design: Design, X: Any, levels: list[float], run: Run) -
             f"the prior names {counted(len(terms), 'column')}, too many to fit freely on {len(design.data.response):,} "
             "rows; keep at most half as many as there are rows, or give their effects"
         )
-    return Knowledge(terms, [], [schema.columns[column] for column in np.unique(schema.term_columns[terms])])
+    return Knowledge(terms, [], [schema.terms[term] for term in terms])
 
 
 def _present(wanted: list[Any], known: list[str], design: Design) -> list[Any]:
@@ -126,8 +128,10 @@ def _matched(prior: Prior, design: Design, signed: bool, run: Run) -> tuple[Inte
 def _from_model(model: Any, design: Design, X: Any, levels: list[float]) -> Knowledge:
     data = design.data
     rows = take_rows(X, data.rows) if len(data.rows) < data.account.rows_given else X
-    if hasattr(model, "feature_names_in_") and not hasattr(model, "required_columns_") and is_frame(rows):
-        rows = rows[list(model.feature_names_in_)]  # scikit-learn's models refuse other columns
+    if is_frame(rows) and not hasattr(model, "feature_names_in_"):  # it was fitted on an array
+        rows = data.matrix if len(data.schema.terms) == len(data.schema.columns) else as_rows(rows)[data.schema.columns]
+    elif is_frame(rows) and not hasattr(model, "required_columns_"):  # scikit-learn's models refuse other columns
+        rows = rows[list(model.feature_names_in_)]
     predictions = np.asarray(model.predict(rows), float).reshape(len(data.rows), -1)
     theirs = np.atleast_1d(getattr(model, "quantile", 0.5)).astype(float)
     if predictions.shape[1] != len(theirs) or not (abs(predictions) < 1e100).all():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -12,8 +13,8 @@ from hetreg import frames
 from hetreg.arrays import Flags, Floats, Integers
 from hetreg.errors import InputError, listing
 from hetreg.files import PathLike, atomic_file
-from hetreg.io.genotypes import Genotypes
-from hetreg.labels import natural_order
+from hetreg.io.genotypes import Genotypes, chromosome_code
+from hetreg.labels import chromosome_order
 from hetreg.models.quantile.result import Variant
 
 if TYPE_CHECKING:
@@ -27,7 +28,9 @@ def predict_genotypes(model: QuantileRegressor, panel: Genotypes) -> Floats:
     required, variants = model.required_columns_, model._result.variants
     if not model._result.chromosome_lengths:
         raise InputError("this model was fitted on a table, so it does not know its alleles; pass a table")
-    covariates, _ = panel.sample_columns([name for name in required if name not in variants], "the model's covariates")
+    covariates, _ = panel.sample_columns(
+        [name for name in required if name not in variants], "the model's covariates, from join (--covar or --pheno)"
+    )
     positions, swapped = _locate(variants, panel)
     chosen, batch = panel.at_variants(positions), BATCH_ENTRIES // max(len(variants), 1)
     parts = []
@@ -46,7 +49,7 @@ def _locate(variants: dict[str, Variant], panel: Genotypes) -> tuple[Integers, F
     """Where the model's variants are in the panel, and which of them have their alleles the other way round."""
     if not variants:
         return np.empty(0, np.int64), np.empty(0, bool)
-    place = pl.concat_str(pl.col("chromosome").str.replace("(?i)^chr", ""), "position", separator=":")
+    place = pl.concat_str(chromosome_code(pl.col("chromosome")), "position", separator=":")
     key = pl.when(pl.col("id") == ".").then(place).otherwise("id").alias("key")
     ours = pl.DataFrame([{"name": name, **asdict(variant)} for name, variant in variants.items()]).with_columns(key)
     theirs = panel.variants.with_row_index("at").with_columns(key)
@@ -86,10 +89,13 @@ def write_score(model: QuantileRegressor, path: PathLike) -> None:
         raise InputError("a score file needs a model with effects of variants, fitted on genotypes")
     slopes = {model.terms_[term]: row for term, row in zip(weights.terms, weights.slopes, strict=True)}
     ids = {name: name if variant.id == "." else variant.id for name, variant in result.variants.items()}
+    if unnamed := [name for name, variant in result.variants.items() if variant.id == "."]:
+        remedy = "give plink2 --set-missing-var-ids '@:#:$a:$r' --new-id-max-allele-len 999"
+        warnings.warn(f"{listing(unnamed)} has no id, so PLINK would skip it when scoring; {remedy}", stacklevel=3)
     lines = [(ids[name], variant.allele1, slopes[name]) for name, variant in result.variants.items()]
     # A score file has no intercept. But everyone has two alleles of an autosomal variant, so half goes on each.
     variants = list(result.variants.values())
-    carrier = min(range(len(lines)), key=lambda k: natural_order(variants[k].chromosome.lower().removeprefix("chr")))
+    carrier = min(range(len(lines)), key=lambda k: chromosome_order(variants[k].chromosome))
     name, allele, effects = lines[carrier]
     half = weights.intercepts[0] / 2
     lines[carrier : carrier + 1] = [(name, allele, effects + half), (name, variants[carrier].allele2, half)]

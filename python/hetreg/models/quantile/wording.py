@@ -55,7 +55,11 @@ def details(model: QuantileRegressor) -> list[str]:
     }
     if result.rule == "none":
         known = all(level.standard_errors is not None for level in result.levels)
-        errors = "Powell's kernel sandwich, with Hall and Sheather's bandwidth" if known else "not available"
+        errors = (
+            "Powell's kernel sandwich, with Hall and Sheather's bandwidth"
+            if known
+            else "withheld, since the fit is perfect or fewer than ten rows lie beyond a quantile"
+        )
         lines = [f"No penalty. Standard errors: {errors}."]
     else:
         penalty = settings["penalty"].upper() if settings["penalty"] != "lasso" else "Lasso"
