@@ -7,7 +7,6 @@ saved dataclass is a change of format: raise `FORMAT_VERSION` and migrate the ol
 import json
 import math
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
@@ -62,14 +61,8 @@ def read(path: PathLike) -> Iterator[tuple[str, Callable[[str, Any], Any]]]:
             yield document["kind"], lambda name, annotation: _decode(document[name], annotation, archive)
     except InputError as error:
         raise InputError(f"{path} cannot be loaded: {error}") from None
-    except _DAMAGE as error:
+    except Exception as error:  # zip, JSON and .npy readers raise a dozen kinds between them
         raise InputError(f"{path} is damaged or is not a hetreg model file ({error}); save the model again") from None
-
-
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError, SyntaxError),
-    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
-)
 
 
 def _encode(value: Any, place: str, arrays: dict[str, np.ndarray[Any, Any]]) -> Any:

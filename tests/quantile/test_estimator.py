@@ -111,11 +111,13 @@ def test_effects_and_models_are_the_same_prior(data):
 
 
 def test_cross_validation_does_not_leak_through_the_prior():
-    rng = np.random.default_rng(0)
-    X, y = rng.standard_normal((100, 60)), rng.standard_normal(100)
-    tuning = hr.QuantileRegressor(alpha="cv", prior=range(40)).fit(X, y).tables()["tuning"]
-    # Forty free noise columns fit these rows far better than a constant; held-out rows must not show it.
-    assert tuning["criterion"].min() > 0.97 * np.abs(y - np.median(y)).mean() / 2
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(8):
+        X, y = rng.standard_normal((100, 60)), rng.standard_normal(100)
+        tuning = hr.QuantileRegressor(alpha="cv", prior=range(40), prior_weight=0.75).fit(X, y).tables()["tuning"]
+        shares.append(tuning["criterion"].min() / (np.abs(y - np.median(y)).mean() / 2))
+    # On their own rows, forty free noise columns have 0.7 of a constant's loss; held-out rows must not show that.
+    assert np.mean(shares) > 1
 
 
 def test_cross_validation_goes_on_until_the_best_level_is_inside_its_grid():

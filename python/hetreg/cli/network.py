@@ -107,7 +107,8 @@ def network(
     if cells.region and cells.regions:
         raise InputError("give the regions either as a column with --region or as a table with --regions, not both")
     files = sorted(path for path in data.rglob("*") if _is_cosmx_file(path)) or [data]
-    with result_folder(run, [*files, *cells.labels, *filter(None, (cells.regions, panel.gene_list))]) as results:
+    inputs = [*files, *cells.labels, *filter(None, (cells.regions, panel.gene_list))]
+    with result_folder(run, inputs, data) as results:
         tissue = _read(data, cells, panel.layer)
         table, columns = (tissue, tissue.columns) if isinstance(tissue, pl.DataFrame) else (tissue.cells, tissue.genes)
         genes = panel.chosen(columns)
@@ -127,10 +128,7 @@ def network(
             recheck_types=cells.recheck_types,
             **run.for_estimator(),
         )
-        try:
-            model.fit(tissue)
-        except InputError as error:
-            raise InputError(f"{data}: {error}") from None
+        model.fit(tissue)
         id_names = [name for name in table.columns if frames.is_id_name(name) and name not in model.genes_]
         ids = frames.pick(table, id_names)
         results.add_model(model, ids)

@@ -99,7 +99,7 @@ def labelled(rows: pl.DataFrame, ids: pl.DataFrame | None) -> pl.DataFrame:
 def result_folder(options: RunOptions, inputs: Sequence[Path], table: Path | None = None) -> Iterator[Results]:
     """Check the destination before the work starts, and put the results there, whole, when it ends well.
 
-    A fault in a column is put down to the file `table`, since the estimators do not know where their rows are from.
+    A fault that names no file is put down to `table`, since the estimators do not know where their rows are from.
     """
     users_files = [path.resolve() for path in _files_to_keep(options.out, options.force)]
     for path in (path.resolve() for path in inputs):
@@ -116,7 +116,8 @@ def result_folder(options: RunOptions, inputs: Sequence[Path], table: Path | Non
         try:
             yield results
         except InputError as error:
-            if table and "column" in str(error) and not any(path.name in str(error) for path in inputs):
+            is_about_option = re.match(r"--|\w+ must ", str(error))
+            if table and not is_about_option and not any(path.name in str(error) for path in [table, *inputs]):
                 raise InputError(f"{table}: {error}") from None
             raise
         (folder / "summary.txt").write_text(results.summary + "\n", encoding="utf-8")
