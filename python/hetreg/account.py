@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import SupportsInt
 
+from hetreg.arrays import Flags
 from hetreg.errors import counted, listing
 
 
@@ -19,6 +20,11 @@ class Account:
         if count:
             self.rows_used -= int(count)
             self.notes.append(f"Dropped {counted(count, 'row')} {reason}.")
+
+    def drop_where(self, kept: Flags, unwanted: Flags, reason: str) -> None:
+        """Take the `unwanted` rows out of `kept`, counting those that were still in."""
+        self.drop_rows((kept & unwanted).sum(), reason)
+        kept &= ~unwanted
 
     def note_columns(self, names: Sequence[str], fate: str) -> None:
         """Record the `fate`, such as "constant, so without effect", of any columns that are named."""

@@ -71,22 +71,22 @@ def _from_pandas(table: Any, names: Sequence[str] | None) -> pl.DataFrame:
     headers = [str(name) for name in table.columns]
     if repeated := [name for name, count in Counter(headers).items() if count > 1]:
         raise InputError(f"the column name {listing(repeated)} is repeated; rename or drop the copies")
-    table = table.set_axis(headers, axis=1)
     if names is not None:
         require_columns(names, headers, "X")
-        table = table[list(names)]
-    floats = table.select_dtypes("floating")
-    block = np.ascontiguousarray(floats.to_numpy(np.float64, na_value=np.nan).T)
-    series = {name: pl.Series(name, values) for name, values in zip(floats.columns, block, strict=True)}
-    for name in table.columns.difference(floats.columns):
-        cells = table[name]
+    wanted = set(headers if names is None else names)
+    kinds = {at: dtype.kind for at, dtype in enumerate(table.dtypes) if headers[at] in wanted}
+    floats = [at for at, kind in kinds.items() if kind == "f"]
+    block = np.ascontiguousarray(table.take(floats, axis=1).to_numpy(np.float64, na_value=np.nan).T)
+    series = {headers[at]: pl.Series(headers[at], values) for at, values in zip(floats, block, strict=True)}
+    for at in (at for at, kind in kinds.items() if kind != "f"):
+        name, cells = headers[at], table.iloc[:, at]
         if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iubMm":
             series[name] = pl.Series(name, cells.to_numpy())
         elif cells.dtype == "category":
             series[name] = pl.Series(name, map(label_text, cells), pl.String).cast(pl.Categorical)
         else:
             series[name] = pl.Series(name, cells.astype(object).where(cells.notna(), None).tolist(), strict=False)
-    return side_by_side([series[name] for name in table.columns], len(table))
+    return side_by_side([series[headers[at]] for at in kinds], len(table))
 
 
 def without_markers(text: pl.Series) -> pl.Series:
@@ -112,7 +112,7 @@ def number_matrix(frame: pl.DataFrame) -> Floats:
     """Every column as floats, with NaN for missing values, in column-major order."""
     if not frame.width:
         return np.empty((frame.height, 0))
-    if set(frame.dtypes) != {pl.Float64()}:
+    if any(dtype.__class__ is not pl.Float64 for dtype in frame.dtypes):
         frame = pl.DataFrame([numbers(series) for series in frame.get_columns()])
     return frame.to_numpy(order="fortran")
 

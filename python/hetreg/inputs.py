@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hetreg import _core
+from hetreg import _core, features
 from hetreg.account import Account
 from hetreg.arrays import Flags, Floats, Integers
-from hetreg.errors import InputError, counted, listing, require_choice, require_columns
+from hetreg.errors import InputError, counted, listing, require_choice
+from hetreg.features import LARGEST_VALUE
 from hetreg.runtime import require_memory
 from hetreg.schema import Schema, as_table_array, has_named_columns, is_frame, is_genotypes, is_sparse
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from hetreg.io.genotypes import Genotypes
-
-LARGEST_VALUE = 1e100
-"""Sums of squares of larger numbers come near overflow."""
 
 
 @dataclass
@@ -62,10 +57,10 @@ def prepare(
         X = as_table_array(X)
         if is_sparse(X) and not sparse:
             raise InputError("this model does not take sparse matrices; pass X.toarray()")
-    if named or (X.shape[1] and (labels or X.dtype.kind not in "fiub")):
+    if named or X.dtype.kind not in "fiub":
         from hetreg import frames
 
-        X = frames.to_polars(X if named else _array_columns(X))
+        X = frames.to_polars(X if named else _object_columns(X))
     response_name = y if isinstance(y, str) else "y"
     X, response = _take_vector(X, y, "y")
     X, weights = _take_vector(X, sample_weight, "sample_weight") if sample_weight is not None else (X, None)
@@ -76,17 +71,13 @@ def prepare(
 
     account = Account(len(response), len(response))
     keep = _rows_with_response(response, weights, response_name, account)
-    if is_frame(X):
-        matrix, schema, codes = _encode_frame(X, keep, labels, missing, account)
-        schema.named = named
-    else:
-        schema, codes = Schema([f"x{number}" for number in range(X.shape[1])], named=False), {}
-        matrix = _numeric_matrix(X, keep, missing, account)
+    matrix, schema, codes = features.encode(X, keep, labels, missing, account)
+    schema.named = named
     if account.rows_used < 2:
         raise InputError(
             f"a fit needs two rows or more, and has {counted(account.rows_used, 'sample')}. " + " ".join(account.notes)
         )
-    _settle_missing(matrix, schema, missing, account)
+    features.settle_missing(matrix, schema, missing, account)
     if weights is not None:
         weights = weights[keep]
     rows = np.flatnonzero(keep)
@@ -115,7 +106,7 @@ def vector(values: Any, name: str, rows: int) -> Floats:
     return np.ascontiguousarray(array, np.float64)
 
 
-def _array_columns(array: Any) -> dict[str, Any]:
+def _object_columns(array: Any) -> dict[str, Any]:
     if array.dtype.kind in "OUS":
         try:
             array = array.astype(np.float64)
@@ -145,130 +136,13 @@ def _rows_with_response(response: Floats, weights: Floats | None, name: str, acc
         raise InputError(f"{name!r} is infinite or beyond ±1e100 in row {huge[0] + 1}; correct it or leave it empty")
     if weights is not None:
         _require_weights(weights, keep)
-        _drop(keep, weights == 0, "of weight zero", account)
+        account.drop_where(keep, weights == 0, "of weight zero")
     return keep
 
 
 def _require_weights(weights: Floats, rows: Flags) -> None:
     if len(bad := np.flatnonzero(rows & ~((weights >= 0) & (weights <= LARGEST_VALUE)))):
         raise InputError(f"sample_weight is {weights[bad[0]]} in row {bad[0] + 1}; it must be finite and not negative")
-
-
-def _drop(keep: Flags, unwanted: Flags, reason: str, account: Account) -> None:
-    account.drop_rows(np.count_nonzero(keep & unwanted), reason)
-    keep &= ~unwanted
-
-
-def _numeric_matrix(X: Any, keep: Flags, missing: str, account: Account) -> Any:
-    """The kept rows of an array as floats, without a copy if possible. Rows that are dropped leave `keep`."""
-    if is_sparse(X):
-        X = X.astype(np.float64)
-        X.sum_duplicates()
-    if missing == "drop":
-        gaps = np.isin(np.arange(len(keep)), X.indices[np.isnan(X.data)]) if is_sparse(X) else np.isnan(X).any(axis=1)
-        _drop(keep, gaps, "with a missing feature", account)
-    if is_sparse(X):
-        return X[keep].tocsc().sorted_indices()
-    X = X if keep.all() else X[keep]
-    own = missing == "impute"  # imputing must not write to the user's array
-    return np.array(X, np.float64, copy=own or None, order="F" if X.flags.f_contiguous else "C")
-
-
-def _encode_frame(
-    frame: pl.DataFrame, keep: Flags, labels: Sequence[str | int], missing: str, account: Account
-) -> tuple[Floats, Schema, dict[str, Integers]]:
-    import polars as pl
-
-    from hetreg import frames
-
-    columns = frame.columns
-    names = [
-        columns[name] if isinstance(name, int | np.integer) and 0 <= name < len(columns) else str(name)
-        for name in labels
-    ]
-    require_columns(names, columns, "the grouping column")
-    schema = Schema(columns, named=True, labels=names)
-    others = [name for name, dtype in zip(columns, frame.dtypes, strict=True) if dtype.__class__ is not pl.Float64]
-    texts = names + [name for name in others if name not in names and frames.is_text(frame.get_column(name))]
-    numbers = frames.number_matrix(frames.without(frame, texts))
-    encoded = {name: frames.encode_labels(frame.get_column(name)) for name in texts}
-    for name, (codes, _, folded) in encoded.items():
-        account.note_folded(name, folded)
-        if missing == "drop":
-            _drop(keep, codes < 0, f"without a value of {name!r}", account)
-        elif name in names and (count := np.count_nonzero(keep & (codes < 0))):
-            raise InputError(
-                f"column {name!r} is missing in {counted(count, 'row')}; drop them with missing='drop' (--missing drop)"
-            )
-    numbers = _numeric_matrix(numbers, keep, missing, account)
-    level_codes = {}
-    for name, (codes, levels, _) in encoded.items():
-        present = np.flatnonzero(np.bincount(codes[keep] + 1, minlength=len(levels) + 1)[1:])
-        schema.levels[name] = [levels[code] for code in present]
-        level_codes[name] = np.where(codes[keep] < 0, -1, np.searchsorted(present, codes[keep]))
-        if not len(present) and keep.any():
-            raise InputError(f"column {name!r} is empty; leave it out")
-    if not keep.any() or len(texts) == len(names):
-        return numbers, schema, level_codes
-    return _with_indicators(numbers, level_codes, schema, account), schema, {name: level_codes[name] for name in names}
-
-
-def _with_indicators(numbers: Floats, codes: dict[str, Integers], schema: Schema, account: Account) -> Floats:
-    terms = schema.terms
-    if len(set(terms)) < len(terms):
-        clashes = [name for name, count in Counter(terms).items() if count > 1]
-        raise InputError(f"{listing(clashes)} names both a column and a level of another; rename the column")
-    require_memory(8.0 * len(numbers) * len(terms), "X with its indicators", "leave out columns with many levels")
-    matrix, is_number = np.empty((len(numbers), len(terms)), order="F"), np.ones(len(terms), bool)
-    for name, levels in schema.levels.items():
-        if name not in schema.labels:
-            slots, code = schema.terms_of([name], "X"), codes[name][:, None]
-            matrix[:, slots] = np.where(code < 0, np.nan, code == np.arange(1, len(levels)))
-            is_number[slots] = False
-            account.notes.append(f"{name!r} has {counted(len(levels), 'level')}; the baseline is {levels[0]!r}.")
-    matrix[:, is_number] = numbers
-    return matrix
-
-
-def _settle_missing(matrix: Any, schema: Schema, missing: str, account: Account) -> None:
-    """Impute in place if asked to, and refuse whatever is still not a finite number."""
-    if missing == "impute":
-        if is_sparse(matrix):
-            raise InputError("missing='impute' needs a dense X; pass X.toarray()")
-        gaps = np.isnan(matrix)
-        known = len(matrix) - gaps.sum(axis=0)
-        if not known.all():
-            raise InputError(
-                f"column {listing(schema.terms[t] for t in np.flatnonzero(known == 0))} is empty; leave it out"
-            )
-        with np.errstate(all="ignore"):
-            means = np.nansum(matrix, axis=0) / known
-        np.copyto(matrix, means, where=gaps)
-        schema.fills = dict(zip(schema.terms, means.tolist(), strict=True))
-        filled = [schema.terms[term] for term in np.flatnonzero(known < len(matrix))]
-        account.note_columns(filled, f"with {counted(int(gaps.sum()), 'missing value')} set to the mean")
-    values = matrix.data if is_sparse(matrix) else matrix.ravel("K")
-    if _core.largest_magnitude(values) <= LARGEST_VALUE:
-        return
-    for bad, fault, remedy in (
-        (
-            np.isnan(values),
-            "missing values (NaN)",
-            "use missing='drop' or 'impute' (--missing), or leave the columns out",
-        ),
-        (abs(values) > LARGEST_VALUE, "infinite values or values beyond ±1e100", "correct them or leave them empty"),
-    ):
-        if len(cells := np.flatnonzero(bad)):
-            if is_sparse(matrix):
-                terms = np.searchsorted(matrix.indptr, cells, side="right") - 1
-            else:
-                terms = cells // len(matrix) if matrix.flags.f_contiguous else cells % matrix.shape[1]
-            counts = {
-                schema.columns[schema.term_columns[t]]: n
-                for t, n in zip(*np.unique(terms, return_counts=True), strict=True)
-            }
-            shown = ", ".join(f"{name!r} ({count:,})" for name, count in list(counts.items())[:8])
-            raise InputError(f"X has {fault} in {counted(len(counts), 'column')}: {shown}; {remedy}")
 
 
 def require_independent(matrix: Floats, names: Sequence[str], remedy: str = "leave one of them out") -> None:

@@ -64,7 +64,9 @@ def test_concave_penalties_reach_the_oracle_on_strong_effects(penalty):
     ids=str,
 )
 def test_each_option_changes_the_fit(data, option):
-    plain, changed = hr.QuantileRegressor().fit(*data), hr.QuantileRegressor(**option).fit(*data)
+    # SCAD gives one fit over a range of levels, so the rules for alpha are told apart on the lasso.
+    base = {"penalty": "lasso"} if "alpha" in option else {}
+    plain, changed = hr.QuantileRegressor(**base).fit(*data), hr.QuantileRegressor(**base, **option).fit(*data)
     assert np.abs(changed.coef_ - plain.coef_).max() > 1e-6
 
 

@@ -9,7 +9,7 @@ from hetreg import frames
 from hetreg.account import Account
 from hetreg.arrays import Flags, Floats, Integers
 from hetreg.errors import InputError, require_columns
-from hetreg.inputs import LARGEST_VALUE
+from hetreg.features import LARGEST_VALUE
 
 
 @dataclass
@@ -28,8 +28,7 @@ class Cells:
         self.used: Flags = np.ones(frame.height, bool)
 
     def drop(self, unwanted: Flags, reason: str) -> None:
-        self.account.drop_rows(np.count_nonzero(self.used & unwanted), reason)
-        self.used &= ~unwanted
+        self.account.drop_where(self.used, unwanted, reason)
 
     def _column(self, name: str, role: str) -> pl.Series:
         require_columns([name], self.frame.columns, role)

@@ -15,7 +15,7 @@ from hetreg import frames
 from hetreg.account import Account
 from hetreg.arrays import Flags, Floats
 from hetreg.errors import InputError, counted, listing, require_columns
-from hetreg.inputs import LARGEST_VALUE
+from hetreg.features import LARGEST_VALUE
 from hetreg.runtime import require_memory
 from hetreg.schema import is_frame
 
