@@ -1,7 +1,7 @@
 //! When a mixture's components are subgroups, rather than pieces of one regression's noise or trend.
 
 use super::mixture::{Component, Mixture};
-use super::sample::{leading, position_of_largest};
+use super::sample::{Sample, leading, position_of_largest};
 use crate::numeric::simd::{dot, sum};
 
 /// A component with fewer members is never a subgroup.
@@ -23,6 +23,28 @@ pub fn is_distinct(mixture: &Mixture) -> bool {
     let pairs_apart = |(k, a): (usize, &Component)| components[..k].iter().all(|b| Pair::new(a, b).is_apart());
     let subgroups = sizeable(mixture);
     components.iter().enumerate().all(pairs_apart) && subgroups.iter().all(|own| stands_out(own, &subgroups))
+}
+
+/// The rows at a detection limit: tied at an end of the response's range, which the trend of `single` runs into.
+pub fn rows_at_limit(sample: &Sample, single: &Mixture) -> Vec<usize> {
+    /// Ties are at a limit if the third of the rows that the trend puts furthest away holds under this share of them.
+    const FAR_SHARE: f64 = 0.1;
+    let (response, residuals) = (&sample.response, &single.components[0].residuals);
+    let at_limit = |side: f64| {
+        let limit = response[position_of_largest(response.iter().map(|y| side * y))];
+        let tied: Vec<usize> = (0..sample.rows()).filter(|&row| response[row] == limit).collect();
+        let far =
+            leading((0..sample.rows()).map(|row| (row, side * (residuals[row] - response[row]))), sample.rows() / 3);
+        let far_ties = far.iter().filter(|&&row| response[row] == limit).count();
+        (tied.len() >= LEAST_MEMBERS && (far_ties as f64) < FAR_SHARE * tied.len() as f64).then_some(tied)
+    };
+    [-1.0, 1.0].into_iter().filter_map(at_limit).flatten().collect()
+}
+
+/// Whether some component consists mostly of these rows.
+pub fn isolates(mixture: &Mixture, rows: &[usize]) -> bool {
+    const MOSTLY: f64 = 0.7;
+    mixture.components.iter().any(|own| rows.iter().map(|&row| own.posterior[row]).sum::<f64>() > MOSTLY * own.size())
 }
 
 /// Whether every component is the most probable one for a few rows.

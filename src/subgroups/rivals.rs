@@ -128,11 +128,15 @@ fn between_intervals(feature: &[f64], residuals: &[f64]) -> f64 {
 ///
 /// Real subgroups often differ in a feature too, which bends their pooled trend and makes its noise uneven.
 fn sorting_gain(mixture: &Mixture, feature: &[f64]) -> f64 {
+    // More components than two could follow any curve piece by piece.
+    if mixture.components.len() > 2 {
+        return 0.0;
+    }
     let gain = |own: &Component| -> f64 {
         let intervals = interval_sums(feature, &own.posterior).into_iter().filter(|&(_, members)| members > 0.0);
         intervals.map(|(rows, members)| 2.0 * members * (members / (rows * own.share)).ln()).sum()
     };
-    let cost = (2 * (mixture.components.len() - 1)) as f64 * (feature.len() as f64).ln();
+    let cost = 2.0 * (feature.len() as f64).ln();
     (mixture.components.iter().map(gain).sum::<f64>() - cost).max(0.0)
 }
 

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Options;
-use super::guards::{LEAST_MEMBERS, is_distinct, is_populated};
+use super::guards::{LEAST_MEMBERS, is_distinct, is_populated, isolates, rows_at_limit};
 use super::mixture::{Component, Context, Effort, Mixture};
 use super::noise::Tails;
 use super::prior::{flat_costs, learned_costs};
@@ -92,10 +92,12 @@ fn search(context: Context, options: &Options) -> Result<(Mixture, Vec<Trial>, O
     let fit_single = |tails| Mixture::empty(sample, tails).refined(context, FINAL);
     let singles = Tails::BOTH.into_par_iter().map(fit_single).collect::<Result<Vec<_>>>()?;
     let single = lowest(&singles, sample).expect("two fits").clone();
+    let at_limit = rows_at_limit(sample, &singles[0]);
+    let passes = |fit: &Mixture| fit.components.len() == 1 || (is_distinct(fit) && !isolates(fit, &at_limit));
     let trial = |mixture: &Mixture| Trial {
         components: mixture.components.len(),
         score: mixture.score(sample),
-        distinct: is_distinct(mixture),
+        distinct: passes(mixture),
     };
     let mut starts = Starts { context, own_rough: options.find_groups, generator: generator(options.seed, 1) };
     let (mut winner, mut previous, mut trials) = (single.clone(), single.clone(), vec![trial(&single)]);
@@ -112,10 +114,10 @@ fn search(context: Context, options: &Options) -> Result<(Mixture, Vec<Trial>, O
             );
         }
         let best = lowest(&fits, sample).expect("there are starts");
-        let eligible = |fit: &&Mixture| if options.subgroups.is_some() { is_populated(fit) } else { is_distinct(fit) };
+        let eligible = |fit: &&Mixture| if options.subgroups.is_some() { is_populated(fit) } else { passes(fit) };
         let contender = lowest(fits.iter().filter(eligible), sample).unwrap_or(best);
         trials.push(trial(contender));
-        if options.subgroups.is_some() || (is_distinct(contender) && contender.score(sample) < winner.score(sample)) {
+        if options.subgroups.is_some() || (passes(contender) && contender.score(sample) < winner.score(sample)) {
             winner = contender.clone();
         }
         // Two components may not help where three do, and components may overlap until there are enough of them.

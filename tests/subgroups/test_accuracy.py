@@ -71,6 +71,7 @@ ONE_REGRESSION = {
     "lognormal noise": lambda x, rng: x + rng.lognormal(size=len(x)),
     "uniform noise": lambda x, rng: x + rng.uniform(-1, 1, len(x)),
     "Cauchy noise": lambda x, rng: x + rng.standard_cauchy(len(x)),
+    "a lognormal response": lambda x, rng: np.exp(0.7 * x + 0.2 * rng.normal(size=len(x))),
     "a parabola": lambda x, rng: x**2 + 0.2 * rng.normal(size=len(x)),
     "a wave": lambda x, rng: np.sin(2 * x) + 0.15 * rng.normal(size=len(x)),
     "a detection limit": lambda x, rng: np.maximum(x + 0.3 * rng.normal(size=len(x)), -0.4),
@@ -79,10 +80,11 @@ ONE_REGRESSION = {
 }
 
 
+@pytest.mark.parametrize("n", [200, 3000])
 @pytest.mark.parametrize("kind", ONE_REGRESSION)
-def test_awkward_data_without_subgroups_gets_no_evidence(kind):
+def test_awkward_data_without_subgroups_gets_no_evidence(kind, n):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(1500, 3))
+    X = rng.normal(size=(n, 3))
     model = hr.SubgroupRegressor().fit(X, ONE_REGRESSION[kind](X[:, 0], rng))
     assert model.n_subgroups_ == 1
     assert model.finding().startswith("No evidence of subgroups")
