@@ -39,8 +39,8 @@ PUBLISHED_COVERAGE = {
     0.7: [0.954, 0.948, 0.938, 0.944, 0.943],
 }
 """LR_SSL in Table 5."""
-LASSO_SHARE = 5
-"""The cross-validated lasso is slow, so it gets one replicate in this many."""
+SLOW_SHARE = 5
+"""The cross-validated lasso and the sixty effects are slow, so they get one replicate in this many."""
 
 
 def fit(study: CohortStudy, quantile: float = 0.5, **options: Any) -> MultiSourceQuantileRegressor:
@@ -84,7 +84,7 @@ def errors(spread: str, replicates: int) -> Iterator[list[object]]:
             return [np.abs(estimates - study.shared_effects).sum()]
 
         search, plain, corrected, oracle, found, false = mean_over(replicates, ours)
-        baseline = mean_over(max(1, replicates // LASSO_SHARE), lasso)[0]
+        baseline = mean_over(max(1, replicates // SLOW_SHARE), lasso)[0]
         beside = (
             f"{own:.3f} ({theirs:.3f})" for own, theirs in zip((plain, corrected, baseline), published, strict=True)
         )
@@ -157,6 +157,26 @@ def outliers(replicates: int) -> Iterator[list[object]]:
         yield [name, *mean_over(replicates, measure)]
 
 
+def crowds(replicates: int) -> Iterator[list[object]]:
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], 60)
+    spaced = np.kron(signs, np.arange(20) == 0)
+    designs = {
+        "±1, apart": spaced,
+        "±0.5, apart": spaced / 2,
+        "±0.3, apart": spaced * 0.3,
+        "±1, in neighbouring columns": signs,
+        "±1, alternating in neighbouring columns": np.tile([1.0, -1.0], 30),
+    }
+    for name, effects in designs.items():
+
+        def measure(seed: int, effects: Any = effects) -> list[float]:
+            study = cohort_study(features=2000, effects=effects, seed=seed)
+            selected = set(fit(study).selected_)
+            return [selected >= set(study.signals), len(selected - set(study.signals))]
+
+        yield [name, *mean_over(replicates, measure)]
+
+
 def cross_validation(path: str) -> Iterator[list[object]]:
     table = read_table(path).drop("patient")
     fold = pl.Series(np.random.default_rng(0).permutation(table.height) % 5)
@@ -174,7 +194,7 @@ def cross_validation(path: str) -> Iterator[list[object]]:
 
 
 def main(replicates: int = 200, real_data: str | None = None) -> None:
-    print(f"{replicates} replicates; the lasso has {max(1, replicates // LASSO_SHARE)}. In brackets: the paper.")
+    print(f"{replicates} replicates; the slow rows have {max(1, replicates // SLOW_SHARE)}. In brackets: the paper.")
     headers = ["Noise", "search", "TPR", "FPR", "cavi (VB_SSL)", "cavi, corrected (LR_SSL)", "Lasso", "Oracle"]
     print_table("Table 1: ℓ1 error with constant noise", headers, errors("constant", replicates))
     print_table("Table 2: ℓ1 error with the noise of equation 22", headers, errors("equation22", replicates))
@@ -183,6 +203,8 @@ def main(replicates: int = 200, real_data: str | None = None) -> None:
     print_table("Table 5: coverage of the nonzero effects (LR_SSL)", ["Quantile", *NOISES], coverages(replicates))
     print_table("Coverage in harder cases", ["Effects", "Coverage"], hard_coverages(replicates))
     print_table("Simulation 2: rows flagged", ["Noise", "Planted", "Clean"], outliers(replicates))
+    headers = ["Effects", "Runs that find all", "False picks"]
+    print_table("Sixty effects among 2,000 columns", headers, crowds(max(1, replicates // SLOW_SHARE)))
     if real_data is not None:
         print_table(
             "Five-fold check loss", ["Quantile", "Selected", "Multi-source", "Lasso"], cross_validation(real_data)

@@ -93,7 +93,7 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         options.require_feasible(data, result, hyperparameters is not None, len(levels))
         with self._running() as run:
             fits = _core.multisource_fit(
-                np.asfortranarray(data.matrix),
+                data.matrix,
                 data.response,
                 sources.astype(np.uintp),
                 result.shared.astype(np.uintp),
@@ -131,6 +131,7 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
             unused = [name for name in X.columns if name not in used] if used <= set(X.columns) else []
             X = frames.without(X, unused)
         data = prepare(X, y, labels=[self.source], missing=self.missing)
+        data.matrix = np.asfortranarray(data.matrix)
         data.account.notes[:0] = notes
         options.note_unused(data.account, unused)
         return data
