@@ -84,11 +84,11 @@ def transcriptome_memory() -> Iterator[list[object]]:
         "table = pl.DataFrame({f'g{j}': rng.normal(size=700) for j in range(60_000)}); "
         "table = table.with_columns(source=np.arange(700) % 4, y=table['g0'] + rng.normal(size=700)); "
     )
+    before, matrix = peak_megabytes(setup), 700 * 60_000 * 8 / 1e6
     for method in ("search", "cavi"):
-        peak = peak_megabytes(
-            f"{setup}hetreg.MultiSourceQuantileRegressor(source='source', method={method!r}).fit(table, 'y')"
-        )
-        yield [method, peak, peak / (700 * 60_000 * 8 / 1e6)]
+        fit = f"hetreg.MultiSourceQuantileRegressor(source='source', method={method!r}).fit(table, 'y')"
+        peak = peak_megabytes(setup + fit)
+        yield [method, before, peak, (peak - before) / matrix]
 
 
 def main() -> None:
@@ -99,7 +99,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         print_table("500 rows and 2,000 columns", ["Task", "Milliseconds"], interfaces(Path(folder)))
     print_table(
-        "Peak memory of the whole process, 700 × 60,000", ["Method", "MB", "Times the matrix"], transcriptome_memory()
+        "Peak memory for a polars frame of 700 × 60,000 (336 MB)",
+        ["Method", "Process before, MB", "Process, MB", "Added, in matrices"],
+        transcriptome_memory(),
     )
 
 
