@@ -8,15 +8,22 @@ pub enum Penalty {
 }
 
 impl Penalty {
+    /// The penalty is flat beyond this multiple (a) of its level, as its authors recommend.
+    #[inline(always)]
+    pub fn reach(self) -> f64 {
+        match self {
+            Self::Mcp => 3.0,
+            Self::Scad => 3.7,
+            Self::Lasso => f64::MAX,
+        }
+    }
+
     /// The penalty's slope as a share of the lasso's, at a coefficient of `size` times the penalty level.
     pub fn weight(self, size: f64) -> f64 {
-        /// The sizes at which the penalties turn flat, as their authors recommend.
-        const SCAD_REACH: f64 = 3.7;
-        const MCP_REACH: f64 = 3.0;
         match self {
             Self::Lasso => 1.0,
-            Self::Scad => ((SCAD_REACH - size) / (SCAD_REACH - 1.0)).clamp(0.0, 1.0),
-            Self::Mcp => (1.0 - size / MCP_REACH).max(0.0),
+            Self::Scad => ((self.reach() - size) / (self.reach() - 1.0)).clamp(0.0, 1.0),
+            Self::Mcp => (1.0 - size / self.reach()).max(0.0),
         }
     }
 }

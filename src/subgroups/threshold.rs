@@ -19,16 +19,6 @@ impl Shrinkage {
 }
 
 impl Penalty {
-    /// The penalty is flat beyond this multiple (a) of its level.
-    #[inline(always)]
-    pub fn reach(self) -> f64 {
-        match self {
-            Self::Mcp => 3.0,
-            Self::Scad => 3.7,
-            Self::Lasso => f64::MAX,
-        }
-    }
-
     /// The rule for curvature·(x − size)²/2 + penalty(x), which must be convex, as it is at curvature 1.
     #[inline]
     pub fn shrinkage(self, level: f64, curvature: f64) -> Shrinkage {

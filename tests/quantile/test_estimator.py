@@ -64,8 +64,8 @@ def test_concave_penalties_reach_the_oracle_on_strong_effects(penalty):
     ids=str,
 )
 def test_each_option_changes_the_fit(data, option):
-    # SCAD gives one fit over a range of levels, so the rules for alpha are told apart on the lasso.
-    base = {"penalty": "lasso"} if "alpha" in option else {}
+    # SCAD gives one fit over a range of levels, so the rules for alpha are told apart on a generous lasso.
+    base = {"penalty": "lasso", "null_entries": 20} if "alpha" in option else {}
     plain, changed = hr.QuantileRegressor(**base).fit(*data), hr.QuantileRegressor(**base, **option).fit(*data)
     assert np.abs(changed.coef_ - plain.coef_).max() > 1e-6
 
@@ -109,7 +109,7 @@ def test_effects_and_models_are_the_same_prior(data):
     by_model = hr.QuantileRegressor(prior=earlier, prior_weight=0.4)
     by_effects = hr.QuantileRegressor(prior=effects | {"absent": 1.0}, prior_weight=0.4).fit(X, y)
     np.testing.assert_allclose(by_model.fit(X, y).coef_, by_effects.coef_, atol=1e-7)
-    assert "1 not found: 'absent'" in by_effects.describe()
+    assert "1 of the prior's 4 names match no column: 'absent'" in by_effects.describe()
 
 
 def test_cross_validation_does_not_leak_through_the_prior():
@@ -215,7 +215,7 @@ def test_degenerate_data_gives_a_finite_fit(seed, rows, columns, y_unit, x_unit,
         ({"penalty": "ridge"}, "'scad', 'mcp'"),
         ({"penalty": "none"}, "200 unpenalised columns need more than 150"),
         ({"penalty_factor": [1, 2]}, "list 200 numbers"),
-        ({"prior": ["rs1", "rs2"]}, "matches none"),
+        ({"prior": ["rs1", "rs2"]}, "none of the prior's 2 names"),
         ({"prior": [200]}, "no column 200"),
         ({"prior": range(100)}, "too many"),
         ({"prior": "gwas.txt"}, "read_prior"),
@@ -236,7 +236,7 @@ def test_columns_and_terms_may_be_named_in_every_way(data, tmp_path):
     assert "x0" not in hr.QuantileRegressor(unpenalized=0).fit(X, y).selected_
     assert "x0" not in hr.QuantileRegressor(penalty_factor=pd.Series({"x5": 1, "x0": 1e6})).fit(X, y).selected_
     frame = pl.DataFrame({"g": np.where(X[:, 0] > 0, "b", "a"), "x": X[:, 1], "y": y})
-    assert "matched 2 columns." in hr.QuantileRegressor(prior=pd.Series(["g=b", "x"])).fit(frame, "y").describe()
+    assert hr.QuantileRegressor(prior=pd.Series(["g=b", "X"])).fit(frame, "y").settings_["prior"] == ["g=b", "x"]
     assert hr.QuantileRegressor(unpenalized=["g=b"]).fit(frame, "y").selected_ == ["x"]
     hr.QuantileRegressor(penalty_factor={0: 1e6}).fit(X, y).save(tmp_path / "model")
     assert "x0" not in hr.load(tmp_path / "model").fit(X, y).selected_

@@ -6,6 +6,7 @@
 //! side, and takes up new charges and weights.
 
 mod dictionary;
+mod near;
 mod reshape;
 mod subsample;
 mod tableau;
@@ -19,7 +20,6 @@ use super::subproblem::{Certified, Subproblem, Target};
 use crate::error::{Error, Result};
 use crate::numeric::random::jitter;
 use crate::numeric::simd::vectorized;
-use crate::numeric::stats::quantile;
 use crate::runtime::Monitor;
 
 /// Noise added to the response, which has unit spread, so that ties cannot stall the pivots. The answer is the last
@@ -140,8 +140,7 @@ impl Simplex {
             }
         }
         if pivoted {
-            let crossed = start_sides.iter().zip(&self.row_sides).filter(|(before, after)| before != after).count();
-            self.near = (self.near / 2).max(NEAR_PER_CROSSING * crossed);
+            self.plan_near_rows(&start_sides);
         }
         Ok(())
     }
@@ -276,35 +275,6 @@ impl Simplex {
         imbalances.iter().fold(0.0, |most, (_, imbalance)| imbalance.abs().max(most))
     }
 
-    /// Puts the rows nearest the fit into the dictionary. Returns how far the fit may move before others matter.
-    fn choose_near_rows(&mut self, problem: &Subproblem) -> f64 {
-        const SAMPLE: usize = 4096;
-        let (weights, count) = (&problem.target.weights, self.residuals.len());
-        let per_column = 1.0 / problem.columns.len() as f64;
-        let squared_distance = |row: usize| {
-            let design_row = if row < problem.rows { row } else { row % problem.rows };
-            self.residuals[row].powi(2) / (per_column * self.leverages[design_row].max(1.0))
-        };
-        let free = |row: &usize| weights[*row] > 0.0 && self.places[*row] != Place::Interpolated;
-        let stride = count.div_ceil(SAMPLE);
-        let mut sample: Vec<f64> = (0..count).step_by(stride).filter(free).map(squared_distance).collect();
-        self.near = self.near.max(LEAST_NEAR + NEAR_PER_COLUMN * problem.columns.len()).min(count);
-        let share = self.near as f64 / (stride * sample.len()) as f64;
-        let limit = if share < MOST_NEAR_SHARE { quantile(&mut sample, share) } else { f64::INFINITY };
-        // Rows already in stay a little longer, as taking one in costs as much as many pivots of it.
-        let wanted = |row: usize| weights[row] > 0.0 && squared_distance(row) <= 1.5 * limit;
-        let is_new =
-            |&row: &usize| self.places[row] == Place::Far && squared_distance(row) <= limit && weights[row] > 0.0;
-        let new: Vec<usize> = (0..count).filter(is_new).collect();
-        let gone: Vec<usize> =
-            rows_among(&self.dictionary.basics).map(|(_, row)| row).filter(|&row| !wanted(row)).collect();
-        gone.iter().for_each(|&row| self.places[row] = Place::Far);
-        new.iter().for_each(|&row| self.places[row] = Place::Near);
-        self.dictionary.replace_rows(problem, |row| self.places[row] == Place::Near, &new);
-        self.write_basics(problem);
-        limit.sqrt()
-    }
-
     fn write_basics(&mut self, problem: &Subproblem) {
         let dictionary = &mut self.dictionary;
         for (basic, &term) in dictionary.basics.iter().enumerate() {
@@ -330,13 +300,6 @@ impl Simplex {
         rows_among(edges).for_each(|(_, row)| self.places[row] = Place::Interpolated);
     }
 }
-
-/// The near rows number at least this, plus so many for each column, or so many for each row that crossed last time.
-const LEAST_NEAR: usize = 200;
-const NEAR_PER_COLUMN: usize = 2;
-const NEAR_PER_CROSSING: usize = 6;
-/// Past this share, keeping all rows is cheaper than checking on the rest.
-const MOST_NEAR_SHARE: f64 = 0.7;
 
 fn cost(problem: &Subproblem, term: Term) -> Cost {
     let Target { quantile, weights, .. } = &*problem.target;

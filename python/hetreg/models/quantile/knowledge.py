@@ -13,6 +13,7 @@ from hetreg import _core
 from hetreg.arrays import Floats, Integers
 from hetreg.errors import InputError, counted, listing
 from hetreg.inputs import as_rows, take_rows, vector
+from hetreg.models.priors import matching_names
 from hetreg.models.quantile.design import Design
 from hetreg.runtime import Run
 from hetreg.schema import is_frame
@@ -38,23 +39,19 @@ def resolve(prior: Any, design: Design, X: Any, levels: list[float], run: Run) -
         raise InputError(f"prior={prior!r} is text; pass read_prior(path) for a file, or a list of names")
     if hasattr(prior, "predict"):
         return _from_model(prior, design, X, levels)
+    schema = design.data.schema
     if hasattr(prior, "match"):
         terms, effects = _from_file(prior, design, run)
     elif hasattr(prior, "items") and not is_frame(prior) and not (hasattr(prior, "iloc") and prior.dtype.kind == "O"):
         given = dict(prior.items())
         terms, effects = _from_effects(given, design)
     elif hasattr(prior, "__iter__") and not is_frame(prior):
-        terms, effects = (
-            design.data.schema.terms_of(
-                _present(list(prior), [*design.data.schema.terms, *design.data.schema.levels], design), "prior"
-            ),
-            None,
-        )
+        matches = matching_names(list(prior), [*schema.terms, *schema.levels], design.data.account)
+        terms, effects = schema.terms_of(matches.values(), "prior"), None
     else:
         raise InputError(
             "prior must be names or column numbers, a mapping of name to effect, a Prior or a fitted model"
         )
-    schema = design.data.schema
     if effects is not None:
         score = _core.weighted_sum(design.matrix, terms, effects.tolist(), run)
         names = [schema.terms[term] for term in terms]
@@ -67,27 +64,18 @@ def resolve(prior: Any, design: Design, X: Any, levels: list[float], run: Run) -
     return Knowledge(terms, [], [schema.terms[term] for term in terms])
 
 
-def _present(wanted: list[Any], known: list[str], design: Design) -> list[Any]:
-    """The numbers and the known names among `wanted`. Published lists seldom match in full, so misses are counted."""
-    names = {item for item in wanted if isinstance(item, str)}
-    absent = names.difference(known) if names else set()
-    found = [item for item in wanted if not isinstance(item, str) or item not in absent]
-    if not found:
-        raise InputError(f"the prior ({listing(wanted) or 'empty'}) matches none of the columns ({listing(known)})")
-    misses = f"; {len(absent):,} not found: {listing(sorted(absent))}" if absent else ""
-    design.data.account.notes.append(f"The prior matched {counted(len(found), 'column')}{misses}.")
-    return found
-
-
 def _from_effects(given: Mapping[Any, Any], design: Design) -> tuple[Integers, Floats]:
     schema = design.data.schema
     if texts := [key for key in given if key in schema.levels]:
         raise InputError(
             f"the prior gives one effect for the text column {listing(texts)}; give one to each 'column=level'"
         )
-    keys = _present(list(given), schema.terms, design)
-    term_of = {name: term for term, name in enumerate(schema.terms) if name in given}
-    terms = [[term_of[key]] if isinstance(key, str) else schema.terms_of([key], "prior") for key in keys]
+    matches = matching_names(list(given), schema.terms, design.data.account)
+    keys, wanted = list(matches), set(matches.values())
+    term_of = {name: term for term, name in enumerate(schema.terms) if name in wanted}
+    terms = [
+        [term_of[name]] if isinstance(name, str) else schema.terms_of([name], "prior") for name in matches.values()
+    ]
     effects = vector([given[key] for key in keys], "the prior's effects", len(keys))
     if not (abs(effects) < 1e50).all():
         raise InputError(f"the prior's effect of {keys[np.argmin(abs(effects) < 1e50)]!r} is not a finite number")

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import PurePath
 from statistics import median
 from typing import Any
 
-from hetreg.errors import InputError, counted, listing
+from hetreg.errors import InputError, counted
 from hetreg.inputs import Dataset
+from hetreg.models.priors import matching_names
 
 
 def prior_terms(prior: Any, min_count: float | None, data: Dataset, rough: list[int]) -> list[int]:
@@ -26,18 +27,7 @@ def prior_terms(prior: Any, min_count: float | None, data: Dataset, rough: list[
         data.account.notes += [*prior.notes, match.describe()]
         prior = match.columns.tolist()
     entries = list(prior) if isinstance(prior, Iterable) and not isinstance(prior, str) else [prior]
-    if not entries:
-        raise InputError("the prior names no column; pass prior=None to fit without one")
-    columns = _matching_columns(entries, data)
-    if absent := [entry for entry in entries if entry not in columns]:
-        if not columns:
-            raise InputError(
-                f"none of the prior's {counted(len(absent), 'name')} ({listing(absent)}) is a column of X "
-                f"({listing(data.schema.columns)}); use the same kind of name in both"
-            )
-        data.account.notes.append(
-            f"{len(absent):,} of the prior's {len(entries):,} names match no column: {listing(absent)}."
-        )
+    columns = matching_names(entries, data.schema.columns, data.account)
     if isinstance(prior, Mapping):
         columns = _frequent(prior, columns, min_count, data)
     suggested = set(data.schema.terms_of(list(columns.values()), "prior").tolist())
@@ -47,26 +37,6 @@ def prior_terms(prior: Any, min_count: float | None, data: Dataset, rough: list[
         [data.schema.terms[term] for term in rough if term in suggested], "of the prior left rough"
     )
     return sorted(suggested - set(rough))
-
-
-def _matching_columns(entries: list[Any], data: Dataset) -> dict[Any, str | int]:
-    """The column of each entry that has one. Case is ignored where only one column fits, as in EGFR and Egfr."""
-    exact, folded = set(data.schema.columns), dict[str, list[str]]()
-    for name in data.schema.columns:
-        folded.setdefault(name.strip().casefold(), []).append(name)
-    matches: dict[Any, str | int] = {}
-    for entry in entries:
-        if isinstance(entry, bool) or not isinstance(entry, str | Integral):
-            raise InputError(f"prior must list column names or 0-based column numbers, not {entry!r}")
-        if not isinstance(entry, str):
-            matches[entry] = int(entry)
-        elif entry in exact:
-            matches[entry] = entry
-        elif len(similar := folded.get(entry.strip().casefold(), [])) == 1:
-            matches[entry] = similar[0]
-    respelled = [column for entry, column in matches.items() if isinstance(entry, str) and entry != column]
-    data.account.note_columns([str(column) for column in respelled], "matched to the prior regardless of case")
-    return matches
 
 
 def _frequent(
