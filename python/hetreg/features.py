@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,10 @@ class _Numbers:
 
     def __init__(self, table: Any, positions: Integers) -> None:
         self.table, self.positions = table, positions
-        self._series = table.get_columns() if is_frame(table) else None
+
+    @cached_property
+    def _series(self) -> Any:
+        return self.table.get_columns() if is_frame(self.table) else None
 
     def read(self, positions: Integers) -> Floats:
         if self._series is None:
@@ -93,7 +97,7 @@ def _parted(X: Any, schema: Schema) -> tuple[list[Any], _Numbers]:
 
     texts = {schema.columns.index(name): name for name in schema.labels}
     if is_frame(X):
-        others = [position for position, dtype in enumerate(X.dtypes) if dtype.__class__ is not pl.Float64]
+        others = list(map(X.get_column_index, frames.not_floats(X)))
         texts |= {at: schema.columns[at] for at in others if at not in texts and frames.is_text(X.to_series(at))}
     series = [X.to_series(at) if is_frame(X) else pl.Series(name, X[:, at].tolist()) for at, name in texts.items()]
     return series, _Numbers(X, np.delete(np.arange(len(schema.columns)), list(texts)))
@@ -125,7 +129,9 @@ def _assembled(numbers: _Numbers, codes: dict[str, Integers], keep: Flags, schem
     """The numbers and the indicators of the kept rows, in column-major order."""
     categories = [name for name in schema.levels if name not in schema.labels]
     if not categories and keep.all() and is_frame(numbers.table):
-        return numbers.read(numbers.positions)
+        from hetreg import frames
+
+        return frames.number_matrix(frames.without(numbers.table, schema.labels))
     terms, rows = schema.terms, int(keep.sum())
     if categories and len(set(terms)) < len(terms):
         clashes = [name for name, count in Counter(terms).items() if count > 1]

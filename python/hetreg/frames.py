@@ -33,8 +33,7 @@ def pick(frame: pl.DataFrame, names: Sequence[str], role: str = "X") -> pl.DataF
     if present == names:
         return frame
     require_columns(names, present, role)
-    series = dict(zip(present, frame.get_columns(), strict=True))
-    return side_by_side([series[name] for name in names], frame.height)
+    return side_by_side([frame.get_column(name) for name in names], frame.height)
 
 
 def without(frame: pl.DataFrame, names: Sequence[str], role: str = "X") -> pl.DataFrame:
@@ -108,11 +107,16 @@ def numbers(series: pl.Series, remedy: str = "correct it, or leave the cell empt
     return values
 
 
+def not_floats(frame: pl.DataFrame) -> list[str]:
+    """The columns that are not Float64. `frame.dtypes` makes an object a column, which sets off garbage collections."""
+    return frame.lazy().select(~pl.selectors.by_dtype(pl.Float64)).collect_schema().names()
+
+
 def number_matrix(frame: pl.DataFrame) -> Floats:
     """Every column as floats, with NaN for missing values, in column-major order."""
     if not frame.width:
         return np.empty((frame.height, 0))
-    if any(dtype.__class__ is not pl.Float64 for dtype in frame.dtypes):
+    if not_floats(frame):
         frame = pl.DataFrame([numbers(series) for series in frame.get_columns()])
     return frame.to_numpy(order="fortran")
 

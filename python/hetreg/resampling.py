@@ -15,7 +15,7 @@ from hetreg.errors import InputError
 from hetreg.executors import run_tasks
 from hetreg.inputs import as_rows, take_rows, values_beside, weights_beside
 from hetreg.models.base import Regressor
-from hetreg.models.pinball import quantile_levels
+from hetreg.pinball import quantile_levels
 from hetreg.schema import has_named_columns, is_frame, is_genotypes
 
 MOST_FITS = 100_000

@@ -12,7 +12,7 @@ from hetreg.arrays import Floats
 from hetreg.errors import InputError, counted
 from hetreg.inputs import prepare_genotypes, require_independent
 from hetreg.io.genotypes import Genotypes
-from hetreg.models.pinball import quantile_levels
+from hetreg.pinball import quantile_levels
 from hetreg.problem import Problem
 from hetreg.runtime import Run, running
 

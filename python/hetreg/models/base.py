@@ -222,6 +222,10 @@ class Regressor(Estimator[Result, Rows]):
     def _schema(self) -> Schema:
         return self._scorer.schema
 
+    def _by_quantile(self, values: Any) -> Any:
+        """`values`, which has an entry for each quantile, without that axis if `quantile` was a single number."""
+        return values[0] if self._scorer.weights.quantiles is None else values
+
     @property
     def response_name_(self) -> str:
         """The name of the response column, or "y"."""

@@ -69,21 +69,31 @@ def cohort_study(
 ) -> CohortStudy:
     """Simulation 1: neighbouring columns correlate at 0.5, and each specific effect in source k is log k.
 
-    Args:
-        sources: The number of sources, labelled cohort1, cohort2, …, with leading zeros from ten sources on.
-        rows: The rows in each source; a list gives one number for each, and overrides `sources`.
-        features: The number of shared candidates.
-        specific: The number of specific columns.
-        effects: The shared effects of the first columns. The others have none.
-        specific_signals: Give only this many specific columns an effect, of log(k + 1). The paper's Tables 3 and 4
-            have 1.
-        noise: "normal", "skewed", "trimodal", "laplace" or "t2".
-        spread: "constant", or one of three ways in which the noise varies. "equation22" replaces x0 by its square
-            plus 0.5 and multiplies the noise by 1 + x1. "equation23" makes that replacement for the k-th x column in
-            the k-th source, and multiplies the noise by 1 plus the last. Those factors change sign, so only the
-            median is linear. "growing" makes the replacement for x0 and multiplies by 1 + x0: then every quantile is
-            linear, and x0's effect on one exceeds its `shared_effects` by that quantile of the noise.
-        seed: Seed of the random numbers.
+    Parameters
+    ----------
+    sources
+        The number of sources, labelled cohort1, cohort2, …, with leading zeros from ten sources on.
+    rows
+        The rows in each source; a list gives one number for each, and overrides `sources`.
+    features
+        The number of shared candidates.
+    specific
+        The number of specific columns.
+    effects
+        The shared effects of the first columns. The others have none.
+    specific_signals
+        Give only this many specific columns an effect, of log(k + 1). The paper's Tables 3 and 4
+        have 1.
+    noise
+        "normal", "skewed", "trimodal", "laplace" or "t2".
+    spread
+        "constant", or one of three ways in which the noise varies. "equation22" replaces x0 by its square
+        plus 0.5 and multiplies the noise by 1 + x1. "equation23" makes that replacement for the k-th x column in
+        the k-th source, and multiplies the noise by 1 plus the last. Those factors change sign, so only the
+        median is linear. "growing" makes the replacement for x0 and multiplies by 1 + x0: then every quantile is
+        linear, and x0's effect on one exceeds its `shared_effects` by that quantile of the noise.
+    seed
+        Seed of the random numbers.
     """
     require_choice("noise", noise, NOISES)
     require_choice("spread", spread, ("constant", *_NOISE_COLUMN))

@@ -13,7 +13,7 @@ from hetreg.errors import InputError, NotFittedError, require_choice
 from hetreg.models.base import Regressor
 from hetreg.models.multisource import wording
 from hetreg.models.multisource.result import Cases, QuantileFit, Result, source_labels
-from hetreg.models.pinball import pinball_skill, quantile_levels
+from hetreg.pinball import pinball_skill, quantile_levels
 from hetreg.schema import is_frame
 
 if TYPE_CHECKING:
@@ -25,20 +25,33 @@ if TYPE_CHECKING:
 class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
     """Sparse Bayesian quantile regression on several cohorts: Q(y) = a_k + x·θ + z·β_k in source k.
 
-    Args:
-        quantile: One level, or several. With several, results gain a leading axis and predictions never cross.
-        source: The column that names each row's cohort.
-        specific: The columns with one effect in each source.
-        shared: The candidates for one effect across all sources. By default, all other columns.
-        select: "shared" selects among the shared effects and keeps every specific one; "both" selects among both.
-        method: "search" finds the most probable set of effects; "cavi" goes on with the paper's mean-field algorithm.
-        correction: Refit the selected effects with the others at zero.
-        hyperparameters: The priors of "cavi", in the data's units: any of `spike_variance`, `slab_variance`,
-            `specific_variance`, `scale_shape`, `scale_rate`, `prior_included` and `prior_excluded`.
-        missing: What to do with missing features: "error", "drop" those rows, or "impute" the column's mean.
-        n_jobs: Threads; by default, one for each core.
-        random_state: Has no effect, as the fit draws no random numbers.
-        progress: Show a bar on a terminal once a fit proves slow.
+    Parameters
+    ----------
+    quantile
+        One level, or several. With several, results gain a leading axis and predictions never cross.
+    source
+        The column that names each row's cohort.
+    specific
+        The columns with one effect in each source.
+    shared
+        The candidates for one effect across all sources. By default, all other columns.
+    select
+        "shared" selects among the shared effects and keeps every specific one; "both" selects among both.
+    method
+        "search" finds the most probable set of effects; "cavi" goes on with the paper's mean-field algorithm.
+    correction
+        Refit the selected effects with the others at zero.
+    hyperparameters
+        The priors of "cavi", in the data's units: any of `spike_variance`, `slab_variance`,
+        `specific_variance`, `scale_shape`, `scale_rate`, `prior_included` and `prior_excluded`.
+    missing
+        What to do with missing features: "error", "drop" those rows, or "impute" the column's mean.
+    n_jobs
+        Threads; by default, one for each core.
+    random_state
+        Has no effect, as the fit draws no random numbers.
+    progress
+        Show a bar on a terminal once a fit proves slow.
     """
 
     kind = "multisource"
@@ -141,9 +154,6 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
 
     # ---- Results
 
-    def _per_quantile(self, values: Any) -> Any:
-        return values if self._result.several else values[0]
-
     @property
     def sources_(self) -> list[str]:
         """The sources' labels, in the order of every per-source result."""
@@ -152,12 +162,12 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
     @property
     def selected_(self) -> Any:
         """The names of the selected effects: `term` if shared, `term in source` if specific."""
-        return self._per_quantile([self._result.effect_names(self._schema, fit.active) for fit in self._result.fits])
+        return self._by_quantile([self._result.effect_names(self._schema, fit.active) for fit in self._result.fits])
 
     @property
     def intercept_(self) -> Any:
         """Each source's intercept in the sparse fit."""
-        return self._per_quantile(np.array([fit.intercepts for fit in self._result.fits]))
+        return self._by_quantile(np.array([fit.intercepts for fit in self._result.fits]))
 
     @property
     def coef_(self) -> Any:
@@ -165,7 +175,7 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         result = self._result
         effects = np.zeros((len(result.fits), len(self.terms_)))
         effects[:, result.shared] = [result.split(fit.estimates)[0] for fit in result.fits]
-        return self._per_quantile(effects)
+        return self._by_quantile(effects)
 
     @property
     def specific_terms_(self) -> list[str]:
@@ -175,14 +185,14 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
     @property
     def specific_coef_(self) -> Any:
         """The sparse fit's specific effects, as `sources_` × `specific_terms_`."""
-        return self._per_quantile(np.array([self._result.split(fit.estimates)[1] for fit in self._result.fits]))
+        return self._by_quantile(np.array([self._result.split(fit.estimates)[1] for fit in self._result.fits]))
 
     @property
     def elbo_(self) -> Any:
         """The evidence lower bound after each sweep of `method="cavi"`."""
         if not len(self._result.fits[0].elbo):
             raise NotFittedError("elbo_ exists only after a fit with method='cavi'")
-        return self._per_quantile([fit.elbo for fit in self._result.fits])
+        return self._by_quantile([fit.elbo for fit in self._result.fits])
 
     @property
     def converged_(self) -> bool:

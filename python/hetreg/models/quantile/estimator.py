@@ -13,10 +13,10 @@ from hetreg.arrays import Floats
 from hetreg.errors import InputError, counted
 from hetreg.files import PathLike
 from hetreg.models.base import Regressor
-from hetreg.models.pinball import pinball_skill, quantile_levels
 from hetreg.models.quantile import knowledge, wording
 from hetreg.models.quantile.design import Design
 from hetreg.models.quantile.result import Level, QuantileResult, Trace, Variant
+from hetreg.pinball import pinball_skill, quantile_levels
 from hetreg.problem import Tuning
 from hetreg.schema import is_genotypes
 from hetreg.scoring import Weights
@@ -174,9 +174,6 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         )
 
     # ---- Results
-
-    def _by_quantile(self, values: Any) -> Any:
-        return values[0] if self._scorer.weights.quantiles is None else values
 
     @property
     def coef_(self) -> Floats:

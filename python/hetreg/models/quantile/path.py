@@ -11,9 +11,9 @@ import numpy as np
 from hetreg import _core
 from hetreg.arrays import Floats
 from hetreg.errors import InputError, require_choice
-from hetreg.models.pinball import quantile_levels
 from hetreg.models.quantile.design import Design
 from hetreg.models.quantile.result import Trace
+from hetreg.pinball import quantile_levels
 from hetreg.runtime import running
 
 if TYPE_CHECKING:
