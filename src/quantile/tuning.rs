@@ -22,6 +22,8 @@ use crate::penalty::Penalty;
 const GRID_RATIO: f64 = 0.87;
 /// The grid ends this many steps after its best level, once it is below the level at which noise enters.
 const PATIENCE: usize = 4;
+/// It ends after half as many if the log of the loss has risen by this much, since the last steps cost the most.
+const CLEAR_RISE: f64 = 0.02;
 const MOST_STEPS: usize = 100;
 
 /// How λ is set.
@@ -54,7 +56,7 @@ pub struct Settings {
 pub struct Trial {
     pub alpha: f64,
     pub prior_weight: f64,
-    /// Lower is better.
+    /// The log of the mean loss, held out or with a price on size. Lower is better.
     pub criterion: f64,
     /// The number of nonzero coefficients.
     pub size: f64,
@@ -142,9 +144,12 @@ impl Tuner<'_> {
     /// The log of the mean loss on the data, in the user's units, plus `price` for each coefficient.
     fn information(&self, solution: &Solution, price: f64) -> f64 {
         let Target { quantile, response, weights } = &*self.target;
-        let loss = total_check(response, &solution.fitted, weights, *quantile) / self.rows();
+        self.log_mean(total_check(response, &solution.fitted, weights, *quantile)) + price * solution.terms.len() as f64
+    }
+
+    fn log_mean(&self, loss: f64) -> f64 {
         // The floor makes perfect fits tie, whatever their rounding errors.
-        (loss.max(1e-10) * self.study.scale).ln() + price * solution.terms.len() as f64
+        ((loss / self.rows()).max(1e-10) * self.study.scale).ln()
     }
 
     fn at_level(&self, alpha: f64, with_covariance: bool) -> Result<Fit> {
@@ -215,7 +220,7 @@ impl Tuner<'_> {
                 let losses =
                     fits.iter().zip(splits).map(|(fit, split)| total_check(response, &fit.fitted, &split.2, *quantile));
                 let size = fits.iter().map(|fit| fit.terms.len() as f64).sum::<f64>() / folds as f64;
-                Ok((losses.sum::<f64>() / self.rows() * self.study.scale, size))
+                Ok((self.log_mean(losses.sum()), size))
             }
         })
     }
@@ -227,14 +232,15 @@ impl Tuner<'_> {
         &self,
         pseudo_response: &[f64],
         largest_size: f64,
-        judge: impl Fn(f64) -> Judge + Sync,
+        judge: impl Fn(f64) -> Judge,
     ) -> Result<Fit> {
         let emptying = Solver::new(self.study, self.target.clone()).emptying_alpha()?;
         // With ties that level depends on the rows' order, so the grid is laid through the pivotal one, which does not.
         let steps_above = (emptying / self.pivotal).log(GRID_RATIO).floor();
         let first = if steps_above.is_finite() { self.pivotal * GRID_RATIO.powf(steps_above) } else { emptying };
         let grid = || (0..MOST_STEPS).map(move |step| first * GRID_RATIO.powi(step as i32));
-        let walks = self.prior_weights.par_iter().map(|&prior_weight| {
+        let mut all_trials: Vec<Trial> = Vec::new();
+        for &prior_weight in self.prior_weights {
             let (mut judge, mut trials) = (judge(prior_weight), Vec::new());
             for alpha in grid() {
                 let (criterion, size) = judge(alpha)?;
@@ -245,13 +251,19 @@ impl Tuner<'_> {
                 trials.push(Trial { alpha, prior_weight, criterion, size });
                 let stalled =
                     trials[best(&trials)..].iter().skip(1).filter(|trial| trial.alpha <= 1.01 * self.pivotal).count();
-                if stalled >= PATIENCE {
+                let rise = criterion - trials[best(&trials)].criterion;
+                if stalled >= if rise > CLEAR_RISE { PATIENCE / 2 } else { PATIENCE } {
                     break;
                 }
             }
-            Ok(trials)
-        });
-        let trials = walks.collect::<Result<Vec<_>>>()?.concat();
+            all_trials.append(&mut trials);
+            // Once two weights in a row have gained nothing, trusting the prior yet more will not.
+            let leader = all_trials[best(&all_trials)].prior_weight;
+            if self.prior_weights.iter().filter(|&&weight| leader < weight && weight <= prior_weight).count() >= 2 {
+                break;
+            }
+        }
+        let trials = all_trials;
         let chosen = trials[best(&trials)];
         let mut fitter = Fitter::new(self.study, self.shape, fused(&self.target, pseudo_response, chosen.prior_weight));
         let levels = grid().take_while(|&alpha| alpha >= chosen.alpha);
@@ -265,5 +277,5 @@ impl Tuner<'_> {
 /// The first trial whose criterion is the least, but for rounding.
 fn best(trials: &[Trial]) -> usize {
     let least = trials.iter().map(|trial| trial.criterion).fold(f64::INFINITY, f64::min);
-    trials.iter().position(|trial| trial.criterion <= least + 1e-9 * least.abs()).unwrap_or(0)
+    trials.iter().position(|trial| trial.criterion <= least + 1e-9).unwrap_or(0)
 }

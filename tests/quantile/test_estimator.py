@@ -117,7 +117,7 @@ def test_cross_validation_does_not_leak_through_the_prior():
     for _ in range(8):
         X, y = rng.standard_normal((100, 60)), rng.standard_normal(100)
         tuning = hr.QuantileRegressor(alpha="cv", prior=range(40), prior_weight=0.75).fit(X, y).tables()["tuning"]
-        shares.append(tuning["criterion"].min() / (np.abs(y - np.median(y)).mean() / 2))
+        shares.append(np.exp(tuning["criterion"].min()) / (np.abs(y - np.median(y)).mean() / 2))
     # On their own rows, forty free noise columns have 0.7 of a constant's loss; held-out rows must not show that.
     assert np.mean(shares) > 1
 

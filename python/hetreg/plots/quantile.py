@@ -151,7 +151,7 @@ def tuning(model: QuantileRegressor) -> Figure:
             panel.set_xlabel("weight of the prior")
         chosen = (alphas == level.alpha) & (shares == level.prior_weight)
         panel.plot((alphas if searched else shares)[chosen], criteria[chosen], "o", ms=11, mfc="none", color="#333333")
-        panel.set_ylabel({"cv": "held-out check loss", "hbic": "HBIC"}.get(result.rule, "BIC"))
+        panel.set_ylabel({"cv": "log of the held-out check loss", "hbic": "HBIC"}.get(result.rule, "BIC"))
         panel.set_title(f"quantile {level.quantile:g}", fontsize=10, loc="left")
     return figure
 

@@ -5,9 +5,8 @@ use super::{Place, Simplex};
 use crate::numeric::stats::quantile;
 use crate::quantile::subproblem::Subproblem;
 
-/// The near rows number at least this, plus so many for each column, or so many for each row that crossed last time.
+/// The near rows number at least this, plus one for each column, or so many for each row that crossed last time.
 const LEAST_NEAR: usize = 200;
-const NEAR_PER_COLUMN: usize = 2;
 const NEAR_PER_CROSSING: usize = 6;
 /// Past this share, keeping all rows is cheaper than checking on the rest.
 const MOST_NEAR_SHARE: f64 = 0.7;
@@ -25,7 +24,7 @@ impl Simplex {
         let free = |row: &usize| weights[*row] > 0.0 && self.places[*row] != Place::Interpolated;
         let stride = count.div_ceil(SAMPLE);
         let mut sample: Vec<f64> = (0..count).step_by(stride).filter(free).map(squared_distance).collect();
-        self.near = self.near.max(LEAST_NEAR + NEAR_PER_COLUMN * problem.columns.len()).min(count);
+        self.near = self.near.max(LEAST_NEAR + problem.columns.len()).min(count);
         let share = self.near as f64 / (stride * sample.len()) as f64;
         let limit = if share < MOST_NEAR_SHARE { quantile(&mut sample, share) } else { f64::INFINITY };
         // Rows already in stay a little longer, as taking one in costs as much as many pivots of it.

@@ -15,7 +15,7 @@ use crate::quantile::subproblem::{Column, Subproblem, TASK_ENTRIES};
 /// A column's entries in the probe rows. Their squares sum to about its mean square, plus a part for the coefficient.
 fn probe_entries(column: &Column) -> [f64; PROBES] {
     /// How much a move of the coefficient itself counts beside the move of the fit.
-    const COEFFICIENT_SHARE: f64 = 0.5;
+    const COEFFICIENT_SHARE: f64 = 0.4;
     /// More rows than this add nothing to an estimate from so few probes.
     const MOST_CHUNKS: usize = 1024;
     let (mut sums, mut count) = ([0.0; PROBES], 0);

@@ -46,7 +46,7 @@ impl Tableau {
             let (kept_columns, kept_rows) = (self.columns.min(columns), self.rows.min(rows));
             storage.get_mut(..kept_columns, ..kept_rows).copy_from(self.storage.get(..kept_columns, ..kept_rows));
             // Longer blocks multiply faster but make each row and column dearer; they balance near here.
-            let block = (storage.ncols().min(width) / 12).clamp(8, 96).next_multiple_of(4);
+            let block = (storage.ncols().min(width) / 8).clamp(8, 96).next_multiple_of(4);
             (self.pending_columns, self.pending_rows) = (Mat::zeros(storage.ncols(), block), Mat::zeros(width, block));
             self.storage = storage;
         } else {

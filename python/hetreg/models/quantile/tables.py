@@ -60,7 +60,7 @@ def _intervals(estimates: pl.Series, errors: object, rows: int, confidence: floa
 
 
 def tuning(model: QuantileRegressor) -> pl.DataFrame:
-    """Every setting that was tried."""
+    """Every setting that was tried. The criterion is the log of the mean loss, held out or with a price on size."""
     parts = []
     for level in model._result.levels:
         trials = pl.DataFrame(level.trials, schema=["alpha", "prior_weight", "criterion", "effects"], orient="row")
