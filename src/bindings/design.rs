@@ -63,15 +63,9 @@ impl Source<'_> {
     /// `swept` says whether the columns will be searched, which is worth preparing for.
     pub fn design(&self, swept: bool, monitor: &Monitor) -> Result<Box<dyn Design + '_>> {
         Ok(match self {
-            Self::Dense(matrix) => {
-                let dense = Dense::new(*matrix, monitor)?;
-                if swept {
-                    dense.prepare_sweeps(monitor)?;
-                }
-                Box::new(dense)
-            }
+            Self::Dense(matrix) => Box::new(Dense::new(*matrix, swept, monitor)?),
             Self::Packed(panel, covariates) => {
-                Box::new(Stacked::new(Genotypes::new(panel, monitor)?, Dense::new(*covariates, monitor)?))
+                Box::new(Stacked::new(Genotypes::new(panel, monitor)?, Dense::new(*covariates, false, monitor)?))
             }
             Self::Sparse(rows, starts, row_numbers, values) => {
                 Box::new(Sparse::new(*rows, starts, row_numbers, values)?)

@@ -1,15 +1,14 @@
 //! A dense matrix in either memory order, with a one-byte copy for sweeps.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use faer::MatRef;
 use rayon::prelude::*;
 
 use super::rounded::Rounded;
 use super::{BATCH, Design, Estimate, Moments, Probe};
-use crate::error::Result;
-use crate::numeric::simd::{integer_dot, sum_of, vectorized};
+use crate::error::{Result, require};
+use crate::numeric::simd::{dot, integer_dots, sum_of, vectorized};
 use crate::numeric::special::ROUNDER;
 use crate::runtime::Monitor;
 
@@ -21,9 +20,7 @@ const LANES: usize = 16;
 pub struct Dense<'a> {
     matrix: MatRef<'a, f64>,
     moments: Vec<Moments>,
-    ranges: Vec<(f64, f64)>,
-    /// Made on the first sweep, since a fit without a penalty needs none.
-    narrow: OnceLock<Narrow>,
+    narrow: Option<Narrow>,
 }
 
 /// Each standardised column is about `step · (codes − mean)`.
@@ -70,66 +67,59 @@ impl Tally {
 }
 
 impl<'a> Dense<'a> {
-    pub fn new(matrix: MatRef<'a, f64>, monitor: &Monitor) -> Result<Self> {
-        let mut tallies = vec![Tally::EMPTY; matrix.ncols()];
-        let batches = tallies.par_chunks_mut(BATCH).enumerate();
-        batches.try_for_each_init(Vec::new, |buffer, (batch, tallies)| {
+    /// With `swept`, it makes the one-byte copy, which pays if the columns are to be searched many times.
+    pub fn new(matrix: MatRef<'a, f64>, swept: bool, monitor: &Monitor) -> Result<Self> {
+        let (rows, count) = (matrix.nrows(), matrix.ncols());
+        require(rows > 0, "the matrix has no rows")?;
+        let height = if swept { rows } else { 1 };
+        let mut moments = vec![Moments::default(); count];
+        let mut narrow = Narrow { codes: vec![0; height * count + LANES], columns: vec![Coding::default(); count] };
+        let parts = narrow.codes.par_chunks_mut(BATCH * height).zip(narrow.columns.par_chunks_mut(BATCH));
+        let batches = moments.par_chunks_mut(BATCH).zip(parts).enumerate();
+        // Both passes over a batch come together, while it is in the cache.
+        batches.try_for_each_init(Vec::new, |buffer, (batch, (moments, (codes, codings)))| {
             let columns: [usize; BATCH] = std::array::from_fn(|k| batch * BATCH + k);
-            visit(matrix, &columns[..tallies.len()], buffer, |k, _, values| {
+            let (columns, mut tallies) = (&columns[..moments.len()], [Tally::EMPTY; BATCH]);
+            visit(matrix, columns, buffer, |k, _, values| {
                 vectorized(
                     #[inline(always)]
                     || tallies[k].add(values),
                 )
             });
-            monitor.check()
-        })?;
-        let moments = tallies.iter().map(|tally| Moments::new(tally.mean, tally.squares / tally.count)).collect();
-        Ok(Self { matrix, moments, ranges: tallies.iter().map(|tally| tally.range).collect(), narrow: OnceLock::new() })
-    }
-
-    /// Makes the one-byte copy on all threads. Otherwise the first sweep makes it on one.
-    pub fn prepare_sweeps(&self, monitor: &Monitor) -> Result<()> {
-        let mut narrow = self.blank_narrow();
-        let batches = narrow.codes.par_chunks_mut(BATCH * self.rows()).zip(narrow.columns.par_chunks_mut(BATCH));
-        batches.enumerate().try_for_each_init(Vec::new, |buffer, (batch, (codes, codings))| {
-            self.encode(batch, codes, codings, buffer);
-            monitor.check()
-        })?;
-        self.narrow.get_or_init(|| narrow);
-        Ok(())
-    }
-
-    fn blank_narrow(&self) -> Narrow {
-        Narrow {
-            codes: vec![0; self.rows() * self.columns() + LANES],
-            columns: vec![Coding::default(); self.columns()],
-        }
-    }
-
-    fn encode(&self, batch: usize, codes: &mut [i8], codings: &mut [Coding], buffer: &mut Vec<f64>) {
-        let rows = self.rows();
-        let columns: [usize; BATCH] = std::array::from_fn(|k| batch * BATCH + k);
-        visit(self.matrix, &columns[..codings.len()], buffer, |k, tile, values| {
-            let ((low, high), moments) = (self.ranges[columns[k]], self.moments[columns[k]]);
-            if moments.sd == 0.0 {
-                return;
+            for (moments, tally) in moments.iter_mut().zip(&tallies) {
+                *moments = Moments::new(tally.mean, tally.squares / tally.count);
             }
-            let per_unit = 254.0 / (high - low);
-            let (codes, coding) = (&mut codes[k * rows..][tile], &mut codings[k]);
-            vectorized(
-                #[inline(always)]
-                || {
-                    let exact = |value: f64| (value - low) * per_unit - 127.0;
-                    for (code, &value) in codes.iter_mut().zip(values) {
-                        *code = (exact(value) + ROUNDER).to_bits() as i8;
-                    }
-                    let lost = |value: f64| exact(value) - ((exact(value) + ROUNDER) - ROUNDER);
-                    coding.error += sum_of(values, |value| lost(value).powi(2));
-                    (coding.step, coding.mean) = (moments.inverse_sd() / per_unit, exact(moments.mean));
-                },
-            );
-        });
-        codings.iter_mut().for_each(|coding| coding.error = coding.step * coding.error.sqrt());
+            if swept {
+                visit(matrix, columns, buffer, |k, tile, values| {
+                    codings[k].encode(values, moments[k], tallies[k].range, &mut codes[k * rows..][tile])
+                });
+                codings.iter_mut().for_each(|coding| coding.error = coding.step * coding.error.sqrt());
+            }
+            monitor.check()
+        })?;
+        Ok(Self { matrix, moments, narrow: swept.then_some(narrow) })
+    }
+}
+
+impl Coding {
+    /// Codes a tile of a column, and adds the squares of what is lost to `error`.
+    fn encode(&mut self, values: &[f64], moments: Moments, (low, high): (f64, f64), codes: &mut [i8]) {
+        if moments.sd == 0.0 {
+            return;
+        }
+        let per_unit = 254.0 / (high - low);
+        let exact = move |value: f64| (value - low) * per_unit - 127.0;
+        (self.step, self.mean) = (moments.inverse_sd() / per_unit, exact(moments.mean));
+        self.error += vectorized(
+            #[inline(always)]
+            move || {
+                codes
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(code, &value)| *code = (exact(value) + ROUNDER).to_bits() as i8);
+                sum_of(values, |value| (exact(value) - ((exact(value) + ROUNDER) - ROUNDER)).powi(2))
+            },
+        );
     }
 }
 
@@ -181,39 +171,45 @@ impl Design for Dense<'_> {
 
     fn probe<'a>(&'a self, vector: &'a [f64]) -> Probe<'a> {
         let rows = self.rows();
-        // No rayon in here: a thread that waited for it could steal a task that needs this lock.
-        let narrow = self.narrow.get_or_init(|| {
-            let (mut narrow, mut buffer) = (self.blank_narrow(), Vec::new());
-            let batches = narrow.codes.chunks_mut(BATCH * rows).zip(narrow.columns.chunks_mut(BATCH));
-            batches.enumerate().for_each(|(batch, (codes, codings))| self.encode(batch, codes, codings, &mut buffer));
-            narrow
-        });
+        let Some(narrow) = &self.narrow else {
+            return Box::new(move |columns, estimates| {
+                let mut values = vec![0.0; rows];
+                for &column in columns {
+                    self.fill(&[column], &mut [&mut values]);
+                    estimates.push(Estimate { value: dot(&values, vector), error: 0.0 });
+                }
+            });
+        };
         let mut rounded = Rounded::new(vector);
         // With zeros to meet them, the next column's codes can fill the last vector of the product.
-        let padded = rows.next_multiple_of(LANES);
-        rounded.values.resize(padded, 0);
+        rounded.values.resize(rows.next_multiple_of(LANES), 0);
         Box::new(move |columns, estimates| {
             vectorized(
                 #[inline(always)]
                 || {
-                    for &column in columns {
-                        let Coding { step, mean, error } = narrow.columns[column];
-                        let product = integer_product(&narrow.codes[column * rows..][..padded], &rounded.values);
-                        let value = step * rounded.step * (product as f64 - mean * rounded.total);
-                        estimates
-                            .push(Estimate { value, error: rounded.error + error * (rounded.norm + rounded.error) });
+                    // One column from each quarter at a time makes four long runs of memory, which prefetch well.
+                    let (quarter, filled) = (columns.len().div_ceil(4), estimates.len());
+                    estimates.resize(filled + columns.len(), Estimate { value: 0.0, error: 0.0 });
+                    for first in 0..quarter {
+                        let places = [0, 1, 2, 3].map(|k| (first + k * quarter).min(columns.len() - 1));
+                        let mut products = [0.0; 4];
+                        for (tile, values) in rounded.values.chunks(TILE).enumerate() {
+                            let codes =
+                                places.map(|at| &narrow.codes[columns[at] * rows + tile * TILE..][..values.len()]);
+                            products
+                                .iter_mut()
+                                .zip(integer_dots(codes, values))
+                                .for_each(|(sum, part)| *sum += f64::from(part));
+                        }
+                        for (at, product) in places.iter().zip(&products) {
+                            let Coding { step, mean, error } = narrow.columns[columns[*at]];
+                            let value = step * rounded.step * (product - mean * rounded.total);
+                            estimates[filled + at] =
+                                Estimate { value, error: rounded.error + error * (rounded.norm + rounded.error) };
+                        }
                     }
                 },
             )
         })
     }
-}
-
-#[inline(always)]
-fn integer_product(codes: &[i8], vector: &[i16]) -> i64 {
-    let mut total = 0;
-    for (codes, vector) in codes.chunks(TILE).zip(vector.chunks(TILE)) {
-        total += i64::from(integer_dot(codes, vector));
-    }
-    total
 }

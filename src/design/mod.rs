@@ -173,7 +173,7 @@ mod tests {
                 true => MatRef::from_row_major_slice(&values, 16, 10),
                 false => MatRef::from_column_major_slice(&values, 16, 10),
             };
-            let design: &dyn Design = &Dense::new(matrix, &monitor).unwrap();
+            let design: &dyn Design = &Dense::new(matrix, true, &monitor).unwrap();
             let exact = design.products(&Vec::from_iter(0..10), &vector, &monitor).unwrap();
             let estimates = design.sweep(&vector, None, &monitor, |_, estimate| Some(estimate)).unwrap();
             for (Estimate { value, error }, exact) in estimates.into_iter().zip(exact) {

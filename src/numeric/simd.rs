@@ -46,20 +46,26 @@ pub fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
     lanes.iter().copied().chain(rest.iter().map(|&value| term(value))).sum()
 }
 
-/// Σ code · value over slices of one length, a multiple of 16, whose sum of products fits 32 bits.
+/// Σ code · value for four slices of codes at once. All have one length, a multiple of 16, and the sums fit 32 bits.
 #[inline(always)]
-pub fn integer_dot(codes: &[i8], values: &[i16]) -> i32 {
+pub fn integer_dots(codes: [&[i8]; 4], values: &[i16]) -> [i32; 4] {
     // The compiler does not find this widening multiply-add by itself in short loops.
     #[cfg(target_arch = "x86_64")]
-    if let Some(simd) = pulp::x86::V3::try_new() {
-        let mut sums = simd.avx._mm256_setzero_si256();
-        for (codes, values) in codes.as_chunks::<16>().0.iter().zip(values.as_chunks::<16>().0) {
-            let codes = simd.avx2._mm256_cvtepi8_epi16(pulp::cast(*codes));
-            sums = simd.avx2._mm256_add_epi32(sums, simd.avx2._mm256_madd_epi16(codes, pulp::cast(*values)));
+    if let Some(pulp::x86::V3 { avx, avx2, .. }) = pulp::x86::V3::try_new() {
+        let mut sums = [avx._mm256_setzero_si256(); 4];
+        let [a, b, c, d] = codes.map(|codes| codes.as_chunks::<16>().0);
+        for ((((values, a), b), c), d) in values.as_chunks::<16>().0.iter().zip(a).zip(b).zip(c).zip(d) {
+            for (sum, codes) in sums.iter_mut().zip([a, b, c, d]) {
+                let products =
+                    avx2._mm256_madd_epi16(avx2._mm256_cvtepi8_epi16(pulp::cast(*codes)), pulp::cast(*values));
+                *sum = avx2._mm256_add_epi32(*sum, products);
+            }
         }
-        return pulp::cast::<_, [i32; 8]>(sums).iter().sum();
+        let pairs = [avx2._mm256_hadd_epi32(sums[0], sums[1]), avx2._mm256_hadd_epi32(sums[2], sums[3])];
+        let [low, high]: [[i32; 4]; 2] = pulp::cast(avx2._mm256_hadd_epi32(pairs[0], pairs[1]));
+        return [low[0] + high[0], low[1] + high[1], low[2] + high[2], low[3] + high[3]];
     }
-    codes.iter().zip(values).map(|(&code, &value)| i32::from(code) * i32::from(value)).sum()
+    codes.map(|codes| codes.iter().zip(values).map(|(&code, &value)| i32::from(code) * i32::from(value)).sum())
 }
 
 /// `a.max(b)` in one instruction, since it makes no promise about NaN.

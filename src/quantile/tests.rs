@@ -22,7 +22,7 @@ proptest! {
         let response: Vec<f64> = (0..rows).map(|i| matrix[(i, 0)] + draw(5000 + i)).collect();
         let monitor = Monitor::default();
         let data = Data {
-            design: &Dense::new(matrix.as_ref(), &monitor).unwrap(),
+            design: &Dense::new(matrix.as_ref(), seed % 2 == 0, &monitor).unwrap(),
             response: &response,
             weights: None,
             penalty_factors: &vec![1.0; columns],
