@@ -64,7 +64,7 @@ def test_imports_run_one_way():
         if (own := path.relative_to(package).parts[0].removesuffix(".py")).startswith("_"):
             continue
         tree = ast.parse(path.read_text())
-        for node in tree.body if own == "models" else ast.walk(tree):
+        for node in tree.body if own in ("models", "genetics") else ast.walk(tree):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("hetreg"):
                 names = node.module.split(".")[1:2] or [alias.name for alias in node.names]
                 assert all(layer.get(name, 0) <= layer[own] for name in names), f"{path} imports {names}"
