@@ -23,7 +23,7 @@ impl Prior {
     pub(super) fn pseudo_response(
         &self,
         study: &Study,
-        shape: Shape,
+        shape: &Shape,
         target: &Arc<Target>,
         alpha: f64,
     ) -> Result<Vec<f64>> {

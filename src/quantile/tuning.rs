@@ -86,6 +86,8 @@ pub fn fit(study: &Study, settings: &Settings) -> Result<Vec<Fit>> {
         default_null_entries(study),
         settings.seed,
     )?;
+    // Elsewhere the evident columns would defy a level that was asked for, or leak into held-out rows.
+    let shape = &if matches!(settings.level, Level::Select(_)) { shape } else { shape.plain() };
     let mut tuners = Vec::new();
     for (number, &quantile) in settings.quantiles.iter().enumerate() {
         let prior = settings.priors.get(number);
@@ -120,7 +122,7 @@ pub fn fit(study: &Study, settings: &Settings) -> Result<Vec<Fit>> {
 
 struct Tuner<'a> {
     study: &'a Study<'a>,
-    shape: Shape,
+    shape: &'a Shape,
     target: Arc<Target>,
     prior: Option<&'a Prior>,
     prior_weights: &'a [f64],

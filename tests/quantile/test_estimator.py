@@ -246,3 +246,12 @@ def test_intervals_are_withheld_far_out_in_a_tail(data):
     model = hr.QuantileRegressor([0.5, 0.99], penalty="none").fit(data[0][:, :2], data[1])
     assert model.coefficients()["p_value"].is_null().to_list() == [False] * 3 + [True] * 3
     assert "withheld" in model.describe()
+
+
+def test_a_rare_variant_that_lowers_the_trait_is_found_in_the_upper_tail():
+    rng = np.random.default_rng(0)
+    X = rng.binomial(2, 0.3, (1000, 500)).astype(float)
+    X[:, 0] = np.arange(1000) < 25
+    y = -4 * X[:, 0] + rng.standard_normal(1000)
+    assert "x0" not in hr.QuantileRegressor(0.9, penalty="lasso").fit(X, y).selected_
+    assert hr.QuantileRegressor(0.9).fit(X, y).coef_[0] == pytest.approx(-4, abs=1)
