@@ -16,8 +16,8 @@ pub struct Rounded {
 }
 
 impl Rounded {
-    /// Eight times this still fits 16 bits.
-    pub const LARGEST: f64 = 4095.0;
+    /// Sixteen times this still fits 16 bits.
+    pub const LARGEST: f64 = 2047.0;
 
     pub fn new(vector: &[f64]) -> Self {
         let step = (largest_magnitude(vector) / Self::LARGEST).max(f64::MIN_POSITIVE);

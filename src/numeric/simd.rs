@@ -68,6 +68,18 @@ pub fn integer_dots(codes: [&[i8]; 4], values: &[i16]) -> [i32; 4] {
     codes.map(|codes| codes.iter().zip(values).map(|(&code, &value)| i32::from(code) * i32::from(value)).sum())
 }
 
+/// Asks for the memory that lies `distance` bytes beyond `bytes`. The processor's own look-ahead ends with a page.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub fn prefetch_beyond(bytes: &[u8], distance: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = pulp::x86::V3::try_new() {
+        for line in bytes.chunks(64) {
+            simd.sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.as_ptr().wrapping_add(distance).cast());
+        }
+    }
+}
+
 /// `a.max(b)` in one instruction, since it makes no promise about NaN.
 #[inline(always)]
 pub fn larger(a: f64, b: f64) -> f64 {
