@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::rounded::Rounded;
 use super::{BATCH, Design, Estimate, Moments, Probe};
 use crate::error::{Result, require};
-use crate::numeric::simd::{dot, integer_dots, sum_of, vectorized};
+use crate::numeric::simd::{dot, integer_dots, prefetch_beyond, sum_of, vectorized};
 use crate::numeric::special::ROUNDER;
 use crate::runtime::Monitor;
 
@@ -196,6 +196,7 @@ impl Design for Dense<'_> {
                         for (tile, values) in rounded.values.chunks(TILE).enumerate() {
                             let codes =
                                 places.map(|at| &narrow.codes[columns[at] * rows + tile * TILE..][..values.len()]);
+                            codes.iter().for_each(|codes| prefetch_beyond(codes, TILE / 2));
                             products
                                 .iter_mut()
                                 .zip(integer_dots(codes, values))

@@ -71,7 +71,7 @@ pub fn integer_dots(codes: [&[i8]; 4], values: &[i16]) -> [i32; 4] {
 /// Asks for the memory that lies `distance` bytes beyond `bytes`. The processor's own look-ahead ends with a page.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-pub fn prefetch_beyond(bytes: &[u8], distance: usize) {
+pub fn prefetch_beyond<Byte>(bytes: &[Byte], distance: usize) {
     #[cfg(target_arch = "x86_64")]
     if let Some(simd) = pulp::x86::V3::try_new() {
         for line in bytes.chunks(64) {
