@@ -79,7 +79,7 @@ def examples(replicates: int) -> Iterator[list[object]]:
             yield [design, quantile, f"{marginal:.2f}", f"{alone:.2f}", *pairs]
 
 
-def main(replicates: int = 100) -> None:
+def main(replicates: int = 50) -> None:
     headers = ["Variants", "Quantile", "Replicates", "No prior", *SCENARIOS]
     print_table("True and false positives, with the paper's in brackets", headers, mimic(replicates))
     headers = ["Design", "Quantile", "Marginal", "No prior", *SCENARIOS]
