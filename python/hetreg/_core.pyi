@@ -1,4 +1,4 @@
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,15 +53,16 @@ def fit_subgroups(
 ) -> list[dict[str, Any]]: ...
 def admm_bytes(rows: int, rough: int, sparse: int) -> float: ...
 
+@final
 class FusionProblem:
-    def __init__(
-        self,
+    def __new__(
+        cls,
         design: Floats,
         response: Floats,
         rough: int,
         start: tuple[Integers, Floats],
         levels: tuple[str, float, float],
-    ) -> None: ...
+    ) -> FusionProblem: ...
     def solve(self, run: Run, solver: str) -> tuple[list[int], list[list[float]], bool]: ...
     def iterate(self, run: Run, iterations: int) -> tuple[list[float], list[float]]: ...
 
