@@ -148,6 +148,14 @@ def _assembled(numbers: _Numbers, codes: dict[str, Integers], keep: Flags, schem
     return matrix
 
 
+def require_bounded(values: Floats, name: str) -> None:
+    """Refuse a column that is infinite or too large in some row. Missing values pass."""
+    if not _core.largest_magnitude(values) <= LARGEST_VALUE and len(
+        huge := np.flatnonzero(abs(values) > LARGEST_VALUE)
+    ):
+        raise InputError(f"{name!r} is infinite or beyond ±1e100 in row {huge[0] + 1}; correct it or leave it empty")
+
+
 def settle_missing(matrix: Any, schema: Schema, missing: str, account: Account) -> None:
     """Impute in place if asked to, and refuse whatever is still not a finite number."""
     if missing == "impute":

@@ -130,10 +130,7 @@ def _take_vector(X: Any, given: Any, role: str) -> tuple[Any, Floats]:
 def _rows_with_response(response: Floats, weights: Floats | None, name: str, account: Account) -> Flags:
     keep = ~np.isnan(response)
     account.drop_rows(len(keep) - np.count_nonzero(keep), f"without a value of {name!r}")
-    if not _core.largest_magnitude(response) <= LARGEST_VALUE and len(
-        huge := np.flatnonzero(abs(response) > LARGEST_VALUE)
-    ):
-        raise InputError(f"{name!r} is infinite or beyond ±1e100 in row {huge[0] + 1}; correct it or leave it empty")
+    features.require_bounded(response, name)
     if weights is not None:
         _require_weights(weights, keep)
         account.drop_where(keep, weights == 0, "of weight zero")

@@ -7,7 +7,7 @@ import polars as pl
 
 from hetreg import _core, frames
 from hetreg.arrays import Integers
-from hetreg.errors import InputError
+from hetreg.errors import InputError, require_columns
 from hetreg.io.genotypes import Genotypes
 from hetreg.runtime import Run, running
 
@@ -40,7 +40,7 @@ def clump(
     joins the clump of a more significant one within `kilobases` whose squared correlation with it reaches `r2`.
     """
     results = frames.to_polars(getattr(results, "table", results))
-    frames.pick(results, ["name", p_value], "the results to clump")
+    require_columns(["name", p_value], results.columns, "the results to clump")
     hits: pl.DataFrame = results.filter(frames.column(p_value) <= threshold).sort(
         frames.column(p_value), maintain_order=True
     )

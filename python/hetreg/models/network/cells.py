@@ -8,8 +8,8 @@ import polars as pl
 from hetreg import frames
 from hetreg.account import Account
 from hetreg.arrays import Flags, Floats, Integers
-from hetreg.errors import InputError, require_columns
-from hetreg.features import LARGEST_VALUE
+from hetreg.errors import require_columns
+from hetreg.features import require_bounded
 
 
 @dataclass
@@ -36,10 +36,7 @@ class Cells:
 
     def numbers(self, name: str, role: str) -> Floats:
         values = np.array(frames.numbers(self._column(name, role)).to_numpy())
-        if len(huge := np.flatnonzero(abs(values) > LARGEST_VALUE)):
-            raise InputError(
-                f"{name!r} is infinite or beyond ±1e100 in row {huge[0] + 1}; correct it or leave it empty"
-            )
+        require_bounded(values, name)
         self.drop(np.isnan(values), f"without a value of {name!r}")
         return values
 
