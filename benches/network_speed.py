@@ -15,7 +15,7 @@ from scipy import sparse
 
 from benches.common import peak_megabytes, print_table, seconds
 from benches.network_tables import fit, lasso_edges
-from hetreg.io.slide import Slide
+from hetreg.io.spatial.slide import Slide
 from hetreg.simulate.network import tissue_study
 
 TERMS = 10

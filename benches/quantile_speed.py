@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import hetreg as hr
 from benches.common import print_table, r_seconds, seconds
-from hetreg.arrays import Floats
+from hetreg._util.arrays import Floats
 from hetreg.simulate.features import autoregressive
 from hetreg.simulate.quantile import genotypes
 

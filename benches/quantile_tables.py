@@ -8,7 +8,7 @@ from scipy.special import stdtr
 
 import hetreg as hr
 from benches.common import print_table
-from hetreg.arrays import Flags
+from hetreg._util.arrays import Flags
 from hetreg.simulate.quantile import PriorStudy
 
 SCENARIOS = ("S1", "S2", "S3", "S4")

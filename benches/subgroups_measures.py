@@ -3,7 +3,7 @@
 import numpy as np
 
 import hetreg as hr
-from hetreg.arrays import Floats, Integers
+from hetreg._util.arrays import Floats, Integers
 from hetreg.simulate.subgroups import SubgroupStudy
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from benches.common import peak_megabytes, print_table, r_seconds, seconds
 from benches.subgroups_measures import fit, rand_index
 from hetreg import _core
-from hetreg.runtime import Run, thread_count
+from hetreg._util.runtime import Run, thread_count
 from hetreg.simulate.subgroups import SubgroupStudy, subgroup_study
 
 SEED = 7000

@@ -8,7 +8,7 @@ from sklearn.linear_model import LassoLarsIC
 
 from benches.common import print_table
 from benches.subgroups_measures import average, mean_measures, measures
-from hetreg.arrays import Floats, Integers
+from hetreg._util.arrays import Floats, Integers
 from hetreg.simulate.subgroups import CORRELATIONS, PRIORS, SubgroupStudy, subgroup_study
 
 FIRST_SEED = 50_000

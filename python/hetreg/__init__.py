@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hetreg import simulate as simulate
     from hetreg._core import __version__ as __version__
+    from hetreg.data.genotypes import Genotypes as Genotypes
     from hetreg.errors import InputError as InputError
     from hetreg.genetics import clump as clump
     from hetreg.genetics import filter_variants as filter_variants
@@ -16,12 +17,11 @@ if TYPE_CHECKING:
     from hetreg.genetics import scan as scan
     from hetreg.genetics import variant_statistics as variant_statistics
     from hetreg.genetics import with_components as with_components
-    from hetreg.io.cosmx import Slide as Slide
-    from hetreg.io.cosmx import read_cosmx as read_cosmx
-    from hetreg.io.genotypes import Genotypes as Genotypes
-    from hetreg.io.plink import read_plink as read_plink
-    from hetreg.io.priors import Prior as Prior
-    from hetreg.io.priors import read_prior as read_prior
+    from hetreg.io.genotypes.plink import read_plink as read_plink
+    from hetreg.io.priors.prior import Prior as Prior
+    from hetreg.io.priors.prior import read_prior as read_prior
+    from hetreg.io.spatial.cosmx import Slide as Slide
+    from hetreg.io.spatial.cosmx import read_cosmx as read_cosmx
     from hetreg.io.tables import read_table as read_table
     from hetreg.models import load as load
     from hetreg.models.multisource import MultiSourceQuantileRegressor as MultiSourceQuantileRegressor
@@ -30,20 +30,20 @@ if TYPE_CHECKING:
     from hetreg.models.quantile import QuantileRegressor as QuantileRegressor
     from hetreg.models.quantile import quantile_path as quantile_path
     from hetreg.models.subgroups import SubgroupRegressor as SubgroupRegressor
-    from hetreg.resampling import cross_validate as cross_validate
-    from hetreg.resampling import fit_many as fit_many
-    from hetreg.resampling import stability as stability
+    from hetreg.resampling.refits import cross_validate as cross_validate
+    from hetreg.resampling.refits import fit_many as fit_many
+    from hetreg.resampling.refits import stability as stability
 
 _MODULE_OF = {
     "__version__": "_core",
     "InputError": "errors",
     "read_table": "io.tables",
-    "Genotypes": "io.genotypes",
-    "read_plink": "io.plink",
-    "Prior": "io.priors",
-    "read_prior": "io.priors",
-    "Slide": "io.cosmx",
-    "read_cosmx": "io.cosmx",
+    "Genotypes": "data.genotypes",
+    "read_plink": "io.genotypes.plink",
+    "Prior": "io.priors.prior",
+    "read_prior": "io.priors.prior",
+    "Slide": "io.spatial.cosmx",
+    "read_cosmx": "io.spatial.cosmx",
     "load": "models",
     "QuantileRegressor": "models.quantile",
     "QuantilePath": "models.quantile",
@@ -54,9 +54,9 @@ _MODULE_OF = {
     "scan": "genetics",
     "variant_statistics": "genetics",
     "with_components": "genetics",
-    "stability": "resampling",
-    "cross_validate": "resampling",
-    "fit_many": "resampling",
+    "stability": "resampling.refits",
+    "cross_validate": "resampling.refits",
+    "fit_many": "resampling.refits",
     "MultiSourceQuantileRegressor": "models.multisource",
     "SubgroupRegressor": "models.subgroups",
     "SpatialNetwork": "models.network",

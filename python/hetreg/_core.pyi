@@ -3,10 +3,10 @@ from typing import Any, TypeAlias, final
 import numpy as np
 from numpy.typing import NDArray
 
-from hetreg.arrays import Floats, Integers
-from hetreg.io.genotypes import Packed
-from hetreg.problem import Problem, Tuning
-from hetreg.runtime import Run
+from hetreg._util.arrays import Floats, Integers
+from hetreg._util.runtime import Run
+from hetreg.data.genotypes import Packed
+from hetreg.data.problem import Problem, Tuning
 
 __version__: str
 

@@ -16,7 +16,7 @@ pub fn positions(array: &PyReadonlyArray1<i64>) -> Vec<usize> {
     array.as_array().iter().map(|&position| position as usize).collect()
 }
 
-/// `hetreg.io.genotypes.Packed`.
+/// `hetreg.data.genotypes.Packed`.
 #[derive(FromPyObject)]
 pub struct Packed<'py> {
     files: Vec<(PathBuf, usize)>,

@@ -17,7 +17,7 @@ impl From<Error> for PyErr {
     }
 }
 
-/// The Rust side of `hetreg.runtime.Run`.
+/// The Rust side of `hetreg._util.runtime.Run`.
 #[derive(FromPyObject)]
 pub struct Run {
     threads: usize,

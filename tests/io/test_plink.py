@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hetreg as hr
-from hetreg.io.plink import read_sample_ids, read_sample_table
+from hetreg.io.genotypes.plink import read_sample_ids, read_sample_table
 
 COUNTS = np.array([[0, 1, 2], [1, np.nan, 2], [2, 0, 1], [0, 0, np.nan], [1, 2, 0]])
 IDS = ["007", "7", "1e5", "b", "NA"]

@@ -48,7 +48,7 @@ def test_proteins_with_decimal_commas_and_cells_on_one_side_only(tmp_path):
 
 
 def test_a_slide_of_many_batches_with_a_late_odd_cell(tmp_path, monkeypatch):
-    monkeypatch.setattr("hetreg.io.cosmx.BATCH_VALUES", 50_000)
+    monkeypatch.setattr("hetreg.io.spatial.cosmx.BATCH_VALUES", 50_000)
     values = np.random.default_rng(0).poisson(0.5, (100_000, 8))
     keys = pl.DataFrame({"fov": 1, "cell_ID": range(1, 100_001)})
     counts = keys.hstack(pl.DataFrame(values)).write_csv().rstrip() + " \n"

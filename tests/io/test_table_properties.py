@@ -100,6 +100,6 @@ def test_limits_on_lines_columns_and_memory(path, monkeypatch):
     with pytest.raises(InputError, match="1,000,001 columns and the limit is 1,000,000"):
         read_table(path)
     path.write_bytes(b"x,y\n" + b"1,2\n" * 5_000_000)
-    monkeypatch.setattr("hetreg.runtime.memory_limit", lambda: 7e7)
+    monkeypatch.setattr("hetreg._util.memory.memory_limit", lambda: 7e7)
     with pytest.raises(InputError, match=r"needs about 0\.1 GB"):
         read_table(path)

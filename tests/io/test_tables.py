@@ -13,7 +13,7 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from hetreg import InputError, read_table
-from hetreg.inputs import prepare
+from hetreg.data.inputs import prepare
 from hetreg.io.tables import scan_table, table_columns
 
 CLEAN = "IID,town,age,hdl\n007,Zürich,61,1.25\n1e5,São Paulo,45,NA\n12,Malmö,70,-0.5\n"
@@ -258,14 +258,14 @@ def test_a_wide_table(saved):
 
 @pytest.mark.parametrize("form", SAME)
 def test_the_reader_of_very_wide_tables_agrees(saved, form, monkeypatch):
-    monkeypatch.setattr("hetreg.io.texttable.VERY_WIDE", 1)
-    monkeypatch.setattr("hetreg.io.wide.SLAB_BYTES", 5)
+    monkeypatch.setattr("hetreg.io.text.texttable.VERY_WIDE", 1)
+    monkeypatch.setattr("hetreg.io.text.wide.SLAB_BYTES", 5)
     assert_frame_equal(read_table(saved(SAME[form])), TABLE)
 
 
 @pytest.mark.parametrize("value", [1, 1.5])
 def test_late_gaps_and_strays_in_a_very_wide_table(saved, value, monkeypatch):
-    monkeypatch.setattr("hetreg.io.texttable.VERY_WIDE", 1)
+    monkeypatch.setattr("hetreg.io.text.texttable.VERY_WIDE", 1)
     table = read_table(saved("a,b,c,d\n" + f"{value},{value},{value},{value}\n" * 300 + ",oops,2.5,"))
     assert table[-2:].rows() == [(value, str(value), value, value), (None, "oops", 2.5, None)]
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 
 import hetreg
 from hetreg import InputError, MultiSourceQuantileRegressor
-from hetreg.plots.style import png
+from hetreg.report.style import png
 from hetreg.simulate.multisource import cohort_study
 
 
@@ -145,7 +145,7 @@ def test_fits_past_the_limits_are_refused(fit, study, monkeypatch):
     monkeypatch.setattr("hetreg.models.multisource.options.LARGEST_COVARIANCE", 30)
     with pytest.raises(InputError, match="side 40"):
         fit(study, method="cavi")
-    monkeypatch.setattr("hetreg.runtime.memory_limit", lambda: 1e8)
+    monkeypatch.setattr("hetreg._util.memory.memory_limit", lambda: 1e8)
     with pytest.raises(InputError, match="this fit needs about"):
         fit(study, quantile=np.linspace(0.1, 0.9, 2000))
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import hetreg as hr
-from hetreg.io.slide import Slide
+from hetreg.io.spatial.slide import Slide
 from tests.network.helpers import assert_same_edges, called, field_of, fit
 
 COUNTS = {"cell_type": "cell_type", "values": "counts", "total": "total"}
@@ -204,7 +204,7 @@ def test_jobs_past_the_limits_are_refused(monkeypatch):
         fit(empty_slide(100, 5001, 100))
     with pytest.raises(hr.InputError, match="4,001 fields of view and the limit is 4,000"):
         fit(empty_slide(4001, 2, 1))
-    monkeypatch.setattr("hetreg.runtime.memory_limit", lambda: 4e9)
+    monkeypatch.setattr("hetreg._util.memory.memory_limit", lambda: 4e9)
     with pytest.raises(hr.InputError, match=r"5,000 genes in 100 fields needs about .* GB .*fewer genes"):
         fit(empty_slide(10_000, 5000, 100))
 

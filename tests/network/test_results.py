@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import hetreg as hr
-from hetreg.plots.style import png
+from hetreg.report.style import png
 from hetreg.simulate.network import tissue_study
 from tests.network.helpers import fit
 

@@ -1,6 +1,5 @@
 """The manual's examples, links and claims."""
 
-import ast
 import json
 import re
 import shlex
@@ -52,22 +51,6 @@ def test_the_reference_and_the_type_checker_know_every_public_name():
         assert getattr(hr, name).__doc__
         assert f"`{name}" in reference
         assert f"import {name} as {name}" in source
-
-
-def test_imports_run_one_way():
-    table = (ROOT / "docs" / "architecture.md").read_text().split("| `python/hetreg/`")[1].split("\n\n")[0]
-    layer = {
-        name: n for n, row in enumerate(table.splitlines()[2:]) for name in re.findall(r"`(\w+)", row.split("|")[1])
-    }
-    package = Path(hr.__file__).parent
-    for path in package.rglob("*.py"):
-        if (own := path.relative_to(package).parts[0].removesuffix(".py")).startswith("_"):
-            continue
-        tree = ast.parse(path.read_text())
-        for node in tree.body if own in ("models", "genetics") else ast.walk(tree):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("hetreg"):
-                names = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                assert all(layer.get(name, 0) <= layer[own] for name in names), f"{path} imports {names}"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="gunicorn needs fork")

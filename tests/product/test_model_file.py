@@ -83,7 +83,7 @@ def test_files_that_cannot_be_loaded_say_why(quantile, tmp_path):
         (rewritten(good, tmp_path / "header", lambda _, data: data.replace(b"'shape': (", b"'shape':((")), "damaged"),
         (tmp_path / "pickled", "not a hetreg model"),
         (
-            rewritten(good, tmp_path / "newer", lambda _, data: data.replace(b'"version": 1', b'"version": 2')),
+            rewritten(good, tmp_path / "newer", lambda _, data: data.replace(b'"version": 2', b'"version": 3')),
             "upgrade hetreg",
         ),
         (

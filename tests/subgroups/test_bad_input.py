@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import hetreg as hr
 from benches.subgroups_measures import fit
-from hetreg.plots.style import png
+from hetreg.report.style import png
 from hetreg.simulate.subgroups import subgroup_study
 
 STUDY = subgroup_study()

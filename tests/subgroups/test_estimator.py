@@ -9,7 +9,7 @@ from scipy import stats
 
 import hetreg as hr
 from benches.subgroups_measures import fit
-from hetreg.plots.style import png
+from hetreg.report.style import png
 from hetreg.simulate.subgroups import subgroup_study
 
 STUDY = subgroup_study(300, shares=(0.2, 0.3, 0.35, 0.15), seed=1)

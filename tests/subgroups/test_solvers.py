@@ -3,7 +3,7 @@ import pytest
 
 from benches.subgroups_measures import fit
 from hetreg import _core
-from hetreg.runtime import Run
+from hetreg._util.runtime import Run
 from hetreg.simulate.subgroups import subgroup_study
 from tests.reference.subgroups import dense_admm
 

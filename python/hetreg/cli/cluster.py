@@ -38,7 +38,7 @@ class ResamplingOptions:
             yield client
 
     def tables(self, model: Any, X: Any, y: Any, executor: Any, sample_weight: Any = None) -> Extras:
-        from hetreg import resampling
+        from hetreg.resampling import refits as resampling
 
         tables: Extras = {}
         shared = {"sample_weight": sample_weight, "executor": executor}

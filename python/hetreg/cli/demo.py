@@ -23,9 +23,9 @@ def demo(*, out: Path = Path("hetreg-demo"), force: Switch = False, seed: int = 
     quiet
         Print nothing.
     """
-    from hetreg import report
     from hetreg.cli.showcases import SHOWCASES
     from hetreg.errors import InputError
+    from hetreg.report import page
 
     if seed < 0:
         raise InputError(f"--seed must be a whole number from 0 up, not {seed}")
@@ -39,6 +39,6 @@ def demo(*, out: Path = Path("hetreg-demo"), force: Switch = False, seed: int = 
             tables = {"What was planted, and what was found": shown.comparison} | section.tables
             details = [*section.details, f"To repeat it, in the folder {out / 'data'}: {shown.command} --out run"]
             sections.append(replace(section, finding=shown.verdict, tables=tables, details=[section.finding, *details]))
-        report.write(results.folder / "report.html", "hetreg on simulated data", sections)
+        page.write(results.folder / "report.html", "hetreg on simulated data", sections)
         results.summary = "\n".join(f"{section.title}: {section.finding}" for section in sections)
         results.settings, results.reports = {"seed": seed}, [Path("report.html")]

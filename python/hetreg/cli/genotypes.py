@@ -16,7 +16,7 @@ from hetreg.errors import InputError, listing, require_columns
 if TYPE_CHECKING:
     import polars as pl
 
-    from hetreg.io.genotypes import Genotypes
+    from hetreg.data.genotypes import Genotypes
 
 
 @dataclass
@@ -31,8 +31,8 @@ class SampleTable:
     def read(cls, path: Path, stem: str, panel: Genotypes, columns: ColumnOptions) -> SampleTable:
         import polars as pl
 
-        from hetreg import frames
-        from hetreg.io.plink import read_sample_table
+        from hetreg.io.genotypes.plink import read_sample_table
+        from hetreg.serving import frames
 
         sheet = columns.sheet if path.suffix.lower() in (".xlsx", ".xls", ".ods") else None
         table = read_sample_table(path, panel, stem, text=columns.id, decimal=columns.decimal, sheet=sheet)
@@ -45,7 +45,7 @@ class SampleTable:
         return [name for name in self.table.columns if name not in (*self.keys, "FID", "IID")]
 
     def joined_to(self, panel: Genotypes, without: Collection[str] = ()) -> Genotypes:
-        from hetreg import frames
+        from hetreg.serving import frames
 
         try:
             return panel.join(frames.without(self.table, [name for name in without if name in self.names]), self.keys)
@@ -66,7 +66,7 @@ class SampleOptions:
     """A list of the samples to use."""
 
     def paths(self) -> list[Path]:
-        from hetreg.io.plink import ENDINGS, filesets
+        from hetreg.io.genotypes.plink import ENDINGS, filesets
 
         if not self.bfile:
             raise InputError("name the PLINK files with --bfile")
@@ -75,7 +75,7 @@ class SampleOptions:
 
     def read_files(self, columns: ColumnOptions) -> tuple[Genotypes, dict[Path, SampleTable]]:
         """The samples to keep, and the tables, not yet joined. Where they share a name, --covar comes last."""
-        from hetreg.io.plink import read_plink, read_sample_ids
+        from hetreg.io.genotypes.plink import read_plink, read_sample_ids
 
         panel = read_plink(self.bfile)
         if self.keep:
@@ -144,7 +144,7 @@ def _id_column(table: pl.DataFrame, panel: Genotypes, path: Path) -> str:
     """IID, or else the one column that holds the samples' ids."""
     import polars as pl
 
-    from hetreg import frames
+    from hetreg.serving import frames
 
     if "IID" in table.columns:
         return "IID"

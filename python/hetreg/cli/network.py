@@ -98,11 +98,11 @@ def network(
     """
     import polars as pl
 
-    from hetreg import frames
-    from hetreg.io.slide import find_column
+    from hetreg.io.spatial.slide import find_column
     from hetreg.io.tables import read_table
     from hetreg.models.network import SpatialNetwork
-    from hetreg.plots.style import png
+    from hetreg.report.style import png
+    from hetreg.serving import frames
 
     if cells.region and cells.regions:
         raise InputError("give the regions either as a column with --region or as a table with --regions, not both")
@@ -149,7 +149,7 @@ def _is_cosmx_file(path: Path) -> bool:
 def _read(data: Path, cells: CellOptions, layer: str | None) -> Any:
     """A Slide with the `labels` joined, or a frame."""
     from hetreg.io.anndata import to_slide
-    from hetreg.io.cosmx import read_cosmx
+    from hetreg.io.spatial.cosmx import read_cosmx
     from hetreg.io.tables import read_table
 
     if data.suffix.casefold() == ".h5ad":

@@ -64,8 +64,8 @@ class TableOptions(ColumnOptions):
         """
         import polars as pl
 
-        from hetreg import frames
         from hetreg.io.tables import read_table, require_table_columns
+        from hetreg.serving import frames
 
         as_text = (*self.id, *self.categorical, *text)
         table = read_table(path, text=as_text, transpose=self.transpose, decimal=self.decimal, sheet=self.sheet)
@@ -74,8 +74,8 @@ class TableOptions(ColumnOptions):
 
     def split(self, table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The id columns, checked for repeats, and the columns that go to the model."""
-        from hetreg import frames
         from hetreg.errors import InputError, listing
+        from hetreg.serving import frames
 
         ids = frames.pick(table, list(self.id), "--id")
         if self.id and (repeated := ids.filter(ids.is_duplicated()).unique(maintain_order=True)).height:

@@ -76,9 +76,9 @@ def _score_table(
 ) -> pl.LazyFrame:
     import polars as pl
 
-    from hetreg import frames
-    from hetreg.expression import prediction
     from hetreg.io.tables import read_table, scan_table, table_columns
+    from hetreg.serving import frames
+    from hetreg.serving.expression import prediction
 
     required = model.required_columns_
     labels = [name for name in required if name in model._schema.levels]
@@ -104,7 +104,7 @@ def _score_table(
 def _score_genotypes(model: Any, options: SampleOptions, columns: ColumnOptions) -> pl.DataFrame:
     import polars as pl
 
-    from hetreg.expression import output_names
+    from hetreg.serving.expression import output_names
 
     panel, tables = options.read_files(columns)
     for table in tables.values():

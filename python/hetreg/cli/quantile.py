@@ -44,7 +44,7 @@ class PriorOptions:
             if self != NO_PRIOR:
                 raise InputError("the --prior-… options need --prior, with the prior's file")
             return {}
-        from hetreg.io.priors import read_prior
+        from hetreg.io.priors.prior import read_prior
 
         prior = read_prior(
             self.prior,
@@ -104,9 +104,9 @@ def quantile(
     solver
         "auto" is exact; "cd" is the paper's coordinate descent.
     """
-    from hetreg import frames
     from hetreg.models.quantile import QuantileRegressor
-    from hetreg.resampling import fit_many
+    from hetreg.resampling.refits import fit_many
+    from hetreg.serving import frames
 
     if (table is None) == (not genotypes.bfile) or (table and genotypes != NO_GENOTYPE_OPTIONS):
         raise InputError("give either a table with --response, or --bfile with the other genotype options")

@@ -17,16 +17,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hetreg._core import __version__
-from hetreg.account import summary_text
+from hetreg._util.files import atomic_folder
 from hetreg.cli.options import RunOptions
+from hetreg.data.account import summary_text
 from hetreg.errors import InputError
-from hetreg.files import atomic_folder
 
 if TYPE_CHECKING:
     import polars as pl
 
     from hetreg.models.base import Estimator
-    from hetreg.report import Section
+    from hetreg.report.page import Section
 
 Extras: TypeAlias = "dict[str, tuple[str, pl.DataFrame]]"
 """More tables for a result folder and its report: by file name, a caption and the table."""
@@ -53,21 +53,20 @@ class Results:
         self, model: Estimator[Any, Any], ids: pl.DataFrame | None = None, extras: Extras | None = None
     ) -> Section:
         """Write a fitted model with its tables and report. `ids` label its per-row results."""
-        from hetreg import report
 
         self.add_tables(model.tables() | {name: table for name, (_, table) in (extras or {}).items()})
         if (rows := model.row_table()) is not None:
             self.add_tables({"rows": labelled(rows, ids)})
         model.save(self.folder / "model.hetreg")
-        section = report.section_of(model, self.figures)
+        section = model.report_section(self.figures)
         section.tables |= dict((extras or {}).values())
         self.add_report(section)
         return section
 
     def add_report(self, section: Section) -> None:
-        from hetreg import report
+        from hetreg.report import page
 
-        report.write(self.folder / "report.html", section.title, [section])
+        page.write(self.folder / "report.html", section.title, [section])
         self.settings = section.settings
         self.summary = summary_text(section.title, section.finding, section.details, section.account)
         self.reports = [Path("report.html")]

@@ -35,8 +35,9 @@ def scan(
     """
     import polars as pl
 
-    from hetreg import genetics, report
-    from hetreg.plots.scan import PLOTS
+    from hetreg import genetics
+    from hetreg.genetics.plots import PLOTS
+    from hetreg.report import page
 
     with result_folder(run, genotypes.paths()) as results:
         panel, traits = genotypes.read(reading, run.threads)
@@ -55,11 +56,11 @@ def scan(
             filters = {
                 name: value for name, value in asdict(genotypes).items() if name in ("maf", "geno", "hwe", "pcs")
             }
-            section = report.Section(
+            section = page.Section(
                 title="Association scan",
                 finding=found.finding(),
                 details=found.details(),
-                figures=report.drawn(found, PLOTS.values()) if run.figures else {},
+                figures=page.drawn(found, PLOTS.values()) if run.figures else {},
                 tables={
                     caption: table.select("name", pl.exclude("name", "id", "allele2", "p_least"))
                     for caption, table in shown.items()

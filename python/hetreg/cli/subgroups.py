@@ -36,7 +36,7 @@ class PriorOptions:
             return {"prior": list(self.prior_names) or None}
         if self.prior_names:
             raise InputError("give the prior with --prior or with --prior-names, not both")
-        from hetreg.io.priors import read_prior
+        from hetreg.io.priors.prior import read_prior
 
         if self.prior_min_count is not None:
             return {"prior": read_prior(self.prior, min_count=self.prior_min_count)}
@@ -97,8 +97,8 @@ def subgroups(
     criterion
         What chooses the penalties; "paper" is the paper's modified BIC.
     """
-    from hetreg import frames
     from hetreg.models.subgroups import SubgroupRegressor
+    from hetreg.serving import frames
 
     if response in compare:
         raise InputError("the subgroups are found from the response, so it cannot test them; take it out of --compare")
@@ -133,7 +133,7 @@ def _read_outside(
     path: Path, names: tuple[str, ...], ids: pl.DataFrame, reading: TableOptions
 ) -> tuple[pl.DataFrame, list[str]]:
     """The file's columns for the rows of `ids`, and a note on the rows that do not match."""
-    from hetreg import frames
+    from hetreg.serving import frames
 
     if not ids.width:
         raise InputError("--compare-file needs --id, with the column that both tables are joined by")

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from hetreg import _core
-from hetreg.account import Account
-from hetreg.arrays import Floats
+from hetreg._util.arrays import Floats
+from hetreg._util.runtime import Run, running
+from hetreg.data.account import Account
+from hetreg.data.genotypes import Genotypes
+from hetreg.data.inputs import prepare_genotypes, require_independent
+from hetreg.data.pinball import quantile_levels
+from hetreg.data.problem import Problem
 from hetreg.errors import InputError, counted
-from hetreg.inputs import prepare_genotypes, require_independent
-from hetreg.io.genotypes import Genotypes
-from hetreg.pinball import quantile_levels
-from hetreg.problem import Problem
-from hetreg.runtime import Run, running
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,7 +53,7 @@ class Scan:
 
     def plot(self, kind: str = "manhattan") -> "Figure":
         """Draw "manhattan" or "qq"."""
-        from hetreg.plots.scan import draw
+        from hetreg.genetics.plots import draw
 
         return draw(self, kind)
 

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hetreg import _core, frames
-from hetreg.arrays import Integers
+from hetreg import _core
+from hetreg._util.arrays import Integers
+from hetreg._util.runtime import Run, running
+from hetreg.data.genotypes import Genotypes
 from hetreg.errors import InputError, require_columns
-from hetreg.io.genotypes import Genotypes
-from hetreg.runtime import Run, running
+from hetreg.serving import frames
 
 
 def lead_variants(panel: Genotypes, ranked: Integers, r2: float, kilobases: float | None, run: Run) -> Integers:

@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 
 from hetreg import _core
-from hetreg.arrays import Flags, Floats
+from hetreg._util.arrays import Flags, Floats
+from hetreg._util.memory import require_memory
+from hetreg._util.runtime import running
+from hetreg.data.genotypes import Genotypes, chromosome_code
 from hetreg.errors import InputError, counted
-from hetreg.io.genotypes import Genotypes, chromosome_code
-from hetreg.runtime import require_memory, running
 
 COMPONENT_VARIANTS = 50_000
 """Ancestry shows as well in this many variants, spread evenly, as in millions."""

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hetreg import frames
+from hetreg._util.memory import require_memory
 from hetreg.errors import InputError, listing
-from hetreg.io.slide import BATCH_VALUES, Slide, stack_sparse, without_controls
-from hetreg.io.source import existing_file
-from hetreg.runtime import require_memory
+from hetreg.io.spatial.slide import BATCH_VALUES, Slide, stack_sparse, without_controls
+from hetreg.io.text.source import existing_file
+from hetreg.serving import frames
 
 
 def to_slide(data: Any, layer: str | None = None) -> Slide:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hetreg.files import PathLike, atomic_file
+from hetreg._util.files import PathLike, atomic_file
 
 _FORMULA = r"^([=@\t\r]|[+-].*[^\d.])"
 

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import polars as pl
 
-from hetreg import frames
+from hetreg._util.files import PathLike
+from hetreg._util.memory import require_memory
 from hetreg.errors import InputError, listing, require_choice, require_columns
-from hetreg.files import PathLike
-from hetreg.io import cells, workbook
-from hetreg.io.layout import MOST_COLUMNS, column_names
-from hetreg.io.source import Source, existing_file, signature
-from hetreg.io.texttable import TextTable
-from hetreg.runtime import require_memory
+from hetreg.io.text import cells, workbook
+from hetreg.io.text.layout import MOST_COLUMNS, column_names
+from hetreg.io.text.source import Source, existing_file, signature
+from hetreg.io.text.texttable import TextTable
+from hetreg.serving import frames
 
 SAMPLE_IDS = "sample"
 """The column that a transposed table's header becomes."""

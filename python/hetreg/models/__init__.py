@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import Any
 
-from hetreg import modelfile
-from hetreg.files import PathLike
+from hetreg._util.files import PathLike
+from hetreg.serving import modelfile
 
 _CLASS_OF_KIND = {
     "quantile": "QuantileRegressor",
@@ -16,6 +16,7 @@ _CLASS_OF_KIND = {
 
 def load(path: PathLike) -> Any:
     """The fitted estimator that `save` wrote to `path`."""
-    with modelfile.read(path) as (kind, part):
+    with modelfile.read(path) as document:
+        kind = document.get("kind", str)
         name = _CLASS_OF_KIND[kind]
-        return getattr(import_module(f"hetreg.models.{kind}"), name)._restore(part)
+        return getattr(import_module(f"hetreg.models.{kind}"), name)._restore(document)

@@ -5,32 +5,32 @@ from __future__ import annotations
 import inspect
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from importlib import import_module
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, cast
 
 import numpy as np
 
-from hetreg import modelfile
-from hetreg.account import Account, summary_text
-from hetreg.arrays import Flags, Floats
-from hetreg.encoder import Encoder
+from hetreg._util.arrays import Flags, Floats
+from hetreg._util.files import PathLike
+from hetreg._util.runtime import Run, running
+from hetreg.data.account import Account, summary_text
 from hetreg.errors import InputError, NotFittedError, listing, require_choice
-from hetreg.files import PathLike
-from hetreg.runtime import Run, running
-from hetreg.schema import Schema, is_genotypes
-from hetreg.scoring import Scorer, Weights
+from hetreg.models.fit import Fit, RegressionFit, Result, Rows
+from hetreg.serving import modelfile
+from hetreg.serving.encoder import Encoder
+from hetreg.serving.modelfile import Document
+from hetreg.serving.schema import Schema, is_genotypes
+from hetreg.serving.scorer import Scorer, Weights
 
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
 
-    from hetreg.inputs import Dataset
-
-Result = TypeVar("Result")
-Rows = TypeVar("Rows")
+    from hetreg.data.inputs import Dataset
+    from hetreg.report.page import Section
 
 
 class Summary(str):
@@ -41,12 +41,11 @@ class Summary(str):
 
 
 class Estimator(ABC, Generic[Result, Rows]):
-    """A fit leaves a `Result`, a dataclass that is saved, and `Rows`, the per-row results, which are not."""
+    """A fit leaves a `Result`, which the method's `storage` saves, and per-row results, which it does not."""
 
     kind: ClassVar[str]
     """The name of the method's command, of its modules and of its model files' kind."""
     title: ClassVar[str]
-    _result_type: ClassVar[type]
 
     n_jobs: int | None
     random_state: int
@@ -127,39 +126,28 @@ class Estimator(ABC, Generic[Result, Rows]):
 
     def _keep(self, result: Result, rows: Rows | None, account: Account, **resolved: Any) -> None:
         """End a fit. `resolved` gives plain values to save in place of parameters that are objects."""
-        self._fitted = result
-        self._per_row = rows
-        self._account = account
-        self._settings = self.get_params() | resolved
+        self._fitted = Fit(result, rows, account, self.get_params() | resolved)
 
     @property
-    def _result(self) -> Result:
+    def _fit(self) -> Fit[Result, Rows]:
         try:
             return self._fitted
         except AttributeError:
             raise _not_fitted(f"this {type(self).__name__} is not fitted yet; call fit first") from None
 
-    def _rows(self, wanted: str) -> Rows:
-        """The per-row results. `wanted` names the one asked for, in case they are gone."""
-        _ = self._result
-        if self._per_row is None:
-            raise NotFittedError(
-                f"{wanted} is a per-row result, which model files leave out; "
-                "read it from the run's result folder, or fit again"
-            )
-        return self._per_row
+    @property
+    def _result(self) -> Result:
+        return self._fit.result
 
     @property
     def account_(self) -> Account:
         """What became of the rows and columns given to `fit`."""
-        _ = self._result
-        return self._account
+        return self._fit.account
 
     @property
     def settings_(self) -> dict[str, Any]:
         """The parameters that the fit used, as plain values."""
-        _ = self._result
-        return {name: _plain(value) for name, value in self._settings.items()}
+        return {name: _plain(value) for name, value in self._fit.settings.items()}
 
     # ---- Saving
 
@@ -168,12 +156,16 @@ class Estimator(ABC, Generic[Result, Rows]):
         modelfile.write(path, self.kind, self._parts())
 
     def _parts(self) -> dict[str, Any]:
-        return {"settings": self.settings_, "account": self.account_, "result": self._result}
+        result = import_module(f"hetreg.models.{self.kind}.storage").write(self._result)
+        return {"settings": self.settings_, "account": self.account_, "result": result}
 
     @classmethod
-    def _restore(cls, part: Callable[[str, Any], Any]) -> Self:
-        model = cls(**part("settings", dict[str, Any]))
-        model._keep(part("result", cls._result_type), None, part("account", Account))
+    def _restore(cls, document: Document) -> Self:
+        storage = import_module(f"hetreg.models.{cls.kind}.storage")
+        if document.get("version", int) == 1:
+            storage.upgrade(document)
+        model = cls(**document.get("settings", dict[str, Any]))
+        model._keep(storage.read(document.part("result")), None, document.get("account", Account))
         return model
 
     # ---- Showing
@@ -187,18 +179,31 @@ class Estimator(ABC, Generic[Result, Rows]):
         print(text := self.describe())
         return Summary(text)
 
+    @property
+    def _plotted(self) -> Any:
+        return self
+
     def plot(self, kind: str | None = None, **options: Any) -> Figure:
         """Draw one of `plot_kinds()`, by default the first."""
         kinds = self.plot_kinds()
         require_choice("the plot's kind", kind := kind or kinds[0], kinds)
-        figure: Figure = import_module(f"hetreg.plots.{self.kind}").PLOTS[kind](self, **options)
+        figure: Figure = import_module(f"hetreg.models.{self.kind}.plots").PLOTS[kind](self._plotted, **options)
         return figure
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML file with the finding, figures, tables and settings."""
-        from hetreg import report
+        from hetreg.report import page
 
-        report.write(path, self.title, [report.section_of(self)])
+        page.write(path, self.title, [self.report_section()])
+
+    def report_section(self, figures: bool = True) -> Section:
+        """The report's content, for a page of several analyses."""
+        from hetreg.report.page import Section, drawn
+
+        plots = import_module(f"hetreg.models.{self.kind}.plots").PLOTS if figures else {}
+        images = drawn(self._plotted, [plots[kind] for kind in self.plot_kinds() if figures])
+        account = self.account_.lines()
+        return Section(self.title, self.finding(), self.details(), images, self.highlights(), account, self.settings_)
 
 
 class Regressor(Estimator[Result, Rows]):
@@ -210,13 +215,16 @@ class Regressor(Estimator[Result, Rows]):
         self, data: Dataset, weights: Weights, result: Result, rows: Rows | None, **resolved: Any
     ) -> None:
         """End a fit; see `_keep`."""
-        self._fitted_scorer, self._response_name = Scorer(data.schema, weights), data.response_name
-        self._keep(result, rows, data.account, **resolved)
+        settings, scorer = self.get_params() | resolved, Scorer(data.schema, weights)
+        self._fitted = RegressionFit(result, rows, data.account, settings, scorer, data.response_name)
+
+    @property
+    def _fit(self) -> RegressionFit[Result, Rows]:
+        return cast("RegressionFit[Result, Rows]", super()._fit)
 
     @property
     def _scorer(self) -> Scorer:
-        _ = self._result
-        return self._fitted_scorer
+        return self._fit.scorer
 
     @property
     def _schema(self) -> Schema:
@@ -229,8 +237,7 @@ class Regressor(Estimator[Result, Rows]):
     @property
     def response_name_(self) -> str:
         """The name of the response column, or "y"."""
-        _ = self._result
-        return self._response_name
+        return self._fit.response
 
     @property
     def n_features_in_(self) -> int:
@@ -261,7 +268,7 @@ class Regressor(Estimator[Result, Rows]):
 
     def expr(self) -> pl.Expr:
         """A polars expression equal to `predict`: a float, or a struct with a field for each of several quantiles."""
-        from hetreg.expression import prediction
+        from hetreg.serving.expression import prediction
 
         return prediction(self._scorer)
 
@@ -271,7 +278,7 @@ class Regressor(Estimator[Result, Rows]):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of a constant model's loss that this one removes: pinball D² for quantiles, else R²."""
-        from hetreg import inputs
+        from hetreg.data import inputs
 
         X = inputs.as_rows(X)
         response, rows = inputs.values_beside(X, y, "y", X.shape[0]), X.shape[0]
@@ -294,13 +301,15 @@ class Regressor(Estimator[Result, Rows]):
 
     def _parts(self) -> dict[str, Any]:
         scorer = self._scorer
-        return super()._parts() | {"response": self._response_name, "schema": scorer.schema, "weights": scorer.weights}
+        return super()._parts() | {"response": self._fit.response, "schema": scorer.schema, "weights": scorer.weights}
 
     @classmethod
-    def _restore(cls, part: Callable[[str, Any], Any]) -> Self:
-        model = super()._restore(part)
-        model._fitted_scorer = Scorer(part("schema", Schema), part("weights", Weights))
-        model._response_name = part("response", str)
+    def _restore(cls, document: Document) -> Self:
+        model = super()._restore(document)
+        fit, scorer = model._fitted, Scorer(document.get("schema", Schema), document.get("weights", Weights))
+        model._fitted = RegressionFit(
+            fit.result, None, fit.account, fit.settings, scorer, document.get("response", str)
+        )
         return model
 
     def __sklearn_tags__(self) -> Any:

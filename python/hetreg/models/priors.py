@@ -3,7 +3,7 @@
 from numbers import Integral
 from typing import Any
 
-from hetreg.account import Account
+from hetreg.data.account import Account
 from hetreg.errors import InputError, counted, listing
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from hetreg.arrays import Floats
+from hetreg._util.arrays import Floats
 
 
 def autoregressive(rng: np.random.Generator, rows: int, columns: int, correlation: float = 0.5) -> Floats:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from hetreg.arrays import Floats
+from hetreg._util.arrays import Floats
 from hetreg.errors import InputError, require_choice
 from hetreg.simulate.features import autoregressive, numbered
 

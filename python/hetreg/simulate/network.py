@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 import polars as pl
 
-from hetreg.arrays import Flags, Floats, Integers
+from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg.errors import InputError, require_choice
 from hetreg.simulate.features import numbered
 

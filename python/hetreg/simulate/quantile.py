@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hetreg.arrays import Floats
+from hetreg._util.arrays import Floats
+from hetreg._util.files import PathLike
 from hetreg.errors import require_choice
-from hetreg.files import PathLike
 from hetreg.simulate.features import autoregressive, numbered
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from hetreg.arrays import Floats, Integers
+from hetreg._util.arrays import Floats, Integers
 from hetreg.errors import InputError, require_choice
 from hetreg.simulate.features import autoregressive, numbered
 

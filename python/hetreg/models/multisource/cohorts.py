@@ -9,9 +9,9 @@ from typing import Any
 
 import polars as pl
 
-from hetreg import frames
 from hetreg.errors import InputError, counted, listing, require_columns
-from hetreg.labels import label_key
+from hetreg.serving import frames
+from hetreg.serving.labels import label_key
 
 
 def stack(

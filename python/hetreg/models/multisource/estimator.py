@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from hetreg.arrays import Floats
+from hetreg._util.arrays import Floats
+from hetreg.data.pinball import pinball_skill, quantile_levels
 from hetreg.errors import InputError, NotFittedError, require_choice
 from hetreg.models.base import Regressor
 from hetreg.models.multisource import wording
 from hetreg.models.multisource.result import Cases, QuantileFit, Result, source_labels
-from hetreg.pinball import pinball_skill, quantile_levels
-from hetreg.schema import is_frame
+from hetreg.serving.schema import is_frame
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from hetreg.inputs import Dataset
+    from hetreg.data.inputs import Dataset
 
 
 class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
@@ -56,7 +56,6 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
 
     kind = "multisource"
     title = "Multi-source quantile regression"
-    _result_type = Result
 
     def __init__(
         self,
@@ -125,9 +124,9 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         return self
 
     def _dataset(self, X: Any, y: Any, shared: list[Any] | None, specific: list[Any]) -> Dataset:
-        from hetreg import frames
-        from hetreg.inputs import prepare
+        from hetreg.data.inputs import prepare
         from hetreg.models.multisource import cohorts, options
+        from hetreg.serving import frames
 
         if not isinstance(self.source, str | int | np.integer):
             raise InputError(f"source must be the name or 0-based number of the cohort column, not {self.source!r}")
@@ -235,7 +234,7 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
 
         require_choice("perturb", perturb, ("case", "prior", "source"))
         if perturb == "case":
-            return tables.case_influence(self._schema, self._result, self._rows("the influence of cases"))
+            return tables.case_influence(self._schema, self._result, self._fit.rows("the influence of cases"))
         return (tables.prior_influence if perturb == "prior" else tables.source_influence)(self._schema, self._result)
 
     # ---- Showing
@@ -244,7 +243,7 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         return wording.finding(self._schema, self._result, self.response_name_)
 
     def details(self) -> list[str]:
-        return wording.details(self._schema, self._result, self._settings["correction"])
+        return wording.details(self._schema, self._result, self._fit.settings["correction"])
 
     def tables(self) -> dict[str, pl.DataFrame]:
         return {
@@ -259,18 +258,18 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
     def row_table(self) -> pl.DataFrame:
         from hetreg.models.multisource import tables
 
-        return tables.cases_side_by_side(self._schema, self._result, self._rows("the influence of cases"))
+        return tables.cases_side_by_side(self._schema, self._result, self._fit.rows("the influence of cases"))
 
     def highlights(self) -> dict[str, pl.DataFrame]:
         from hetreg.models.multisource import tables
 
-        return tables.highlights(self._schema, self._result, self._per_row)
+        return tables.highlights(self._schema, self._result, self._fit.per_row)
 
     def plot_kinds(self) -> list[str]:
         available = {
             "effects": True,
             "sources": len(self._result.specific) > 0,
-            "influence": self._per_row is not None,
+            "influence": self._fit.per_row is not None,
             "elbo": len(self._result.fits[0].elbo) > 0,
         }
         return [kind for kind, can_draw in available.items() if can_draw]

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from hetreg.account import Account
-from hetreg.arrays import Integers
+from hetreg._util.arrays import Integers
+from hetreg._util.memory import require_memory
+from hetreg.data.account import Account
+from hetreg.data.inputs import Dataset, require_independent
 from hetreg.errors import InputError, counted, listing, require_choice
-from hetreg.inputs import Dataset, require_independent
 from hetreg.models.multisource.result import Result, source_labels
-from hetreg.runtime import require_memory
 
 HYPERPARAMETERS = (
     "spike_variance",

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hetreg.arrays import Flags, Floats, Integers
-from hetreg.schema import Schema
-from hetreg.scoring import Weights
+from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg.serving.schema import Schema
+from hetreg.serving.scorer import Weights
 
 MEASURES = ("bayes_factor", "phi_divergence", "mean_distance", "score", "p_nominal")
 """The columns of every array of influence measures."""

@@ -8,10 +8,10 @@ from statistics import NormalDist
 import numpy as np
 import polars as pl
 
-from hetreg.arrays import Flags, Floats, Integers
+from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg.models.multisource.result import MEASURES, Cases, QuantileFit, Result, above_benchmark, source_labels
-from hetreg.schema import Schema
-from hetreg.scoring import Weights
+from hetreg.serving.schema import Schema
+from hetreg.serving.scorer import Weights
 
 NEAR_MISSES = 5
 """How many unselected effects a report shows."""

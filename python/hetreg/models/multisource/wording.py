@@ -6,7 +6,7 @@ import numpy as np
 
 from hetreg.errors import counted, listing
 from hetreg.models.multisource.result import QuantileFit, Result, source_labels
-from hetreg.schema import Schema
+from hetreg.serving.schema import Schema
 
 MOST_NAMED = 6
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from hetreg import frames
-from hetreg.account import Account
-from hetreg.arrays import Flags, Floats, Integers
+from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg.data.account import Account
+from hetreg.data.features import require_bounded
 from hetreg.errors import require_columns
-from hetreg.features import require_bounded
+from hetreg.serving import frames
 
 
 @dataclass

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from hetreg._util.files import PathLike
 from hetreg.errors import InputError, counted, listing, require_columns
-from hetreg.files import PathLike
-from hetreg.labels import label_key
 from hetreg.models.base import Estimator
 from hetreg.models.network.result import Result, Rows
+from hetreg.serving.labels import label_key
 
 if TYPE_CHECKING:
     import polars as pl
@@ -59,7 +59,6 @@ class SpatialNetwork(Estimator[Result, Rows]):
 
     kind = "network"
     title = "Spatial gene network"
-    _result_type = Result
 
     def __init__(
         self,
@@ -197,8 +196,8 @@ class SpatialNetwork(Estimator[Result, Rows]):
 
         from hetreg.models.network import tables
 
-        rows = self._rows(wanted)
-        values = tables.partial_correlations(self._result, rows, self._settings["basis"], list(pairs.values()))
+        rows = self._fit.rows(wanted)
+        values = tables.partial_correlations(self._result, rows, self._fit.settings["basis"], list(pairs.values()))
         columns = [pl.Series(name, column, nan_to_null=True) for name, column in zip(pairs, values, strict=True)]
         return tables.cells(self._result, rows).hstack(columns)
 
@@ -220,7 +219,7 @@ class SpatialNetwork(Estimator[Result, Rows]):
         result, pairs, regions = self._result, self.pairs(), self.regions()
         fields = int(result.adjustments.analysed.sum())
         scope = f"among {counted(len(result.genes), 'gene')} in {counted(fields, 'field')}"
-        rate = f"a false discovery rate of {self._settings['fdr'] * 100:g}%"
+        rate = f"a false discovery rate of {self._fit.settings['fdr'] * 100:g}%"
         if pairs.is_empty():
             return f"No pair of genes is linked {scope}, at {rate}."
         leading = [
@@ -241,12 +240,12 @@ class SpatialNetwork(Estimator[Result, Rows]):
             sentences.append(
                 f"Edges in a field range from {fewest:.1f} in region {low} to {most:.1f} in region {high}."
             )
-        if self._settings["cell_type"] is None:
+        if self._fit.settings["cell_type"] is None:
             sentences.append("All cells were treated as one population, so an edge may only mean a shared cell type.")
         return " ".join(sentences)
 
     def details(self) -> list[str]:
-        result, settings = self._result, self._settings
+        result, settings = self._result, self._fit.settings
         analysed = result.adjustments.analysed
         removed = ["each cell's total count"] if settings["values"] == "counts" or settings["total"] else []
         removed += ["cell type"] if settings["cell_type"] else []
@@ -303,7 +302,7 @@ class SpatialNetwork(Estimator[Result, Rows]):
     def plot_kinds(self) -> list[str]:
         kinds = ["network"]
         if len(self._result.edges.field):
-            kinds += ["connectivity"] if self._per_row is None else ["edge", "connectivity"]
+            kinds += ["connectivity"] if self._fit.per_row is None else ["edge", "connectivity"]
         return [*kinds, "fields"] if len(self._result.fields.names) > 1 else kinds
 
 

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hetreg import _core
-from hetreg.account import Account
-from hetreg.arrays import Floats, Integers
+from hetreg._util.arrays import Floats, Integers
+from hetreg._util.memory import require_memory
+from hetreg._util.runtime import Run
+from hetreg.data.account import Account
 from hetreg.errors import InputError, counted, listing, require_choice
 from hetreg.models.network import layout, panel
 from hetreg.models.network.cells import Cells, Labels
 from hetreg.models.network.result import Adjustments, Edges, Fields, Result, Rows
-from hetreg.runtime import Run, require_memory
 
 if TYPE_CHECKING:
     from hetreg.models.network.estimator import SpatialNetwork

@@ -5,8 +5,8 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import polars as pl
 
+from hetreg._util.files import PathLike, atomic_file
 from hetreg.errors import InputError
-from hetreg.files import PathLike, atomic_file
 from hetreg.models.network.tables import PAIR
 
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from hetreg import frames
-from hetreg.account import Account
-from hetreg.arrays import Floats, Integers
+from hetreg._util.arrays import Floats, Integers
+from hetreg.data.account import Account
 from hetreg.errors import InputError, counted, listing
-from hetreg.labels import label_key, label_text
 from hetreg.models.network.cells import Cells, Labels
 from hetreg.models.network.result import Fields
-from hetreg.schema import is_frame
+from hetreg.serving import frames
+from hetreg.serving.labels import label_key, label_text
+from hetreg.serving.schema import is_frame
 
 MOST_TILE_CELLS = 1060
 """Halving what is larger gives tiles of 530 to 1,060 cells, whose geometric middle is 750."""

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hetreg import frames
-from hetreg.account import Account
-from hetreg.arrays import Flags, Floats
+from hetreg._util.arrays import Flags, Floats
+from hetreg._util.memory import require_memory
+from hetreg.data.account import Account
+from hetreg.data.features import LARGEST_VALUE
 from hetreg.errors import InputError, counted, listing, require_columns
-from hetreg.features import LARGEST_VALUE
-from hetreg.runtime import require_memory
-from hetreg.schema import is_frame
+from hetreg.serving import frames
+from hetreg.serving.schema import is_frame
 
 WHOLE_PANEL = 200
 """With fewer genes, a cell's sum depends so much on each gene that adjusting for it makes false edges."""
@@ -95,7 +95,7 @@ def read(data: Any, genes: Any, counts: bool, roles: Sequence[str]) -> tuple[Pan
         frame = frames.to_polars(data)
         account = Account(frame.height, frame.height)
         return _of_frame(frame, genes, counts, roles, account), account
-    from hetreg.io.slide import Slide
+    from hetreg.io.spatial.slide import Slide
 
     if hasattr(data, "obsm") or isinstance(data, str | os.PathLike):
         from hetreg.io.anndata import to_slide

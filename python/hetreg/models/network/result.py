@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hetreg.arrays import Flags, Floats, Integers
+from hetreg._util.arrays import Flags, Floats, Integers
 
 
 @dataclass

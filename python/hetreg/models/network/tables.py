@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from hetreg import _core
-from hetreg.arrays import Floats, Integers
-from hetreg.labels import natural_order
+from hetreg._util.arrays import Floats, Integers
 from hetreg.models.network.result import Result, Rows
+from hetreg.serving.labels import natural_order
 
 PAIR = ("gene_a", "gene_b")
 

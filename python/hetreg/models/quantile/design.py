@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hetreg.arrays import Floats, Integers
+from hetreg._util.arrays import Floats, Integers
+from hetreg._util.memory import require_memory
+from hetreg.data.inputs import Dataset, prepare, prepare_genotypes, require_independent, vector
+from hetreg.data.problem import Problem, core_matrix
 from hetreg.errors import InputError, require_choice, require_columns
-from hetreg.inputs import Dataset, prepare, prepare_genotypes, require_independent, vector
-from hetreg.problem import Problem, core_matrix
-from hetreg.runtime import require_memory
-from hetreg.schema import is_genotypes, is_sparse
+from hetreg.serving.schema import is_genotypes, is_sparse
 
 if TYPE_CHECKING:
-    from hetreg.io.genotypes import Genotypes
+    from hetreg.data.genotypes import Genotypes
 
 
 @dataclass

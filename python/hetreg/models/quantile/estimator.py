@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from hetreg import _core
-from hetreg.arrays import Floats
+from hetreg._util.arrays import Floats
+from hetreg._util.files import PathLike
+from hetreg.data.pinball import pinball_skill, quantile_levels
+from hetreg.data.problem import Tuning
 from hetreg.errors import InputError, counted
-from hetreg.files import PathLike
 from hetreg.models.base import Regressor
 from hetreg.models.quantile import knowledge, wording
 from hetreg.models.quantile.design import Design
 from hetreg.models.quantile.result import Level, QuantileResult, Trace, Variant
-from hetreg.pinball import pinball_skill, quantile_levels
-from hetreg.problem import Tuning
-from hetreg.schema import is_genotypes
-from hetreg.scoring import Weights
+from hetreg.serving.schema import is_genotypes
+from hetreg.serving.scorer import Weights
 
 if TYPE_CHECKING:
     import polars as pl
@@ -61,7 +61,6 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
 
     kind = "quantile"
     title = "Quantile regression"
-    _result_type = QuantileResult
 
     def __init__(
         self,
@@ -217,7 +216,7 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
 
     @property
     def converged_(self) -> bool:
-        return bool(np.max(self.duality_gap_) <= (0.1 if self._settings["solver"] == "cd" else 1e-6))
+        return bool(np.max(self.duality_gap_) <= (0.1 if self._fit.settings["solver"] == "cd" else 1e-6))
 
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:
         """The intercept and each effect that is not zero, by quantile; with intervals if there was no penalty."""

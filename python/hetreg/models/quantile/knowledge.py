@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hetreg import _core
-from hetreg.arrays import Floats, Integers
+from hetreg._util.arrays import Floats, Integers
+from hetreg._util.runtime import Run
+from hetreg.data.inputs import as_rows, take_rows, vector
 from hetreg.errors import InputError, counted, listing
-from hetreg.inputs import as_rows, take_rows, vector
 from hetreg.models.priors import matching_names
 from hetreg.models.quantile.design import Design
-from hetreg.runtime import Run
-from hetreg.schema import is_frame
+from hetreg.serving.schema import is_frame
 
 if TYPE_CHECKING:
-    from hetreg.io.priors import Prior
+    from hetreg.io.priors.prior import Prior
 
 
 @dataclass

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hetreg import _core
-from hetreg.arrays import Floats
+from hetreg._util.arrays import Floats
+from hetreg._util.runtime import running
+from hetreg.data.pinball import quantile_levels
 from hetreg.errors import InputError, require_choice
 from hetreg.models.quantile.design import Design
 from hetreg.models.quantile.result import Trace
-from hetreg.pinball import quantile_levels
-from hetreg.runtime import running
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,7 +50,7 @@ class QuantilePath:
 
     def plot(self) -> Figure:
         """Each effect against the penalty level."""
-        from hetreg.plots.quantile import draw_traces
+        from hetreg.models.quantile.plots import draw_traces
 
         return draw_traces({"": self.trace}, self.terms)
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hetreg.arrays import Floats, Integers
+from hetreg._util.arrays import Floats, Integers
 
 
 @dataclass

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from hetreg import frames
-from hetreg.arrays import Flags, Floats, Integers
+from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg._util.files import PathLike, atomic_file
+from hetreg.data.genotypes import Genotypes, chromosome_code
 from hetreg.errors import InputError, listing
-from hetreg.files import PathLike, atomic_file
-from hetreg.io.genotypes import Genotypes, chromosome_code
-from hetreg.labels import chromosome_order
 from hetreg.models.quantile.result import Variant
+from hetreg.serving import frames
+from hetreg.serving.labels import chromosome_order
 
 if TYPE_CHECKING:
     from hetreg.models.quantile.estimator import QuantileRegressor

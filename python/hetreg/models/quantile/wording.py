@@ -46,7 +46,7 @@ def _effect(model: QuantileRegressor, term: int, slope: float) -> str:
 
 
 def details(model: QuantileRegressor) -> list[str]:
-    result, settings = model._result, model._settings
+    result, settings = model._result, model._fit.settings
     rule = {
         "select": f"set so that about {result.null_entries:g} of them would enter by chance",
         "cv": f"chosen by {settings['folds']}-fold cross-validation, which predicts well but selects generously",

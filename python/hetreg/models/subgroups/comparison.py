@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from hetreg import frames
-from hetreg.arrays import Floats, Integers
+from hetreg._util.arrays import Floats, Integers
 from hetreg.errors import InputError, counted
-from hetreg.schema import is_frame
+from hetreg.serving import frames
+from hetreg.serving.schema import is_frame
 
 LEAST_EXPECTED = 5
 """With a smaller expected count in some cell, the chi-square statistic is compared with random tables."""

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from hetreg.arrays import Flags, Floats, Integers
-from hetreg.encoder import Encoder
+from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg.errors import InputError, require_choice
 from hetreg.models.base import Regressor
 from hetreg.models.subgroups import wording
 from hetreg.models.subgroups.result import Result, Rows
+from hetreg.serving.encoder import Encoder
 
 if TYPE_CHECKING:
     import polars as pl
@@ -56,7 +56,6 @@ class SubgroupRegressor(Regressor[Result, Rows]):
 
     kind = "subgroups"
     title = "Subgroup discovery"
-    _result_type = Result
 
     def __init__(
         self,
@@ -93,7 +92,7 @@ class SubgroupRegressor(Regressor[Result, Rows]):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Find the subgroups. `y` is an array or the name of a column of `X`."""
-        from hetreg.inputs import prepare
+        from hetreg.data.inputs import prepare
         from hetreg.models.subgroups import fitting
         from hetreg.models.subgroups.prior import prior_terms
 
@@ -144,12 +143,12 @@ class SubgroupRegressor(Regressor[Result, Rows]):
     @property
     def labels_(self) -> Integers:
         """Each row's subgroup, numbered from 0 by rough group and then by size; -1 for a row that was dropped."""
-        return self._rows("labels_").labels
+        return self._fit.rows("labels_").labels
 
     @property
     def outliers_(self) -> Flags:
         """Which rows fit no subgroup. They keep their best label."""
-        return self._rows("outliers_").outliers
+        return self._fit.rows("outliers_").outliers
 
     @property
     def n_subgroups_(self) -> int:
@@ -191,7 +190,7 @@ class SubgroupRegressor(Regressor[Result, Rows]):
 
         It is the response that tells subgroups apart, so a row without one gets its group's shares.
         """
-        from hetreg.inputs import values_beside
+        from hetreg.data.inputs import values_beside
 
         subgroups = self._result.subgroups
         X = X.collect() if hasattr(type(X), "collect") else X
@@ -238,7 +237,7 @@ class SubgroupRegressor(Regressor[Result, Rows]):
         """Test whether each column of `table`, which has the rows given to `fit`, differs between the subgroups."""
         from hetreg.models.subgroups.comparison import compare
 
-        rows = self._rows("compare")
+        rows = self._fit.rows("compare")
         labels = np.where(rows.outliers, -1, rows.labels)
         used = {*self._schema.columns, self.response_name_}
         return compare(table, labels, self._result.subgroups.groups, used, self.settings_["random_state"])
@@ -256,16 +255,16 @@ class SubgroupRegressor(Regressor[Result, Rows]):
         """Each row's group, subgroup, its probability, whether it is an outlier, and its fitted value and residual."""
         from hetreg.models.subgroups import tables
 
-        return tables.rows(self._result, self._rows("row_table"))
+        return tables.rows(self._result, self._fit.rows("row_table"))
 
     # ---- Words and pictures
 
     def finding(self) -> str:
-        return wording.finding(self._result, self.terms_, self.response_name_, self._settings)
+        return wording.finding(self._result, self.terms_, self.response_name_, self._fit.settings)
 
     def details(self) -> list[str]:
-        return wording.details(self._result, self.terms_, self._settings)
+        return wording.details(self._result, self.terms_, self._fit.settings)
 
     def plot_kinds(self) -> list[str]:
         searched = any(len(search.trials) > 1 for search in self._result.searches)
-        return ["coefficients", *["fits"] * (self._per_row is not None), *["criterion"] * searched]
+        return ["coefficients", *["fits"] * (self._fit.per_row is not None), *["criterion"] * searched]

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from hetreg import _core
-from hetreg.arrays import Floats, Integers
+from hetreg._util.arrays import Floats, Integers
+from hetreg._util.memory import require_memory
+from hetreg._util.runtime import Run
+from hetreg.data.inputs import Dataset, require_independent
 from hetreg.errors import InputError, counted
-from hetreg.inputs import Dataset, require_independent
 from hetreg.models.subgroups.result import Result, RoughGroup, Rows, Search, Subgroups, Trial
-from hetreg.runtime import Run, require_memory
 
 ONLY_GROUP = "all"
 LEAST_ROWS = 10

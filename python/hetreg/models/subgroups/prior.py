@@ -7,8 +7,8 @@ from pathlib import PurePath
 from statistics import median
 from typing import Any
 
+from hetreg.data.inputs import Dataset
 from hetreg.errors import InputError, counted
-from hetreg.inputs import Dataset
 from hetreg.models.priors import matching_names
 
 
@@ -20,7 +20,7 @@ def prior_terms(prior: Any, min_count: float | None, data: Dataset, rough: list[
         return []
     if isinstance(prior, PurePath) or hasattr(prior, "columns"):
         raise InputError("prior must be names, a mapping of names to counts, or what hetreg.read_prior(path) returns")
-    from hetreg.io.priors import Prior
+    from hetreg.io.priors.prior import Prior
 
     if isinstance(prior, Prior):
         match = prior.match(data.schema.columns, signed=False)

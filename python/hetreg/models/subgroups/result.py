@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetreg.arrays import Flags, Floats, Integers
-from hetreg.scoring import Weights
+from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg.serving.scorer import Weights
 
 
 @dataclass

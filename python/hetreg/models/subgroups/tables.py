@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from hetreg.arrays import Integers
+from hetreg._util.arrays import Integers
 from hetreg.models.subgroups.result import Result, Rows
 
 INTERCEPT = "(intercept)"

@@ -1,0 +1,1 @@
+"""Atomic files, threads, the memory guard and array types."""

@@ -1,0 +1,72 @@
+"""The threads and the progress bar that every computation shares."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+from hetreg.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+QUIET_SECONDS = 1.5
+"""Work that ends sooner shows no bar."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a function of `_core` needs to know about its caller."""
+
+    threads: int
+    report: Callable[[str, int, int], None] | None = None
+
+
+class _Bar:
+    """A progress bar on standard error that appears only once the work has proved slow."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._display: Progress | None = None
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if time.monotonic() - self._started < QUIET_SECONDS:
+            return
+        if self._display is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            self._display = Progress(console=Console(stderr=True), transient=True)
+            self._task = self._display.add_task(stage)
+            self._display.start()
+        self._display.update(self._task, description=stage, completed=done, total=total or None)
+
+    def close(self) -> None:
+        if self._display is not None:
+            self._display.stop()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` asks for. None and -1 mean every core this process may use; -2, all but one."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is None:
+        return cores
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs must be a number of threads, or None for all cores, not {n_jobs!r}")
+    return min(int(n_jobs), 4 * cores) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+
+
+@contextmanager
+def running(n_jobs: int | None = None, progress: bool = True) -> Iterator[Run]:
+    """The `Run` for a stretch of work, with a bar if `progress` is set and standard error is a terminal."""
+    bar = _Bar()
+    try:
+        yield Run(thread_count(n_jobs), bar if progress and sys.stderr and sys.stderr.isatty() else None)
+    finally:
+        bar.close()

@@ -1,0 +1,197 @@
+"""The feature matrix of a fit: built with one copy at most, and checked."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hetreg import _core
+from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg._util.memory import require_memory
+from hetreg.data.account import Account
+from hetreg.errors import InputError, counted, listing, require_columns
+from hetreg.serving.schema import Schema, is_frame, is_sparse
+
+LARGEST_VALUE = 1e100
+"""Sums of squares of larger numbers come near overflow."""
+BLOCK_ENTRIES = 2**21
+"""Columns are copied this many cells at a time, so that no second copy of the whole is held."""
+
+
+def encode(
+    X: Any, keep: Flags, labels: Sequence[str | int], missing: str, account: Account
+) -> tuple[Any, Schema, dict[str, Integers]]:
+    """The terms of the kept rows of a polars frame or a matrix, their schema, and the levels of the label columns.
+
+    Rows that are dropped for missing values leave `keep`.
+    """
+    columns = X.columns if is_frame(X) else [f"x{number}" for number in range(X.shape[1])]
+    schema = Schema(columns, named=True)
+    if not is_frame(X) and not labels:
+        return _plain_matrix(X, keep, missing, account), schema, {}
+    for name in labels:
+        is_number = isinstance(name, int | np.integer) and 0 <= name < len(columns)
+        schema.labels.append(columns[int(name)] if is_number else str(name))
+    require_columns(schema.labels, columns, "the grouping column")
+    texts, numbers = _parted(X, schema)
+    if missing == "drop":
+        gaps = np.any([np.isnan(block).any(axis=1) for _, block in numbers.blocks()] or [np.zeros_like(keep)], axis=0)
+        account.drop_where(keep, gaps, "with a missing feature")
+    codes = _level_codes(texts, keep, schema, missing, account)
+    if not keep.any():
+        return np.empty((0, 0)), schema, codes
+    matrix = _assembled(numbers, codes, keep, schema, account)
+    # polars may lend its own memory, read-only.
+    matrix = np.require(matrix, requirements="W") if missing == "impute" else matrix
+    return matrix, schema, {name: codes[name] for name in schema.labels}
+
+
+def _plain_matrix(X: Any, keep: Flags, missing: str, account: Account) -> Any:
+    """The kept rows of an array as floats, without a copy if possible."""
+    if is_sparse(X):
+        X = X.astype(np.float64)
+        X.sum_duplicates()
+    if missing == "drop":
+        gaps = np.isin(np.arange(len(keep)), X.indices[np.isnan(X.data)]) if is_sparse(X) else np.isnan(X).any(axis=1)
+        account.drop_where(keep, gaps, "with a missing feature")
+    if is_sparse(X):
+        return X[keep].tocsc().sorted_indices()
+    # Imputing must not write to the user's array.
+    X, must_copy = (X, missing == "impute") if keep.all() else (X[keep], False)
+    return np.array(X, np.float64, copy=must_copy or None, order="F" if X.flags.f_contiguous else "C")
+
+
+class _Numbers:
+    """The number columns of a frame or an array, by their positions in it."""
+
+    def __init__(self, table: Any, positions: Integers) -> None:
+        self.table, self.positions = table, positions
+
+    @cached_property
+    def _series(self) -> Any:
+        return self.table.get_columns() if is_frame(self.table) else None
+
+    def read(self, positions: Integers) -> Floats:
+        if self._series is None:
+            return np.asfortranarray(self.table[:, positions], np.float64)
+        from hetreg.serving import frames
+
+        series = [self._series[position] for position in positions.tolist()]
+        return frames.number_matrix(frames.side_by_side(series, len(self.table)))
+
+    def blocks(self) -> Iterator[tuple[Integers, Floats]]:
+        width = max(8, BLOCK_ENTRIES // max(len(self.table), 1))
+        for start in range(0, len(self.positions), width):
+            yield (positions := self.positions[start : start + width]), self.read(positions)
+
+
+def _parted(X: Any, schema: Schema) -> tuple[list[Any], _Numbers]:
+    """The text and label columns as polars series, and the rest."""
+    import polars as pl
+
+    from hetreg.serving import frames
+
+    texts = {schema.columns.index(name): name for name in schema.labels}
+    if is_frame(X):
+        others = list(map(X.get_column_index, frames.not_floats(X)))
+        texts |= {at: schema.columns[at] for at in others if at not in texts and frames.is_text(X.to_series(at))}
+    series = [X.to_series(at) if is_frame(X) else pl.Series(name, X[:, at].tolist()) for at, name in texts.items()]
+    return series, _Numbers(X, np.delete(np.arange(len(schema.columns)), list(texts)))
+
+
+def _level_codes(texts: list[Any], keep: Flags, schema: Schema, missing: str, account: Account) -> dict[str, Integers]:
+    """Each kept row's level in each column, or -1. The levels that occur in those rows go to the schema."""
+    from hetreg.serving import frames
+
+    encoded = {series.name: frames.encode_labels(series) for series in texts}
+    for name, (codes, _, folded) in encoded.items():
+        account.note_folded(name, folded)
+        if missing == "drop":
+            account.drop_where(keep, codes < 0, f"without a value of {name!r}")
+        elif name in schema.labels and (count := np.count_nonzero(keep & (codes < 0))):
+            remedy = "drop them with missing='drop' (--missing drop)"
+            raise InputError(f"column {name!r} is missing in {counted(count, 'row')}; {remedy}")
+    level_codes = {}
+    for name, (codes, levels, _) in encoded.items():
+        present = np.flatnonzero(np.bincount(codes[keep] + 1, minlength=len(levels) + 1)[1:])
+        schema.levels[name] = [levels[code] for code in present]
+        level_codes[name] = np.where(codes[keep] < 0, -1, np.searchsorted(present, codes[keep]))
+        if not len(present) and keep.any():
+            raise InputError(f"column {name!r} is empty; leave it out")
+    return level_codes
+
+
+def _assembled(numbers: _Numbers, codes: dict[str, Integers], keep: Flags, schema: Schema, account: Account) -> Floats:
+    """The numbers and the indicators of the kept rows, in column-major order."""
+    categories = [name for name in schema.levels if name not in schema.labels]
+    if not categories and keep.all() and is_frame(numbers.table):
+        from hetreg.serving import frames
+
+        return frames.number_matrix(frames.without(numbers.table, schema.labels))
+    terms, rows = schema.terms, int(keep.sum())
+    if categories and len(set(terms)) < len(terms):
+        clashes = [name for name, count in Counter(terms).items() if count > 1]
+        raise InputError(f"{listing(clashes)} names both a column and a level of another; rename the column")
+    require_memory(8.0 * rows * len(terms), "X with its indicators", "leave out columns with many levels")
+    matrix = np.empty((rows, len(terms)), order="F")
+    for positions, block in numbers.blocks():
+        matrix[:, np.searchsorted(schema.term_columns, positions)] = block if rows == len(keep) else block[keep]
+    for name in categories:
+        levels, code = schema.levels[name], codes[name]
+        for level, slot in enumerate(schema.terms_of([name], "X"), 1):
+            matrix[:, slot] = np.where(code < 0, np.nan, code == level)
+        account.notes.append(f"{name!r} has {counted(len(levels), 'level')}; the baseline is {levels[0]!r}.")
+    return matrix
+
+
+def require_bounded(values: Floats, name: str) -> None:
+    """Refuse a column that is infinite or too large in some row. Missing values pass."""
+    if not _core.largest_magnitude(values) <= LARGEST_VALUE and len(
+        huge := np.flatnonzero(abs(values) > LARGEST_VALUE)
+    ):
+        raise InputError(f"{name!r} is infinite or beyond ±1e100 in row {huge[0] + 1}; correct it or leave it empty")
+
+
+def settle_missing(matrix: Any, schema: Schema, missing: str, account: Account) -> None:
+    """Impute in place if asked to, and refuse whatever is still not a finite number."""
+    if missing == "impute":
+        if is_sparse(matrix):
+            raise InputError("missing='impute' needs a dense X; pass X.toarray()")
+        gaps = np.isnan(matrix)
+        known = len(matrix) - gaps.sum(axis=0)
+        if not known.all():
+            raise InputError(
+                f"column {listing(schema.terms[t] for t in np.flatnonzero(known == 0))} is empty; leave it out"
+            )
+        with np.errstate(all="ignore"):
+            means = np.nansum(matrix, axis=0) / known
+        np.copyto(matrix, means, where=gaps)
+        schema.fills = dict(zip(schema.terms, means.tolist(), strict=True))
+        filled = [schema.terms[term] for term in np.flatnonzero(known < len(matrix))]
+        account.note_columns(filled, f"with {counted(int(gaps.sum()), 'missing value')} set to the mean")
+    values = matrix.data if is_sparse(matrix) else matrix.ravel("K")
+    if _core.largest_magnitude(values) <= LARGEST_VALUE:
+        return
+    for bad, fault, remedy in (
+        (
+            np.isnan(values),
+            "missing values (NaN)",
+            "use missing='drop' or 'impute' (--missing), or leave the columns out",
+        ),
+        (abs(values) > LARGEST_VALUE, "infinite values or values beyond ±1e100", "correct them or leave them empty"),
+    ):
+        if len(cells := np.flatnonzero(bad)):
+            if is_sparse(matrix):
+                terms = np.searchsorted(matrix.indptr, cells, side="right") - 1
+            else:
+                terms = cells // len(matrix) if matrix.flags.f_contiguous else cells % matrix.shape[1]
+            counts = {
+                schema.columns[schema.term_columns[t]]: n
+                for t, n in zip(*np.unique(terms, return_counts=True), strict=True)
+            }
+            shown = ", ".join(f"{name!r} ({count:,})" for name, count in list(counts.items())[:8])
+            raise InputError(f"X has {fault} in {counted(len(counts), 'column')}: {shown}; {remedy}")

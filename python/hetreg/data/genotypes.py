@@ -1,0 +1,237 @@
+"""A panel of packed genotypes, with the table of its samples."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from hetreg import _core
+from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg._util.memory import require_memory
+from hetreg._util.runtime import running
+from hetreg.errors import CellError, InputError, counted, listing, require_columns
+from hetreg.serving import frames
+from hetreg.serving.schema import is_frame
+
+PLINK_MISSING = -9
+
+
+@dataclass(frozen=True)
+class Packed:
+    """Where the genotypes are. The core maps the files itself, so only this travels between processes."""
+
+    files: list[tuple[Path, int]]
+    """Each .bed with its number of variants."""
+    file_samples: int
+    samples: Integers
+    variants: Integers
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Genotypes:
+    """Counts of allele 1, for some samples and variants of PLINK files. Every method returns a new panel.
+
+    As `X`, its columns are the variants and then the covariates, which bear no penalty.
+    """
+
+    packed: Packed
+    variants: pl.DataFrame
+    """chromosome, id, position, allele1, allele2, and `name`: the id, made unique where it is "." or repeated."""
+    samples: pl.DataFrame
+    """FID, IID, the .fam's SEX and PHENO, and whatever has been joined."""
+    covariates: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What has been dropped so far."""
+    plink_columns: frozenset[str] = frozenset({"PHENO"})
+    """The columns of `samples` that came from PLINK-style files, in which -9 means missing."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.samples.height, self.variants.height + len(self.covariates)
+
+    def __len__(self) -> int:
+        return self.samples.height
+
+    def __repr__(self) -> str:
+        covariates = f", covariates {listing(self.covariates)}" if self.covariates else ""
+        return f"<Genotypes: {counted(len(self), 'sample')} × {counted(self.variants.height, 'variant')}{covariates}>"
+
+    def __getitem__(self, rows: Any) -> Self:
+        """The samples at some positions, a slice, a mask or a polars expression on `samples`."""
+        rows = rows[0] if isinstance(rows, tuple) and rows[1:] == (Ellipsis,) else rows
+        if isinstance(rows, pl.Expr):
+            rows = _mask(self.samples, rows)
+        try:
+            rows = np.atleast_1d(np.arange(len(self))[rows])
+        except IndexError as error:
+            raise InputError(
+                f"a panel takes positions, a slice or a mask of samples; see keep_variants ({error})"
+            ) from None
+        return replace(self, packed=replace(self.packed, samples=self.packed.samples[rows]), samples=self.samples[rows])
+
+    def noting(self, count: int, noun: str, reason: str) -> Self:
+        """The panel with a note that so many of something were dropped."""
+        return replace(self, notes=(*self.notes, f"Dropped {counted(count, noun)} {reason}.")) if count else self
+
+    def join(self, table: Any, on: str | Sequence[str] = "IID", covariates: Sequence[str] = ()) -> Self:
+        """The samples that have a row in `table`, with its columns.
+
+        `on` names the table's column of IIDs, or its columns of FIDs and IIDs. A column FID is matched too
+        if it names families on both sides, rather than holding zeros or the IIDs again.
+        """
+        table = frames.to_polars(table)
+        table = table.rename({name: name[1:] for name in ("#FID", "#IID") if name in table.columns})
+        keys = [on] if isinstance(on, str) else list(on)
+        require_columns(keys, table.columns, "on")
+        if len(keys) == 1 and "FID" in table.columns:
+            are_families = _has_families(self.samples, "IID") and _has_families(table, keys[0])
+            keys = ["FID", *keys] if are_families or self.samples["IID"].is_duplicated().any() else keys
+        in_panel, in_table = self._matches(frames.pick(table, keys, "on"))
+        ids = dict.fromkeys([*keys, *({"FID", "IID"} & set(table.columns))])
+        columns = [_take(cells, in_table) for cells in frames.without(table, list(ids)).get_columns()]
+        panel = self[in_panel].noting(len(self) - len(in_panel), "genotyped sample", "without a row in the table")
+        panel = panel.noting(table.height - len(in_table), "table row", "without genotypes")
+        added = frozenset(cells.name for cells in columns)
+        plink_columns = self.plink_columns | added if keys[-1] == "IID" else self.plink_columns - added
+        samples = panel.samples.with_columns(columns)
+        return replace(panel, samples=samples, plink_columns=plink_columns).adjusting_for(covariates)
+
+    def _matches(self, keys: pl.DataFrame) -> tuple[Integers, Integers]:
+        """The positions of the rows that the panel and `keys` share, in the panel's order."""
+        if keys.width not in (1, 2):
+            raise InputError("on must name the column of IIDs, or the columns of FIDs and IIDs")
+        names = ["FID", "IID"][-keys.width :]
+        ours, theirs = [], []
+        for name, given in zip(names, keys.get_columns(), strict=True):
+            # A reader that took 007 for 7 cannot be undone, so such ids are compared as numbers.
+            numeric = given.dtype.is_numeric()
+            ours.append(self.samples[name].cast(pl.Decimal(38, 4), strict=False) if numeric else self.samples[name])
+            text = given.cast(pl.String).str.strip_chars().alias(name)
+            theirs.append(text.cast(pl.Decimal(38, 4), strict=False) if numeric else text)
+        left, right = pl.DataFrame(ours).with_row_index("ours"), pl.DataFrame(theirs).with_row_index("theirs")
+        pairs = left.join(right, on=names, maintain_order="left")
+        for side, place, rows in (("ours", "table", self.samples[names]), ("theirs", ".fam file", keys)):
+            if len(repeats := pairs[side].filter(pairs[side].is_duplicated()).unique(maintain_order=True)):
+                shown = listing(" ".join(map(str, row)) for row in rows[repeats].rows())
+                raise InputError(
+                    f"the id {shown} is repeated in the {place}; keep one row each, or join on FID and IID"
+                )
+        if not pairs.height:
+            raise InputError(
+                f"no id in {listing(keys.columns)} ({listing(keys[:3, -1])}) matches the genotypes' "
+                f"{' and '.join(names)} "
+                f"({listing(self.samples['IID'][:3])}); name the column of IIDs with `on` (--id)"
+            )
+        return pairs["ours"].to_numpy().astype(np.int64), pairs["theirs"].to_numpy().astype(np.int64)
+
+    def adjusting_for(self, covariates: Sequence[str]) -> Self:
+        """The panel with more columns of `samples` as covariates."""
+        names = [covariates] if isinstance(covariates, str) else list(covariates)
+        require_columns(names, self.samples.columns, "covariates")
+        if names and len(clashes := self.variants["name"].filter(self.variants["name"].is_in(names))):
+            raise InputError(f"{listing(clashes)} names both a variant and a covariate; rename the covariate")
+        return replace(self, covariates=tuple(dict.fromkeys([*self.covariates, *names])))
+
+    def keep_samples(self, ids: Any) -> Self:
+        """The samples in a list of IIDs, or in a frame of IIDs or of FIDs and IIDs."""
+        keys = frames.to_polars(ids if is_frame(ids) else {"IID": [ids] if isinstance(ids, str) else list(ids)})
+        rows, _ = self._matches(keys := keys.unique(maintain_order=True))
+        panel = self[rows].noting(len(self) - len(rows), "sample", "not on the list to keep")
+        return panel.noting(keys.height - len(rows), "id", "on that list without genotypes")
+
+    def keep_variants(self, wanted: Any, reason: str = "that were not chosen") -> Self:
+        """The variants that a mask or a polars expression on `variants` picks, or those in a list of names."""
+        chosen = np.atleast_1d(_mask(self.variants, wanted) if isinstance(wanted, pl.Expr) else wanted)
+        if chosen.dtype != bool:
+            require_columns(chosen.tolist(), self.variants["name"], "the variants to keep")
+            chosen = self.variants["name"].is_in(chosen.tolist()).to_numpy()
+        if chosen.shape != (self.variants.height,):
+            raise InputError(f"the mask needs one entry for each of the {counted(self.variants.height, 'variant')}")
+        if chosen.all():
+            return self
+        if not chosen.any():
+            raise InputError(f"no variant is left after dropping those {reason}")
+        return self.at_variants(np.flatnonzero(chosen)).noting(int((~chosen).sum()), "variant", reason)
+
+    def at_variants(self, positions: Integers) -> Self:
+        """The variants at some positions, in that order."""
+        packed = replace(self.packed, variants=self.packed.variants[positions])
+        return replace(self, packed=packed, variants=self.variants[positions])
+
+    def sample_columns(self, names: Sequence[str], role: str) -> tuple[pl.DataFrame, list[str]]:
+        """Columns of `samples` with PLINK's -9 as missing, and a note for each column that had it."""
+        columns, notes = frames.pick(self.samples, list(dict.fromkeys(names)), role).get_columns(), []
+        for position, cells in enumerate(columns):
+            is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+            if cells.name not in self.plink_columns or not (is_text or cells.dtype.is_numeric()):
+                continue
+            values = (cells.cast(pl.String) if is_text else cells).cast(pl.Float64, strict=False)
+            if not (coded := (values == PLINK_MISSING).fill_null(False)).any():
+                continue
+            if (values.is_between(PLINK_MISSING - 1, PLINK_MISSING + 1) & ~coded).any():
+                raise InputError(
+                    f"column {cells.name!r} has -9, PLINK's code for missing, and real values near it; "
+                    "write NA where it is missing, and -9.000001 where -9 is real"
+                )
+            columns[position] = pl.select(pl.when(~coded).then(cells)).to_series()
+            notes.append(
+                f"Took -9 for missing, as PLINK does, in {counted(int(coded.sum()), 'row')} of {cells.name!r}."
+            )
+        return frames.side_by_side(columns, len(self)), notes
+
+    def require_quantitative(self, trait: str, values: Floats) -> None:
+        """Refuse a trait that PLINK would read as cases and controls, with 0 for missing."""
+        if trait in self.plink_columns and np.array_equal(np.unique(values), [0, 1, 2]):
+            raise InputError(
+                f"{trait!r} holds only 0, 1 and 2, which PLINK reads as missing, control and case; "
+                "write NA for missing, or add 1 to all values if 0 is real"
+            )
+
+    @contextmanager
+    def naming_samples(self) -> Iterator[None]:
+        """Report a faulty cell by its sample, since a row of the panel is not the row of any file."""
+        try:
+            yield
+        except CellError as error:
+            raise InputError(f"sample {self.samples['IID'][error.row]!r}, {error.in_row(None)}") from None
+
+    def to_numpy(self, n_jobs: int | None = None) -> Floats:
+        """The counts of allele 1, samples × variants, with NaN for a missing call. This takes 32 times the file."""
+        require_memory(8.0 * len(self) * self.variants.height, "expanding the genotypes", "keep fewer variants")
+        with running(n_jobs) as run:
+            return _core.genotype_dosages(self.packed, run)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
+        raise InputError("genotypes go to QuantileRegressor and scan; for anything else, expand a few with to_numpy()")
+
+
+def _take(cells: pl.Series, rows: Integers) -> pl.Series:
+    """Some rows of a column, as numbers if only words in the other rows, such as units, made it text."""
+    taken = cells.gather(rows)
+    if cells.dtype != pl.String:
+        return taken
+    words = frames.without_markers(cells)
+    is_word = words.is_not_null() & words.cast(pl.Float64, strict=False).is_null()
+    return frames.numbers(taken) if is_word.any() and not is_word.gather(rows).any() else taken
+
+
+def _has_families(table: pl.DataFrame, individuals: str) -> bool:
+    families, own = (table.get_column(name).cast(pl.String) for name in ("FID", individuals))
+    return bool(((families != own) & (families != "0")).any())
+
+
+def _mask(table: pl.DataFrame, condition: pl.Expr) -> Flags:
+    try:
+        return table.select(condition.fill_null(False)).to_series().to_numpy()
+    except pl.exceptions.PolarsError as error:
+        columns = ", ".join(f"{name} ({dtype})" for name, dtype in list(table.schema.items())[:8])
+        raise InputError(f"the condition does not fit the columns {columns}: {str(error).splitlines()[0]}") from None
+
+
+def chromosome_code(name: pl.Expr) -> pl.Expr:
+    """One spelling for each chromosome: no "chr", no leading zeros, capitals, and MT for M."""
+    return name.cast(pl.String).str.to_uppercase().str.replace("^(CHR)?0*", "").replace("M", "MT")

@@ -1,0 +1,147 @@
+"""Reading PLINK 1 binary filesets, and the sample lists and phenotype files that go with them."""
+
+import glob
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hetreg import _core
+from hetreg._util.files import PathLike
+from hetreg.data.genotypes import Genotypes, Packed
+from hetreg.errors import InputError, counted, listing
+from hetreg.io.tables import read_table
+from hetreg.io.text.layout import NoHeaderError
+from hetreg.io.text.source import Source, existing_file
+from hetreg.serving.labels import natural_order
+
+ENDINGS = (".bed", ".bim", ".fam")
+
+
+def read_plink(prefix: PathLike | Sequence[PathLike]) -> Genotypes:
+    """The genotypes in `prefix`.bed, .bim and .fam. The .bed is mapped into memory, never expanded.
+
+    Several prefixes, or a pattern such as "chr*", give one panel from files that hold the same samples.
+    """
+    prefixes = filesets(prefix)
+    samples = _read_fam(Path(f"{prefixes[0]}.fam"))
+    for other in prefixes[1:]:
+        if not _read_fam(Path(f"{other}.fam")).select("FID", "IID").equals(samples.select("FID", "IID")):
+            raise InputError(f"{other}.fam and {prefixes[0]}.fam differ; the files need the same samples in one order")
+    bims = [_read_bim(Path(f"{prefix}.bim")) for prefix in prefixes]
+    variants = pl.concat(bims, rechunk=True)
+    files = [(Path(f"{prefix}.bed").resolve(), bim.height) for prefix, bim in zip(prefixes, bims, strict=True)]
+    packed = Packed(files, samples.height, np.arange(samples.height), np.arange(variants.height))
+    _core.check_genotypes(packed)
+    panel = Genotypes(packed, variants.with_columns(name=_names(variants)), samples)
+    return panel.keep_variants(variants["position"] >= 0, "with a negative position, which PLINK ignores")
+
+
+def filesets(prefix: PathLike | Sequence[PathLike]) -> list[str]:
+    """The prefixes that names or patterns stand for, checked for their three files."""
+    prefixes: list[str] = []
+    for given in prefix if isinstance(prefix, list | tuple) else [prefix]:
+        name = str(Path(str(given)).expanduser())
+        name = name[:-4] if name.endswith(ENDINGS) and not Path(f"{name}.bed").exists() else name
+        matches = [] if Path(f"{name}.bed").exists() else glob.glob(f"{name}.bed")  # noqa: PTH207
+        found = [match[:-4] for match in matches] or [name]
+        prefixes += sorted(found, key=lambda path: [natural_order(part) for part in re.split(r"(\d+)", path)])
+    if not prefixes:
+        raise InputError("give the prefix of at least one PLINK fileset")
+    for name in prefixes:
+        if absent := [name + ending for ending in ENDINGS if not Path(name + ending).is_file()]:
+            hint = "; convert the .pgen with plink2 --make-bed" if Path(f"{name}.pgen").exists() else ""
+            raise InputError(f"there is no file {listing(absent)}{hint}")
+    return list(dict.fromkeys(prefixes))
+
+
+def read_sample_ids(path: PathLike) -> pl.DataFrame:
+    """A PLINK `--keep` file: IID alone, or FID and IID first, with or without a header."""
+    fields = _fields(existing_file(path), ",;")
+    header = [str(cell).lstrip("#").upper() for cell in fields.row(0)]
+    if "IID" in header:
+        names = {fields.columns[header.index(name)]: name for name in ("FID", "IID") if name in header}
+        return fields[1:].select(list(names)).rename(names).unique(maintain_order=True)
+    ids = fields[:, :2].unique(maintain_order=True)
+    return ids.rename(dict(zip(ids.columns, ["FID", "IID"][-ids.width :], strict=True)))
+
+
+def read_sample_table(
+    path: PathLike, panel: Genotypes, stem: str, text: Sequence[str] = (), **options: Any
+) -> pl.DataFrame:
+    """A phenotype or covariate file. Without a header its columns are FID, IID, `stem`1, … as in PLINK."""
+
+    def are_samples(ids: Sequence[str]) -> bool:
+        return bool(panel.samples["IID"].is_in(ids).any())
+
+    refusal = None
+    try:
+        table = read_table(path, text=text, **options)
+        if not are_samples(table.columns[1:2]):
+            return table.rename({name: name.upper() for name in table.columns if name.upper() in ("FID", "IID")})
+    except InputError as error:
+        refusal = error
+    table = read_table(path, header=False, text=["column_1", "column_2"], **options)
+    if refusal and not isinstance(refusal, NoHeaderError) and not are_samples(table["column_2"][:1].to_list()):
+        raise refusal
+    names = ["FID", "IID", *(f"{stem}{number}" for number in range(1, table.width - 1))]
+    return table.rename(dict(zip(table.columns, names, strict=True)))
+
+
+def _fields(path: Path, also_between: str = "") -> pl.DataFrame:
+    """The cells of a file whose fields are parted by runs of spaces or tabs. R's quotes are dropped."""
+    content = b"".join(Source(path)).replace(b'"', b"").strip()
+    if any(mark in content for mark in (b" ", b"\t\t", b"\r", b"\n\n", b"\t\n", b"\n\t", *also_between.encode())):
+        content = content.translate(bytes.maketrans(also_between.encode(), b" " * len(also_between)))
+        content = b"\n".join(b"\t".join(cells) for line in content.splitlines() if (cells := line.split()))
+    if not content:
+        raise InputError(f"{path} is empty")
+    try:
+        fields = pl.read_csv(io.BytesIO(content), separator="\t", has_header=False, infer_schema=False, quote_char=None)
+        if not fields[:, -1].has_nulls():
+            return fields
+    except pl.exceptions.PolarsError:
+        pass
+    widths = [line.count(b"\t") + 1 for line in content.splitlines()]
+    row = next((row for row, width in enumerate(widths) if width != widths[0]), 0)
+    raise InputError(f"{path}: row {row + 1} has {counted(widths[row], 'field')} and row 1 has {widths[0]}")
+
+
+def _read_fam(path: Path) -> pl.DataFrame:
+    fields = _fields(path)
+    if fields.width < 6:
+        raise InputError(f"{path} has {counted(fields.width, 'column')}; a .fam file has six and no header")
+    sex = pl.nth(4).replace_strict({"1": "male", "2": "female"}, default=None, return_dtype=pl.String)
+    trait = pl.nth(5).cast(pl.Float64, strict=False)
+    # In a case-control column, PLINK takes 0 for missing too.
+    trait = pl.when(trait.is_in([-9.0, 0.0, 1.0, 2.0]).all() & (trait == 0)).then(None).otherwise(trait)
+    return fields.select(FID=pl.nth(0), IID=pl.nth(1), SEX=sex, PHENO=trait)
+
+
+def _read_bim(path: Path) -> pl.DataFrame:
+    fields = _fields(path)
+    if fields.width not in (5, 6):
+        raise InputError(f"{path} has {counted(fields.width, 'column')}; a .bim file has six and no header")
+    position = pl.nth(-3).cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+    variants = fields.select(
+        chromosome=pl.nth(0), id=pl.nth(1), position=position, allele1=pl.nth(-2), allele2=pl.nth(-1)
+    )
+    if len(bad := variants["position"].is_null().arg_true()):
+        raise InputError(f"{path}, row {bad[0] + 1}: the position {fields.row(bad[0])[-3]!r} is not a number")
+    return variants
+
+
+def _names(variants: pl.DataFrame) -> pl.Series:
+    """A name of its own for each variant: its id, unless that is "." or repeated."""
+    ids = variants["id"]
+    if ids.n_unique() == len(ids) and not (ids == ".").any():
+        return ids
+    place = pl.concat_str("chromosome", "position", "allele1", "allele2", separator=":")
+    name = pl.when(pl.col("id") == ".").then(place).otherwise("id").alias("name")
+    copy = pl.int_range(1, pl.len() + 1).over("name")
+    numbered = pl.when(copy > 1).then(pl.format("{}#{}", "name", copy)).otherwise("name")
+    return variants.select(name).select(numbered).to_series()

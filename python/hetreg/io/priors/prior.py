@@ -1,0 +1,112 @@
+"""Prior knowledge from a file: lists, effect tables, association results and polygenic scores."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Literal
+
+import polars as pl
+
+from hetreg._util.files import PathLike
+from hetreg.errors import InputError, counted, require_choice
+from hetreg.io.priors.matching import PriorMatch, match_names, match_variants
+from hetreg.io.priors.rows import Request, read_rows
+from hetreg.io.tables import reading
+from hetreg.io.text.source import existing_file
+
+__all__ = ["Prior", "PriorMatch", "read_prior"]
+
+
+@dataclass(repr=False, eq=False)
+class Prior:
+    """Variables that earlier work points to, and perhaps their effects. Made by `read_prior`."""
+
+    table: pl.DataFrame
+    """One row a variable, smallest p first: id, chromosome, position, effect_allele, other_allele, effect,
+    p_value, neg_log10_p and count. What the file does not give is null."""
+    use: str = "auto"
+    clump: float | None = 0.2
+    notes: list[str] = field(default_factory=list)
+    """What the file held, and what was left out."""
+
+    @property
+    def names(self) -> list[str]:
+        """The ids. A variant without one is named chromosome:position."""
+        return self.table["id"].to_list()
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether the file gave signed effects."""
+        return self.table["effect"].count() > 0
+
+    @property
+    def has_p_values(self) -> bool:
+        return self.table["p_value"].count() > 0
+
+    def __len__(self) -> int:
+        return self.table.height
+
+    def __repr__(self) -> str:
+        return f"<Prior of {counted(len(self), 'variable')}{' with effects' * self.has_effects}>"
+
+    def match(self, variants: Sequence[str] | pl.DataFrame, *, signed: bool) -> PriorMatch:
+        """Find the prior's variables among column names, or among variants.
+
+        `variants` as a frame has chromosome, id, position (0 if unknown), allele1 (the counted one) and allele2.
+        With `signed`, effects are turned to the counted allele, and variants whose sign is in doubt are left out.
+        If only one of the prior and the data names alleles, no sign can be checked: the match then has no effects,
+        unless `use` is "effects", which takes them as they stand.
+        """
+        signed, trusted = signed and self.has_effects, self.use == "effects"
+        if isinstance(variants, pl.DataFrame):
+            return match_variants(self.table, variants, signed, trusted)
+        return match_names(self.table, variants, signed, trusted)
+
+
+def read_prior(
+    path: PathLike,
+    *,
+    p_threshold: float = 5e-8,
+    effect: str | None = None,
+    p_value: str | None = None,
+    min_count: float | None = None,
+    trait: str | Iterable[str] | None = None,
+    study: str | int | None = None,
+    use: Literal["auto", "variables", "effects"] = "auto",
+    clump: float | None = 0.2,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Prior:
+    """Read a list of ids, a table of effects or of literature counts, PLINK or other GWAS results, a GWAS Catalog
+    export or a PGS Catalog scoring file. Odds and hazard ratios become their logarithms.
+
+    Parameters
+    ----------
+    p_threshold
+        Where there are p-values, keep those below this; 1 keeps all.
+    effect, p_value
+        The column to use, if the file has several or an unusual name.
+    min_count
+        Keep variables that at least this many publications report: a `count` column, or the studies in a GWAS
+        Catalog export. By default, any.
+    trait, study
+        Keep the rows of these traits, or of the study with this PubMed id.
+    use
+        "variables" takes only the names; "effects" requires effects; "auto" reads effects if there are any.
+    clump
+        In a fit, keep only the strongest of variants whose r² exceeds this; None keeps all. It needs p-values.
+    decimal, sheet
+        As in `read_table`.
+    """
+    require_choice("use", use, ("auto", "variables", "effects"))
+    for option, value in ("p_threshold", p_threshold), ("clump", 1 if clump is None else clump):
+        if not isinstance(value, Real) or not 0 < float(value) <= 1:
+            raise InputError(f"{option} must be a number above 0 and at most 1, not {value!r}")
+    traits = [trait] if isinstance(trait, str) else list(trait or ())
+    file, study = existing_file(path), None if study is None else str(study)
+    request = Request(file, p_threshold, effect, p_value, min_count, traits, study, use, decimal, sheet)
+    with reading(file):
+        prior = Prior(read_rows(request), use, clump, request.notes)
+    if use == "effects" and not prior.has_effects:
+        raise request.fault("use='effects' needs a column of effects; name it with effect=")
+    return prior

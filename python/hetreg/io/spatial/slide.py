@@ -1,0 +1,154 @@
+"""A tissue slide: its cells, and what was measured in each."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hetreg._util.memory import require_memory
+from hetreg.errors import InputError, counted, listing, require_columns
+from hetreg.serving import frames
+
+CONTROL_PROBE = re.compile(
+    r"(NegPrb|NegProbe|Negative|SystemControl|FalseCode|Blank)[-_. ]?\d+"
+    r"|(NegControl(Probe|Codeword)|UnassignedCodeword|DeprecatedCodeword)_.*"
+    r"|(Ms|Rb|Rt)[-_. ]IgG\w*",
+    re.IGNORECASE,
+)
+"""Probes and barcodes of CosMx, MERFISH and Xenium that have no target, and CosMx's isotype antibodies."""
+BATCH_VALUES = 2**22
+"""How much of a matrix is dense at a time."""
+
+_CELL_KEY = r"^(?:c_(?<slide>\d+)_|f)(?<fov>\d+)_c?(?<cell_ID>\d+)$"
+"""The vendor's c_<slide>_<fov>_<cell>, or f<fov>_c<cell>."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Slide:
+    """Cells and their counts or protein intensities."""
+
+    cells: pl.DataFrame
+    """One row a cell, with its coordinates in `x` and `y`."""
+    genes: list[str]
+    matrix: Any
+    """cells × genes, as a SciPy CSR array. Control probes are left out."""
+    notes: list[str] = field(default_factory=list)
+    """What was dropped or left unmatched."""
+
+    def __len__(self) -> int:
+        return self.cells.height
+
+    def __repr__(self) -> str:
+        return f"<Slide of {counted(len(self), 'cell')} and {counted(len(self.genes), 'gene')}>"
+
+    def join(self, table: Any, on: str | Sequence[str] | None = None) -> "Slide":
+        """The slide with the other columns of a table, or of a table's file, added to `cells`.
+
+        `on` names the table's key: `"fov"` for a row a field, `["fov", "cell_ID"]` for a row a cell, or one column
+        of keys such as `c_1_16_7` and `f16_c7`. By default it is found among those, or is the table's first column.
+        Cells without a row get nulls, and `notes` counts them.
+        """
+        if isinstance(table, str | PathLike):
+            from hetreg.io.tables import read_table
+
+            table = read_table(table)
+        table = frames.to_polars(table)
+        names = self._default_key(table) if on is None else [on] if isinstance(on, str) else list(on)
+        ours, theirs = self._keys(frames.pick(table, names, "on"))
+        theirs = theirs.with_row_index("row").drop_nulls()
+        if len(repeated := theirs.filter(theirs.drop("row").is_duplicated())["row"]):
+            key = " ".join(map(str, frames.pick(table, names).row(repeated[0])))
+            raise InputError(f"the key {key!r} is repeated in {listing(names)}; keep one row for each, or add to on=")
+        rows = ours.join(theirs, on=ours.columns, how="left", maintain_order="left")["row"]
+        if not rows.count():
+            raise InputError(f"no cell matches the table on {listing(names)}; check that it is of this slide")
+        added = frames.without(
+            table, [*names, *(name for name in ("fov", "cell_ID") if name in table and name in self.cells)]
+        )
+        notes = [f"Joined on {listing(names)}: {counted(rows.count(), 'cell')} matched."]
+        if unmatched := rows.null_count():
+            notes.append(f"The table has no row for {counted(unmatched, 'cell')}.")
+        if unused := table.height - rows.drop_nulls().n_unique():
+            notes.append(f"No cell matches {counted(unused, 'row')} of the table.")
+        if replaced := [name for name in added.columns if name in self.cells]:
+            notes.append(f"The table's {listing(replaced)} replaced the slide's.")
+        cells = frames.without(self.cells, replaced).hstack(added[rows]) if added.width else self.cells
+        return replace(self, cells=cells, notes=[*self.notes, *notes])
+
+    def _default_key(self, table: pl.DataFrame) -> list[str]:
+        if keys := [series.name for series in table if _are_cell_keys(series)]:
+            return keys[:1]
+        fov, cell = find_column(table.columns, "fov"), find_column(table.columns, "cell_ID")
+        if fov and "fov" in self.cells and (not cell or "cell_ID" in self.cells):
+            return [fov, cell] if cell else [fov]
+        return [cell] if cell else table.columns[:1]
+
+    def _keys(self, given: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The slide's keys and the table's, under the same names and in the same types."""
+        first = given.to_series()
+        if given.width == 1 and _are_cell_keys(first):
+            first = first.cast(pl.String).str.strip_chars()
+            for series in self.cells:
+                if _are_cell_keys(series) and series.cast(pl.String)[0][0] == first.drop_nulls()[0][0]:
+                    return series.cast(pl.String).to_frame("key"), first.to_frame("key")
+            parts = first.str.extract_groups(_CELL_KEY).struct.unnest()
+            if parts["slide"].drop_nulls().n_unique() > 1:
+                raise InputError(f"the keys in {first.name!r} are of several slides; keep the rows of this one")
+            given = parts.drop("slide")
+        names = [find_column(self.cells.columns, name) or name for name in given.columns]
+        if given.width == 1 and frames.is_id_name(names[0]) and names[0] not in self.cells:
+            names = [name for name in ("cell_id",) if name in self.cells] or names
+        require_columns(names, self.cells.columns, "the slide's cells")
+        ours = frames.pick(self.cells, names)
+        if names == ["cell_ID"] and ours.is_duplicated().any():
+            raise InputError("cell_ID starts again in each field of view; join on ['fov', 'cell_ID']")
+        pairs = [(_key(mine, mine), _key(other, mine)) for mine, other in zip(ours, given, strict=True)]
+        left, right = ({f"key{at}": pair[side] for at, pair in enumerate(pairs)} for side in (0, 1))
+        return pl.DataFrame(left), pl.DataFrame(right)
+
+
+def find_column(names: Sequence[str], wanted: str) -> str | None:
+    """The column of that name, in that case if there is one and else in any."""
+    return wanted if wanted in names else next((name for name in names if name.casefold() == wanted.casefold()), None)
+
+
+def _are_cell_keys(series: pl.Series) -> bool:
+    if series.dtype not in (pl.String, pl.Categorical) or not series.count():
+        return False
+    return series.drop_nulls().head(100).cast(pl.String).str.strip_chars().str.contains(_CELL_KEY).all()
+
+
+def _key(values: pl.Series, like: pl.Series) -> pl.Series:
+    text = frames.without_markers(values.cast(pl.String))
+    if like.dtype.is_numeric():
+        return text.cast(pl.Float64, strict=False)
+    return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
+def without_controls(names: Iterable[str], notes: list[str]) -> list[str]:
+    """The names that are of genes or proteins. The others are counted in `notes`."""
+    names = list(names)
+    genes = [name for name in names if not CONTROL_PROBE.fullmatch(name)]
+    if len(genes) < len(names):
+        notes.append(f"Dropped {counted(len(names) - len(genes), 'control probe')}.")
+    return genes
+
+
+def stack_sparse(blocks: Iterable[Any], height: int, width: int) -> Any:
+    """Dense blocks of rows as one CSR array. The first block shows whether the whole will fit."""
+    from scipy import sparse
+
+    parts = []
+    for block in blocks:
+        cells = np.flatnonzero(block != 0)
+        rows, columns = np.divmod(cells.astype(np.int32), np.int32(width))
+        starts = np.searchsorted(rows, np.arange(len(block) + 1, dtype=np.int32)).astype(np.int32)
+        parts.append(sparse.csr_array((block[rows, columns], columns, starts), shape=block.shape))
+        if len(parts) == 1:
+            size = 2 * (block.itemsize + 4) * len(cells) * height / max(1, len(block))
+            require_memory(size, "the slide's matrix", "export fewer fields of view")
+    return sparse.vstack(parts, format="csr") if parts else sparse.csr_array((0, width), dtype=np.float32)

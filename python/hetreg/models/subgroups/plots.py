@@ -1,0 +1,158 @@
+"""Figures of a subgroup fit."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from hetreg._util.arrays import Integers
+from hetreg.report.style import DIVERGING, MUTED, colour, literal, panels, say_empty
+
+if TYPE_CHECKING:
+    from hetreg.models.subgroups import SubgroupRegressor
+    from hetreg.models.subgroups.result import Rows, Search
+
+MOST_PANELS = 6
+MOST_SUBGROUPS = 30
+MOST_POINTS = 3000
+"""For each subgroup. More only hide each other."""
+MOST_NUMBERED = 12
+"""Heat maps with more subgroups have no room for numbers."""
+
+
+def coefficients(model: SubgroupRegressor, most: int = 25) -> Figure:
+    """Each column is a subgroup, and each cell the change in the response when that feature rises by one standard
+    deviation. Blank cells have no effect. Features that tell subgroups apart come first; those below the line have one
+    effect in each rough group.
+
+    `most` is the number of features shown.
+    """
+    result = model._result
+    ranked = result.ranked_terms()[:most]
+    is_rough = np.isin(ranked, result.rough_terms)
+    terms = np.concatenate([ranked[~is_rough], np.sort(ranked[is_rough])])
+    effects = result.standardized_effects()[:MOST_SUBGROUPS, np.searchsorted(result.subgroups.used_terms(), terms)].T
+    count = effects.shape[1]
+    figure, (panel,) = panels(size=(min(10, 3.6 + 0.95 * count), max(2.8, 1.4 + 0.3 * len(terms))))
+    if not effects.any():
+        say_empty(panel, "No feature was selected.")
+        return figure
+    # Effects that are small beside the noise stay pale.
+    limit = max(np.abs(effects).max(), result.subgroups.scales.max())
+    image = panel.imshow(np.ma.masked_equal(effects, 0), DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
+    figure.colorbar(image, label=f"change in {literal(model.response_name_, 18)}\nper SD of the feature")
+    panel.set_yticks(range(len(terms)), [literal(model.terms_[term]) for term in terms])
+    if count <= MOST_NUMBERED:
+        panel.set_xticks(range(count), [f"{number}\nn = {size:,}" for number, size in enumerate(result.sizes)])
+        for row, column in np.argwhere(effects):
+            shade = "white" if abs(effects[row, column]) > 0.6 * limit else "black"
+            panel.text(column, row, _short(effects[row, column]), ha="center", va="center", fontsize=9, color=shade)
+    else:
+        panel.set_xticks(range(count))
+    panel.set_xlabel("subgroup" + _shown(count, len(result.subgroups)))
+    if 0 < is_rough.sum() < len(terms):
+        panel.axhline(np.count_nonzero(~is_rough) - 0.5, color="black", linewidth=1)
+    if len(result.groups) > 1:
+        _mark_groups(panel, result.subgroups.groups[:count], [group.name for group in result.groups])
+    return figure
+
+
+def _short(value: float) -> str:
+    return (f"{value:,.0f}" if 10 <= abs(value) < 1e6 else f"{value:.2g}").replace("-", "−")
+
+
+def _shown(count: int, total: int) -> str:
+    return f" (the first {count} of {total:,})" if count < total else ""
+
+
+def _mark_groups(panel: Axes, groups: Integers, names: list[str]) -> None:
+    for edge in np.flatnonzero(np.diff(groups)):
+        panel.axvline(edge + 0.5, color="black", linewidth=1)
+    top, present = panel.secondary_xaxis("top"), np.unique(groups)
+    centres = [np.flatnonzero(groups == group).mean() for group in present]
+    top.set_xticks(
+        centres, [literal(names[group], 14) for group in present], rotation=90 * (len(groups) > MOST_NUMBERED)
+    )
+    top.set_xlabel("rough group")
+    top.tick_params(length=0)
+
+
+def fits(model: SubgroupRegressor) -> Figure:
+    """Each point is a subject, coloured by its subgroup, and each line that subgroup's trend. Crosses are outliers.
+    Where lines meet, the data cannot tell the subgroups apart, and points are paler. A feature score is the combination
+    of the selected features that matters most in that group."""
+    result, rows = model._result, model._fit.rows("the plot of fits")
+    shown = min(len(result.groups), MOST_PANELS)
+    figure, axes = panels(shown, 2, (4.4, 3.6) if shown > 1 else (6.5, 4.2))
+    for group, panel in enumerate(axes):
+        axis = rows.axes[group]
+        # A rough column that serves as the axis must keep its effect in the picture.
+        adjusted = len(result.rough_terms) > 0 and axis not in result.rough_terms.tolist()
+        for subgroup in np.flatnonzero(result.subgroups.groups == group):
+            _draw_subgroup(panel, rows, int(subgroup), adjusted)
+        panel.set_xlabel("feature score (SD)" if axis is None else literal(model.terms_[axis]))
+        panel.set_ylabel(literal(model.response_name_, 20) + (", adjusted for rough columns" if adjusted else ""))
+        for handle in panel.legend(frameon=False, fontsize=9).legend_handles:
+            if handle is not None:
+                handle.set_alpha(1)
+        if len(result.groups) > 1:
+            panel.set_title(f"Group {literal(result.groups[group].name)}", fontsize=11)
+    if shown < len(result.groups):
+        figure.suptitle("Rough groups" + _shown(shown, len(result.groups)))
+    return figure
+
+
+def _draw_subgroup(panel: Axes, rows: Rows, subgroup: int, adjusted: bool) -> None:
+    members = np.flatnonzero(rows.labels == subgroup)
+    label = f"subgroup {subgroup} (n = {len(members):,})"
+    members = members[:: -(-len(members) // MOST_POINTS)]
+    position, outlying = rows.position[members], rows.outliers[members]
+    response, fitted = (
+        values[members] - adjusted * rows.rough_part[members] for values in (rows.response, rows.fitted)
+    )
+    size, shade = 16 if len(rows.labels) < 1000 else 5, colour(subgroup)
+    if not outlying.all():
+        opacity: Any = 0.1 + 0.75 * rows.probabilities[members][~outlying] ** 2
+        panel.scatter(position[~outlying], response[~outlying], size, color=shade, alpha=opacity, linewidths=0)
+    panel.scatter(position[outlying], response[outlying], 24, color=shade, marker="x", linewidths=1)
+    centred = position - position.mean()
+    slope = centred @ fitted / (centred @ centred) if centred @ centred > 0 else 0.0
+    ends = np.array([centred.min(), centred.max()])
+    panel.plot(position.mean() + ends, fitted.mean() + slope * ends, color=shade, linewidth=1.5, label=label)
+
+
+def criterion(model: SubgroupRegressor) -> Figure:
+    """How well each number of subgroups explains the data, against one regression; lower is better. A split counts
+    only if its subgroups are distinct (filled points) and it beats the best one-group explanation (dashed line), such
+    as skewed noise."""
+    searches = model._result.searches
+    shown = min(len(searches), MOST_PANELS)
+    figure, axes = panels(shown, 2, (4.4, 3.0) if shown > 1 else (6.5, 3.2))
+    for search, panel in zip(searches, axes, strict=False):
+        _draw_search(panel, search)
+        if len(searches) > 1:
+            panel.set_title(f"Group {literal(search.name)}", fontsize=11)
+    if shown < len(searches):
+        figure.suptitle("Rough groups" + _shown(shown, len(searches)))
+    return figure
+
+
+def _draw_search(panel: Axes, search: Search) -> None:
+    counts = [trial.components for trial in search.trials]
+    scores = [trial.score - search.trials[0].score for trial in search.trials]
+    faces = [colour(0) if trial.distinct else "white" for trial in search.trials]
+    panel.plot(counts, scores, color=MUTED, linewidth=1)
+    panel.scatter(counts, scores, 40, faces, edgecolors=colour(0), zorder=3)
+    if search.rival_score is not None:
+        level = search.rival_score - search.trials[0].score
+        panel.axhline(level, color=colour(1), linestyle="--", linewidth=1, label=f"one group with {search.rival}")
+        panel.legend(frameon=False, fontsize=9)
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    panel.set(xlabel="subgroups and sets of outliers", ylabel="score against one regression")
+
+
+PLOTS = {"coefficients": coefficients, "fits": fits, "criterion": criterion}

@@ -1,0 +1,1 @@
+"""Refits: stability, cross-validation and many responses."""

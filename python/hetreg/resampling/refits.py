@@ -1,0 +1,233 @@
+"""Many fits of one model: on subsamples, on folds, or to several responses. Each can run on an executor."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hetreg._util.arrays import Floats, Integers
+from hetreg._util.executors import run_tasks
+from hetreg.data.inputs import as_rows, take_rows, values_beside, weights_beside
+from hetreg.data.pinball import quantile_levels
+from hetreg.errors import InputError
+from hetreg.models.base import Regressor
+from hetreg.serving import frames
+from hetreg.serving.schema import has_named_columns, is_frame, is_genotypes
+
+MOST_FITS = 100_000
+
+
+@dataclass
+class _Data:
+    """What every fit of a run shares."""
+
+    model: Any
+    X: Any
+    y: Any
+    sample_weight: Any
+    threads: int | None
+
+    @classmethod
+    def of(cls, model: Any, X: Any, y: Any, sample_weight: Any, executor: Any) -> "_Data":
+        if not isinstance(model, Regressor):
+            raise InputError(f"this needs one of hetreg's regression models, not {type(model).__name__}")
+        X = as_rows(X)
+        weights_beside(X, sample_weight, X.shape[0])
+        # An executor already runs as many fits at once as it has cores.
+        threads = 1 if executor is not None and model.n_jobs is None else model.n_jobs
+        return cls(model.__sklearn_clone__(), X, y, sample_weight, threads)
+
+    def part(self, rows: Integers | None) -> tuple[Any, ...]:
+        """The arguments of `fit` or `score` for some rows."""
+        given = [self.X, self.y] + ([] if self.sample_weight is None else [self.sample_weight])
+        return tuple(item if rows is None or isinstance(item, str) else take_rows(item, rows) for item in given)
+
+    def fit(self, rows: Integers | None = None, **params: Any) -> Any:
+        quiet = {"n_jobs": self.threads, "progress": False}
+        return self.model.__sklearn_clone__().set_params(**(quiet | params)).fit(*self.part(rows))
+
+    def shuffled(self, stream: int) -> tuple[Integers, Floats]:
+        """The rows that have a response, and for each a random place from 0 to 1 that is even within its group."""
+        rows = np.flatnonzero(~np.isnan(values_beside(self.X, self.y, "y", self.X.shape[0])))
+        name = getattr(self.model, "source", None) or getattr(self.model, "group", None)
+        groups = np.zeros(len(rows), np.int64)
+        if isinstance(name, str) and is_frame(self.X):
+            groups = 1 + frames.encode_labels(frames.pick(self.X, [name]).to_series())[0][rows]
+        rng = np.random.default_rng([self.model._seed(), stream])
+        order, sizes = np.lexsort([rng.random(len(rows)), groups]), np.bincount(groups)
+        ranks = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[groups[order]]
+        return rows[order], (ranks + rng.random(len(sizes))[groups[order]]) / sizes[groups[order]]
+
+
+def _require_count(name: str, count: Any, least: int, most: int = MOST_FITS) -> None:
+    if not isinstance(count, Integral) or not least <= int(count) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {count!r}")
+
+
+def stability(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    subsamples: int = 100,
+    fraction: float | None = None,
+    leave_one_out: bool = False,
+    sample_weight: Any = None,
+    executor: Any = None,
+) -> pl.DataFrame:
+    """How far a fit survives the loss of some rows. Cohorts and rough groups keep their shares.
+
+    For the quantile models: each `term` that was ever selected, with its `frequency` over halves of the rows and
+    whether the fit to all rows `selected` it. For subgroups: each `subsample` of four fifths, with its `n_subgroups`
+    and the `rand_index` of its labels against those from all rows. `fraction` changes the share that is kept, and
+    `leave_one_out` drops each row in turn instead.
+    """
+    data = _Data.of(model, X, y, sample_weight, executor)
+    by_labels = model.kind == "subgroups"
+    fraction = (0.8 if by_labels else 0.5) if fraction is None else fraction
+    if not 0 < fraction < 1:
+        raise InputError(f"fraction must be between 0 and 1, not {fraction!r}")
+    subsamples = len(data.shuffled(0)[0]) if leave_one_out else subsamples
+    _require_count("the number of subsamples", subsamples, 1)
+    whole = data.model.__sklearn_clone__().fit(*data.part(None))
+    tasks = [(number, None if leave_one_out else fraction) for number in range(subsamples)]
+    if by_labels:
+        outcomes = run_tasks(_agreement, (data, whole.labels_), tasks, executor, "Subsamples", model.progress)
+        return pl.DataFrame(outcomes, schema=["subsample", "rows", "n_subgroups", "rand_index"], orient="row")
+    outcomes = run_tasks(_selection, data, tasks, executor, "Subsamples", model.progress)
+    schema = {"quantile": pl.Float64, "term": pl.String}
+    picks = pl.DataFrame([pick for picks in outcomes for pick in picks], schema=schema, orient="row")
+    chosen = pl.DataFrame(_picks(whole), schema=schema, orient="row").with_columns(selected=True)
+    counts = picks.group_by(list(schema)).agg(frequency=pl.len() / subsamples)
+    table = counts.join(chosen, on=list(schema), how="full", coalesce=True)
+    table = table.with_columns(pl.col("frequency").fill_null(0.0), pl.col("selected").fill_null(False))
+    return table.sort("quantile", "frequency", "term", descending=[False, True, False])
+
+
+def _subsample(data: _Data, number: int, fraction: float | None) -> tuple[Integers, Any]:
+    rows, places = data.shuffled(number)
+    rows = np.delete(np.sort(rows), number) if fraction is None else np.sort(rows[places < fraction])
+    try:
+        return rows, data.fit(rows)
+    except InputError as error:
+        raise InputError(f"in a subsample of {len(rows):,} rows, {error}; or raise the fraction that is kept") from None
+
+
+def _picks(model: Any) -> list[tuple[float, str]]:
+    selected = model.selected_ if np.ndim(model.quantile) else [model.selected_]
+    return [
+        (level, name) for level, names in zip(quantile_levels(model.quantile), selected, strict=True) for name in names
+    ]
+
+
+def _selection(data: _Data, task: tuple[int, float | None]) -> Any:
+    return _picks(_subsample(data, *task)[1])
+
+
+def _agreement(shared: tuple[_Data, Integers], task: tuple[int, float | None]) -> Any:
+    rows, model = _subsample(shared[0], *task)
+    both = np.stack([shared[1][rows], model.labels_])
+    both = both[:, (both >= 0).all(axis=0)]
+
+    def pairs(labels: Integers) -> int:
+        sizes = np.unique(labels, axis=-1, return_counts=True)[1]
+        return int(sizes @ (sizes - 1))
+
+    disagreeing = pairs(both[0]) + pairs(both[1]) - 2 * pairs(both)
+    return task[0], both.shape[1], model.n_subgroups_, 1 - disagreeing / pairs(0 * both[0])
+
+
+def cross_validate(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    folds: int = 5,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    sample_weight: Any = None,
+    executor: Any = None,
+) -> pl.DataFrame:
+    """The held-out `score` of each `fold`, with all tuning repeated inside it. Higher is better.
+
+    `rows` counts the rows scored: those with a missing value or a label that the other folds lack are not.
+    `grid` maps parameters to values to compare, such as {"alpha": [0.01, 0.02]}; each becomes a column.
+    """
+    data = _Data.of(model, X, y, sample_weight, executor)
+    _require_count("folds", folds, 2, min(MOST_FITS, len(data.shuffled(0)[0]) // 2))
+    grid = {
+        name: np.asarray(values).tolist() if isinstance(values, np.ndarray) else values
+        for name, values in (grid or {}).items()
+    }
+    if not all(isinstance(values, list | tuple | range) for values in grid.values()):
+        raise InputError("grid must map each parameter to a list of values")
+    settings = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    _require_count("the number of settings in the grid", len(settings), 1)
+    tasks = [(params, fold, folds) for params in settings for fold in range(folds)]
+    scores = run_tasks(_held_out_score, data, tasks, executor, "Folds", model.progress)
+    shown = [
+        {k: v if isinstance(v, int | float | str) else repr(v) for k, v in params.items()} for params, _, _ in tasks
+    ]
+    rows = [
+        params | {"fold": task[1], "rows": score[0], "score": score[1]}
+        for params, task, score in zip(shown, tasks, scores, strict=True)
+    ]
+    return pl.DataFrame(rows, infer_schema_length=None, strict=False)
+
+
+def _held_out_score(data: _Data, task: tuple[dict[str, Any], int, int]) -> tuple[int, float]:
+    params, fold, folds = task
+    rows, places = data.shuffled(0)
+    held_out = (places * folds).astype(int) == fold
+    model, tested = data.fit(np.sort(rows[~held_out]), **params), np.sort(rows[held_out])
+    tested = tested[model.can_predict(take_rows(data.X, tested))]
+    return len(tested), float(model.score(*data.part(tested)))
+
+
+def fit_many(model: Any, X: Any, responses: Any, *, sample_weight: Any = None, executor: Any = None) -> dict[str, Any]:
+    """A fitted copy of `model` for each response, by name. Each uses the rows that have its response.
+
+    `responses` names columns of `X` (which are then not features) or of a panel's samples; or it is a frame,
+    a dict or a 2D array with a column for each response, and the rows of `X` in their order.
+    """
+    data = _Data.of(model, X, None, sample_weight, executor)
+    if has_named_columns(responses):
+        table = frames.to_polars(responses)
+    elif np.ndim(responses) == 2:
+        table = pl.DataFrame({f"y{number}": values for number, values in enumerate(np.asarray(responses).T)})
+    else:
+        names = list(dict.fromkeys([responses] if isinstance(responses, str) else responses))
+        if not is_frame(data.X) and not is_genotypes(data.X):
+            raise InputError("responses are named, but X is an array; pass a frame, or the responses as a 2D array")
+        table = frames.pick(data.X if is_frame(data.X) else data.X.samples, names, "responses")
+    _require_count("the number of responses", table.width, 1)
+    if ids := [name for name in table.columns if frames.is_id_name(name) and table.get_column(name).is_unique().all()]:
+        raise InputError(
+            f"the responses include the ids {ids[0]!r}; join them to X by id, and pass the responses' names"
+        )
+    if table.height != data.X.shape[0]:
+        raise InputError(f"the responses have {table.height:,} rows and X has {data.X.shape[0]:,}")
+    if is_frame(data.X):
+        data.X = frames.without(data.X, [name for name in table.columns if name in data.X.columns])
+    fits = run_tasks(_fit_response, (data, table), table.columns, executor, "Responses", model.progress)
+    own = {"n_jobs": model.n_jobs, "progress": model.progress}
+    return {name: fit.set_params(**own) for name, fit in zip(table.columns, fits, strict=True)}
+
+
+def _fit_response(shared: tuple[_Data, pl.DataFrame], name: str) -> Any:
+    data, response = shared[0], shared[1].get_column(name)
+    X: Any = data.X
+    y: Any = name
+    if is_frame(X):
+        X = X.with_columns(response)
+    elif is_genotypes(X):
+        X = replace(X, samples=X.samples.with_columns(response))
+    else:
+        y = response
+    try:
+        return replace(data, X=X, y=y).fit()
+    except InputError as error:
+        raise InputError(f"for the response {name!r}, {error}") from None

@@ -1,0 +1,103 @@
+"""The columns a model was fitted on, and the terms they become. NumPy only."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hetreg._util.arrays import Integers
+from hetreg.errors import InputError, require_columns
+
+
+def indicator_name(column: str, level: str) -> str:
+    return f"{column}={level}"
+
+
+def is_frame(X: Any) -> bool:
+    """Whether `X` is a polars or pandas frame, without importing either."""
+    return hasattr(type(X), "collect_schema") or (hasattr(X, "iloc") and X.ndim == 2)
+
+
+def has_named_columns(X: Any) -> bool:
+    """Whether `X` is a frame or a dict of columns. One of SciPy's sparse formats is a dict too."""
+    return is_frame(X) or (isinstance(X, Mapping) and not is_sparse(X))
+
+
+def is_genotypes(X: Any) -> bool:
+    return type(X).__module__ == "hetreg.data.genotypes"
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(type(X), "tocsc")
+
+
+def as_table_array(X: Any) -> Any:
+    """`X` as a two-dimensional array, or an error that says what it is instead."""
+    try:
+        array = X.tocsc() if is_sparse(X) and X.ndim == 2 else np.asarray(X)
+    except ValueError:
+        raise InputError("the rows of X differ in length") from None
+    if hasattr(type(X), "filled"):  # a masked array
+        array = X.astype(float).filled(np.nan)
+    if array.ndim != 2:
+        raise InputError(
+            f"X must be a frame or a 2D array, not {type(X).__name__} of shape {array.shape}. "
+            "Reshape your data with X.reshape(-1, 1) for one column or X.reshape(1, -1) for one row"
+        )
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported: X must hold real numbers")
+    return array
+
+
+@dataclass
+class Schema:
+    """The columns of `X` at `fit`. A number column is one term; a text column has one for each level but the first."""
+
+    columns: list[str]
+    named: bool
+    """False if the columns came from a bare array and are called x0, x1, …"""
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    labels: list[str] = field(default_factory=list)
+    """Columns that name a row's group. They have levels but no terms."""
+    fills: dict[str, float] = field(default_factory=dict)
+    """The value that a missing term takes. A missing term without one is an error."""
+    allele_counts: list[str] = field(default_factory=list)
+    """The columns in use that count alleles, and so lie between 0 and 2."""
+
+    @cached_property
+    def terms(self) -> list[str]:
+        if not self.levels:
+            return self.columns
+        terms = []
+        for name in self.columns:
+            if name not in self.levels:
+                terms.append(name)
+            elif name not in self.labels:
+                terms += [indicator_name(name, level) for level in self.levels[name][1:]]
+        return terms
+
+    @cached_property
+    def term_columns(self) -> Integers:
+        """For each term, the position of the column it comes from."""
+        counts = np.ones(len(self.columns), np.int64)
+        for name, levels in self.levels.items():
+            counts[self.columns.index(name)] = 0 if name in self.labels else len(levels) - 1
+        return np.repeat(np.arange(len(self.columns)), counts)
+
+    def terms_of(self, columns: str | Iterable[str | int], role: str) -> Integers:
+        """The terms of the columns given by name or 0-based number, and terms given by name. `role` is for errors."""
+        wanted = [columns] if isinstance(columns, str | int | np.integer) else list(columns)
+        numbers = [int(item) for item in wanted if isinstance(item, int | np.integer) and not isinstance(item, bool)]
+        names = {item for item in wanted if isinstance(item, str)}
+        if len(numbers) + sum(isinstance(item, str) for item in wanted) < len(wanted):
+            raise InputError(f"{role} must list column names or 0-based column numbers")
+        if outside := [number for number in numbers if not 0 <= number < len(self.columns)]:
+            raise InputError(f"{role}: there is no column {outside[0]}; X has columns 0 to {len(self.columns) - 1}")
+        found = [position for position, name in enumerate(self.columns) if name in names] if names else []
+        chosen = np.isin(self.term_columns, numbers + found)
+        if others := names.difference(self.columns[position] for position in found):
+            require_columns(sorted(others), self.terms, role)
+            chosen |= [name in others for name in self.terms]
+        return np.flatnonzero(chosen)
