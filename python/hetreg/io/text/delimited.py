@@ -44,10 +44,10 @@ class Delimited:
         self._markers = {"NA", *set(MISSING_MARKERS[1:]).intersection(chain.from_iterable(layout.sample))}
         self._file: Path | IO[bytes] = path
         self._skip = layout.start
-        if not (isinstance(blocks, Source) and all(same and blocks.verbatim for _, same in self._fit.rows(blocks))):
+        if not (isinstance(blocks, Source) and all(same and blocks.verbatim for _, same in self._rows(blocks))):
             try:
                 self._file, self._skip = tempfile.TemporaryFile(), 0  # noqa: SIM115 (it outlives this call)
-                self._file.writelines(block for block, _ in self._fit.rows(blocks))
+                self._file.writelines(block for block, _ in self._rows(blocks))
                 self._file.flush()
             except OSError as error:
                 raise InputError(
