@@ -1,9 +1,13 @@
 """The errors that hetreg raises, and the wording that their messages share."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import islice
 from typing import SupportsInt
+
+_commands: list[None] = []
+"""An entry for each command that is running. Unlike a context variable, it is seen by polars' and Dask's threads."""
 
 
 class InputError(ValueError):
@@ -31,6 +35,34 @@ class NotFittedError(InputError, AttributeError):
     """A result was asked of a model that does not hold it."""
 
 
+@contextmanager
+def wording_for_command_line() -> Iterator[None]:
+    """Within the block, messages name the command line's options rather than Python's."""
+    _commands.append(None)
+    try:
+        yield
+    finally:
+        _commands.pop()
+
+
+def on_command_line() -> bool:
+    """Whether a message will be read by someone who typed a command."""
+    return bool(_commands)
+
+
+def option(name: str, value: object = None, *, flag: str | None = None) -> str:
+    """An option as this user would type it: `missing='drop'` or `--missing drop`, `sheet=` or `--sheet`.
+
+    `flag` is the command line's name, where that is not the keyword with dashes. Call this as the message is made.
+    """
+    if not on_command_line():
+        return f"{name}={'' if value is None else repr(value)}"
+    flag = flag or f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
+    if value is None or isinstance(value, bool):
+        return flag
+    return " ".join(map(str, [flag, *(value if isinstance(value, list | tuple) else [value])]))
+
+
 def listing(items: Iterable[object], most: int = 5) -> str:
     """The first few items, quoted, and a count of the rest."""
     items = list(items)
@@ -43,10 +75,10 @@ def counted(count: SupportsInt, noun: str, plural: str | None = None) -> str:
     return f"{int(count):,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def require_choice(option: str, value: object, choices: Collection[str]) -> None:
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that is not one of an option's choices."""
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{option} must be one of {listing(choices, len(choices))}, not {value!r}")
+        raise InputError(f"{name} must be one of {listing(choices, len(choices))}, not {value!r}")
 
 
 def require_columns(wanted: Iterable[str], present: Iterable[str], role: str) -> None:

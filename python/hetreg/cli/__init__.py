@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from hetreg._core import __version__
-from hetreg.errors import InputError
+from hetreg.errors import InputError, wording_for_command_line
 
 COMMANDS = {
     "quantile": "Quantile regression on a table or a whole genome, with prior knowledge.",
@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     command_line.set(words)
     try:
-        with warnings.catch_warnings():
+        with wording_for_command_line(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"hetreg: warning: {message}", file=sys.stderr)
             app(words)
     except (InputError, OSError, MemoryError) as error:
