@@ -219,19 +219,19 @@ class SubgroupRegressor(Regressor[Result, Rows]):
         """`group`, `subgroup`, `term` and `estimate` for every subgroup and term, zeros and the intercept included."""
         from hetreg.models.subgroups import tables
 
-        return tables.coefficients(self._result, self.terms_)
+        return tables.coefficients(self._fit)
 
     def subgroups(self) -> pl.DataFrame:
         """One row for each subgroup: its group, size, share, noise and the terms that it uses."""
         from hetreg.models.subgroups import tables
 
-        return tables.subgroups(self._result, self.terms_)
+        return tables.subgroups(self._fit)
 
     def criteria(self) -> pl.DataFrame:
-        """The score of each number of subgroups in each group, and of the best one-group rival. Lower is better."""
+        """The score of each number of subgroups in each group, and of the best one-group model. Lower is better."""
         from hetreg.models.subgroups import tables
 
-        return tables.criteria(self._result)
+        return tables.criteria(self._fit)
 
     def compare(self, table: Any) -> pl.DataFrame:
         """Test whether each column of `table`, which has the rows given to `fit`, differs between the subgroups."""
@@ -249,21 +249,25 @@ class SubgroupRegressor(Regressor[Result, Rows]):
         from hetreg.models.subgroups import tables
 
         caption = f"Change in {self.response_name_} for one unit of each feature, by subgroup"
-        return {"The subgroups": self.subgroups(), caption: tables.effects_side_by_side(self._result, self.terms_)}
+        return {"The subgroups": self.subgroups(), caption: tables.effects_side_by_side(self._fit)}
 
     def row_table(self) -> pl.DataFrame:
         """Each row's group, subgroup, its probability, whether it is an outlier, and its fitted value and residual."""
         from hetreg.models.subgroups import tables
 
-        return tables.rows(self._result, self._fit.rows("row_table"))
+        return tables.rows(self._fit)
 
     # ---- Words and pictures
 
     def finding(self) -> str:
-        return wording.finding(self._result, self.terms_, self.response_name_, self._fit.settings)
+        return wording.finding(self._fit)
 
     def details(self) -> list[str]:
-        return wording.details(self._result, self.terms_, self._fit.settings)
+        return wording.details(self._fit)
+
+    @property
+    def _plotted(self) -> Any:
+        return self._fit
 
     def plot_kinds(self) -> list[str]:
         searched = any(len(search.trials) > 1 for search in self._result.searches)

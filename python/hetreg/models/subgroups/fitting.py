@@ -75,7 +75,7 @@ def fit(data: Dataset, plan: Plan, run: Run) -> tuple[Result, Rows]:
         searches=searches,
         rough_terms=np.array(plan.rough, np.int64),
         prior_terms=np.array(plan.prior, np.int64),
-        spreads=values.std(axis=0),
+        standard_deviations=values.std(axis=0),
         certainty=float(probabilities.mean()),
     )
     axes = per_row.pop("axes")
@@ -128,8 +128,8 @@ def _require_fittable(data: Dataset, members: dict[str, Integers], plan: Plan) -
 
 
 def _search(name: str, rows: int, fit: dict[str, Any]) -> Search:
-    rival, rival_score = fit["rival"] or (None, None)
-    return Search(name, rows, fit["heavy_tails"], [Trial(*trial) for trial in fit["trials"]], rival, rival_score)
+    rival, null_score = fit["rival"] or (None, None)
+    return Search(name, rows, fit["heavy_tails"], [Trial(*trial) for trial in fit["trials"]], rival, null_score)
 
 
 def _collect(

@@ -1,8 +1,6 @@
 """Figures of a subgroup fit."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,11 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hetreg._util.arrays import Integers
+from hetreg.models.subgroups.result import Rows, Search, SubgroupFit
 from hetreg.report.style import DIVERGING, MUTED, colour, literal, panels, say_empty
-
-if TYPE_CHECKING:
-    from hetreg.models.subgroups import SubgroupRegressor
-    from hetreg.models.subgroups.result import Rows, Search
 
 MOST_PANELS = 6
 MOST_SUBGROUPS = 30
@@ -24,14 +19,14 @@ MOST_NUMBERED = 12
 """Heat maps with more subgroups have no room for numbers."""
 
 
-def coefficients(model: SubgroupRegressor, most: int = 25) -> Figure:
+def coefficients(fit: SubgroupFit, most: int = 25) -> Figure:
     """Each column is a subgroup, and each cell the change in the response when that feature rises by one standard
     deviation. Blank cells have no effect. Features that tell subgroups apart come first; those below the line have one
     effect in each rough group.
 
     `most` is the number of features shown.
     """
-    result = model._result
+    result = fit.result
     ranked = result.ranked_terms()[:most]
     is_rough = np.isin(ranked, result.rough_terms)
     terms = np.concatenate([ranked[~is_rough], np.sort(ranked[is_rough])])
@@ -44,8 +39,8 @@ def coefficients(model: SubgroupRegressor, most: int = 25) -> Figure:
     # Effects that are small beside the noise stay pale.
     limit = max(np.abs(effects).max(), result.subgroups.scales.max())
     image = panel.imshow(np.ma.masked_equal(effects, 0), DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
-    figure.colorbar(image, label=f"change in {literal(model.response_name_, 18)}\nper SD of the feature")
-    panel.set_yticks(range(len(terms)), [literal(model.terms_[term]) for term in terms])
+    figure.colorbar(image, label=f"change in {literal(fit.response, 18)}\nper SD of the feature")
+    panel.set_yticks(range(len(terms)), [literal(fit.scorer.schema.terms[term]) for term in terms])
     if count <= MOST_NUMBERED:
         panel.set_xticks(range(count), [f"{number}\nn = {size:,}" for number, size in enumerate(result.sizes)])
         for row, column in np.argwhere(effects):
@@ -81,11 +76,11 @@ def _mark_groups(panel: Axes, groups: Integers, names: list[str]) -> None:
     top.tick_params(length=0)
 
 
-def fits(model: SubgroupRegressor) -> Figure:
+def fits(fit: SubgroupFit) -> Figure:
     """Each point is a subject, coloured by its subgroup, and each line that subgroup's trend. Crosses are outliers.
     Where lines meet, the data cannot tell the subgroups apart, and points are paler. A feature score is the combination
     of the selected features that matters most in that group."""
-    result, rows = model._result, model._fit.rows("the plot of fits")
+    result, rows = fit.result, fit.rows("the plot of fits")
     shown = min(len(result.groups), MOST_PANELS)
     figure, axes = panels(shown, 2, (4.4, 3.6) if shown > 1 else (6.5, 4.2))
     for group, panel in enumerate(axes):
@@ -94,8 +89,8 @@ def fits(model: SubgroupRegressor) -> Figure:
         adjusted = len(result.rough_terms) > 0 and axis not in result.rough_terms.tolist()
         for subgroup in np.flatnonzero(result.subgroups.groups == group):
             _draw_subgroup(panel, rows, int(subgroup), adjusted)
-        panel.set_xlabel("feature score (SD)" if axis is None else literal(model.terms_[axis]))
-        panel.set_ylabel(literal(model.response_name_, 20) + (", adjusted for rough columns" if adjusted else ""))
+        panel.set_xlabel("feature score (SD)" if axis is None else literal(fit.scorer.schema.terms[axis]))
+        panel.set_ylabel(literal(fit.response, 20) + (", adjusted for rough columns" if adjusted else ""))
         for handle in panel.legend(frameon=False, fontsize=9).legend_handles:
             if handle is not None:
                 handle.set_alpha(1)
@@ -125,11 +120,11 @@ def _draw_subgroup(panel: Axes, rows: Rows, subgroup: int, adjusted: bool) -> No
     panel.plot(position.mean() + ends, fitted.mean() + slope * ends, color=shade, linewidth=1.5, label=label)
 
 
-def criterion(model: SubgroupRegressor) -> Figure:
+def criterion(fit: SubgroupFit) -> Figure:
     """How well each number of subgroups explains the data, against one regression; lower is better. A split counts
     only if its subgroups are distinct (filled points) and it beats the best one-group explanation (dashed line), such
     as skewed noise."""
-    searches = model._result.searches
+    searches = fit.result.searches
     shown = min(len(searches), MOST_PANELS)
     figure, axes = panels(shown, 2, (4.4, 3.0) if shown > 1 else (6.5, 3.2))
     for search, panel in zip(searches, axes, strict=False):
@@ -147,9 +142,9 @@ def _draw_search(panel: Axes, search: Search) -> None:
     faces = [colour(0) if trial.distinct else "white" for trial in search.trials]
     panel.plot(counts, scores, color=MUTED, linewidth=1)
     panel.scatter(counts, scores, 40, faces, edgecolors=colour(0), zorder=3)
-    if search.rival_score is not None:
-        level = search.rival_score - search.trials[0].score
-        panel.axhline(level, color=colour(1), linestyle="--", linewidth=1, label=f"one group with {search.rival}")
+    if search.null_score is not None:
+        level = search.null_score - search.trials[0].score
+        panel.axhline(level, color=colour(1), linestyle="--", linewidth=1, label=f"one group with {search.null_model}")
         panel.legend(frameon=False, fontsize=9)
     panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     panel.set(xlabel="subgroups and sets of outliers", ylabel="score against one regression")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg.models.fit import RegressionFit
 from hetreg.serving.scorer import Weights
 
 
@@ -26,9 +27,9 @@ class Search:
     heavy_tails: bool
     trials: list[Trial]
     """Empty under the paper's start."""
-    rival: str | None
+    null_model: str | None
     """The best one-group explanation, if a mixture got far enough to meet it."""
-    rival_score: float | None
+    null_score: float | None
 
 
 @dataclass
@@ -109,14 +110,14 @@ class Result:
     searches: list[Search]
     rough_terms: Integers
     prior_terms: Integers
-    spreads: Floats
+    standard_deviations: Floats
     """The standard deviation of each of `subgroups.used_terms()`."""
     certainty: float
     """The mean probability of a row's label."""
 
     def standardized_effects(self) -> Floats:
         """subgroups × `used_terms`: the change in the response for one standard deviation of a term."""
-        return self.subgroups.slopes[:, self.subgroups.used_terms()] * self.spreads
+        return self.subgroups.slopes[:, self.subgroups.used_terms()] * self.standard_deviations
 
     def contrasts(self) -> Floats:
         """For each of `used_terms`, the widest range of its effects within a rough group, in rough standard errors."""
@@ -150,3 +151,6 @@ class Rows:
     """On the axis along which the group's subgroups are drawn."""
     axes: list[int | None]
     """For each rough group, the term that is its axis, or None for a combination of terms."""
+
+
+SubgroupFit = RegressionFit[Result, Rows]

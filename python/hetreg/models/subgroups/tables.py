@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from hetreg._util.arrays import Integers
-from hetreg.models.subgroups.result import Result, Rows
+from hetreg.models.subgroups.result import Result, SubgroupFit
 
 INTERCEPT = "(intercept)"
 
@@ -13,7 +13,8 @@ def _group_names(result: Result, subgroups: Integers | pl.Series) -> pl.Series:
     return pl.Series([result.groups[group].name for group in result.subgroups.groups]).gather(subgroups)
 
 
-def coefficients(result: Result, terms: list[str]) -> pl.DataFrame:
+def coefficients(fit: SubgroupFit) -> pl.DataFrame:
+    result, terms = fit.result, fit.scorer.schema.terms
     estimates = np.column_stack([result.subgroups.intercepts, result.subgroups.slopes])
     subgroup, term = np.divmod(np.arange(estimates.size), estimates.shape[1])
     return pl.DataFrame(
@@ -26,7 +27,8 @@ def coefficients(result: Result, terms: list[str]) -> pl.DataFrame:
     )
 
 
-def subgroups(result: Result, terms: list[str]) -> pl.DataFrame:
+def subgroups(fit: SubgroupFit) -> pl.DataFrame:
+    result, terms = fit.result, fit.scorer.schema.terms
     found, numbers = result.subgroups, np.arange(len(result.subgroups))
     selected = [[terms[t] for t in np.setdiff1d(np.flatnonzero(slopes), result.rough_terms)] for slopes in found.slopes]
     return pl.DataFrame(
@@ -42,27 +44,28 @@ def subgroups(result: Result, terms: list[str]) -> pl.DataFrame:
     )
 
 
-def effects_side_by_side(result: Result, terms: list[str]) -> pl.DataFrame:
+def effects_side_by_side(fit: SubgroupFit) -> pl.DataFrame:
     """The terms in use, those that differ most between subgroups first, with a column for each subgroup."""
-    found, order = result.subgroups, result.ranked_terms()
+    found, order, terms = fit.result.subgroups, fit.result.ranked_terms(), fit.scorer.schema.terms
     estimates = np.column_stack([found.intercepts, found.slopes[:, order]])
     columns = {f"subgroup {number}": column for number, column in enumerate(estimates)}
     return pl.DataFrame({"term": [INTERCEPT, *(terms[term] for term in order)], **columns})
 
 
-def criteria(result: Result) -> pl.DataFrame:
+def criteria(fit: SubgroupFit) -> pl.DataFrame:
     records: list[tuple[str, str, int, float, bool]] = []
-    for search in result.searches:
+    for search in fit.result.searches:
         for trial in search.trials:
             model = "mixture" if trial.components > 1 else "one regression"
             records.append((search.name, model, trial.components, trial.score, trial.distinct))
-        if search.rival is not None and search.rival_score is not None:
-            records.append((search.name, f"one regression with {search.rival}", 1, search.rival_score, True))
+        if search.null_model is not None and search.null_score is not None:
+            records.append((search.name, f"one regression with {search.null_model}", 1, search.null_score, True))
     schema = {"group": str, "model": str, "components": int, "score": float, "distinct": bool}
     return pl.DataFrame(records, schema, orient="row")
 
 
-def rows(result: Result, per_row: Rows) -> pl.DataFrame:
+def rows(fit: SubgroupFit) -> pl.DataFrame:
+    result, per_row = fit.result, fit.rows("row_table")
     used = pl.Series(per_row.labels >= 0)
     labels = pl.Series(per_row.labels).set(~used, None)
     return pl.DataFrame(

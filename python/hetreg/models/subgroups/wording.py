@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hetreg.errors import counted, listing
-from hetreg.models.subgroups.result import Result, RoughGroup, Search
+from hetreg.models.subgroups.result import Result, RoughGroup, Search, SubgroupFit
 
 CLEAR_CONTRAST = 2.5
 """Effects that are fewer standard errors apart are not said to differ."""
@@ -13,7 +13,8 @@ MOST_GROUPS = 8
 """Further groups are left to the tables."""
 
 
-def finding(result: Result, terms: list[str], response: str, settings: dict[str, Any]) -> str:
+def finding(fit: SubgroupFit) -> str:
+    result, terms, response, settings = fit.result, fit.scorer.schema.terms, fit.response, fit.settings
     counts = np.bincount(result.subgroups.groups)
     rows = counted(result.sizes.sum(), "subject")
     if counts.max() == 1:
@@ -65,16 +66,17 @@ def _series(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
-def details(result: Result, terms: list[str], settings: dict[str, Any]) -> list[str]:
+def details(fit: SubgroupFit) -> list[str]:
     def place(name: str, several: bool) -> str:
         return f"Group {name!r}" if several else "All rows"
 
+    result, terms, settings = fit.result, fit.scorer.schema.terms, fit.settings
     lines, counts = [], np.bincount(result.subgroups.searches).tolist()
     if settings["start"] == "paper":
         lines.append("The paper's start was used. It splits every group, and nothing guards against a false split.")
     else:
         lines += [
-            f"{place(search.name, len(result.searches) > 1)}: {_verdict(search, counts[position], settings)}; "
+            f"{place(search.name, len(result.searches) > 1)}: {_outcome(search, counts[position], settings)}; "
             f"the errors are {'heavy-tailed' if search.heavy_tails else 'normal'}."
             for position, search in enumerate(result.searches[:MOST_GROUPS])
         ]
@@ -94,7 +96,7 @@ def details(result: Result, terms: list[str], settings: dict[str, Any]) -> list[
     return [*lines, f"{solver} converged."]
 
 
-def _verdict(search: Search, subgroups: int, settings: dict[str, Any]) -> str:
+def _outcome(search: Search, subgroups: int, settings: dict[str, Any]) -> str:
     single, mixtures = search.trials[0], search.trials[1:]
     if settings["n_subgroups"] != "auto":
         if not mixtures:
@@ -103,14 +105,14 @@ def _verdict(search: Search, subgroups: int, settings: dict[str, Any]) -> str:
         return f"the mixture asked for scores {abs(gain):,.1f} {'better' if gain > 0 else 'worse'} than one regression"
     if not mixtures:
         return f"{counted(search.rows, 'row')} are too few to look for subgroups"
-    if search.rival_score is None:
+    if search.null_score is None:
         if any(trial.score < single.score for trial in mixtures):
             return "a mixture scores better than one regression, but its parts are not distinct enough to be subgroups"
         return "no mixture scores better than one regression"
     best = min((trial for trial in mixtures if trial.distinct), key=lambda trial: trial.score)
-    if search.rival_score < best.score:
-        return f"one regression with {search.rival} scores better than any mixture"
-    gain = min(single.score, search.rival_score) - best.score
+    if search.null_score < best.score:
+        return f"one regression with {search.null_model} scores better than any mixture"
+    gain = min(single.score, search.null_score) - best.score
     strays = counted(best.components - subgroups, "set of outliers", "sets of outliers")
     mixture = counted(subgroups, "regression") + f" and {strays}" * (best.components > subgroups)
     return f"a mixture of {mixture} scores {gain:,.1f} better than any one-group model (10 is strong evidence)"
