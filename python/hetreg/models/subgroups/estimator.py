@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
-from hetreg.errors import InputError, require_choice
+from hetreg.errors import InputError, option, require_choice
 from hetreg.models.base import Regressor
 from hetreg.models.subgroups import wording
 from hetreg.models.subgroups.result import Result, Rows
@@ -103,7 +103,9 @@ class SubgroupRegressor(Regressor[Result, Rows]):
             raise InputError("X has no feature that varies apart from the grouping column; add one")
         rough = schema.terms_of(() if self.rough is None else self.rough, "rough").tolist()
         if self.find_groups and not rough:
-            raise InputError("find_groups needs rough columns (--rough), whose effects define the rough groups")
+            raise InputError(
+                f"{option('find_groups', True)} needs rough columns to define the groups; give {option('rough')}"
+            )
         plan = fitting.Plan(
             rough=rough,
             sparse=np.delete(np.arange(len(schema.terms)), rough).tolist(),
@@ -132,11 +134,15 @@ class SubgroupRegressor(Regressor[Result, Rows]):
         count = self.n_subgroups
         is_count = isinstance(count, Integral) and not isinstance(count, bool) and 1 <= int(count) <= MOST_SUBGROUPS
         if not is_count and not (isinstance(count, str) and count == "auto"):
-            raise InputError(f"n_subgroups must be 'auto' or a whole number from 1 to {MOST_SUBGROUPS}, not {count!r}")
-        if self.find_groups and self.group is not None:
-            raise InputError("give the rough groups with group (--group) or look for them with find_groups, not both")
-        if self.find_groups and self.start == "paper":
-            raise InputError("find_groups needs start='mixture': the paper's start takes the rough groups as known")
+            name = option("n_subgroups").rstrip("=")
+            raise InputError(f"{name} must be 'auto' or a whole number from 1 to {MOST_SUBGROUPS}, not {count!r}")
+        if not self.find_groups:
+            return
+        finding = option("find_groups", True)
+        if self.group is not None:
+            raise InputError(f"give the rough groups with {option('group')} or look for them with {finding}, not both")
+        if self.start == "paper":
+            raise InputError(f"{finding} needs {option('start', 'mixture')}: the paper's start takes groups as known")
 
     # ---- Results
 

@@ -10,7 +10,7 @@ from hetreg._util.arrays import Floats, Integers
 from hetreg._util.memory import require_memory
 from hetreg._util.runtime import Run
 from hetreg.data.inputs import Dataset, require_independent
-from hetreg.errors import InputError, counted
+from hetreg.errors import InputError, counted, option
 from hetreg.models.subgroups.result import Result, RoughGroup, Rows, Search, Subgroups, Trial
 
 ONLY_GROUP = "all"
@@ -113,7 +113,7 @@ def _require_fittable(data: Dataset, members: dict[str, Integers], plan: Plan) -
     require_memory(design_bytes, "the subgroup search", "use fewer rows or columns")
     if plan.solver == "admm":
         pair_bytes = sum(_core.admm_bytes(len(rows), rough, len(plan.sparse)) for rows in members.values())
-        remedy = "use solver='collapsed' (--solver collapsed), which solves the same objective without pairs"
+        remedy = f"use {option('solver', 'collapsed')}, which solves the same objective without pairs"
         require_memory(design_bytes + pair_bytes, "ADMM over all pairs of subjects", remedy)
     if not rough:
         return
