@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from hetreg.errors import InputError, counted, listing, require_columns
+from hetreg.errors import InputError, counted, listing, option, require_columns
 from hetreg.serving import frames
 from hetreg.serving.labels import label_key
 
@@ -43,9 +43,9 @@ def stack(
     if lacking and len(lacking) == len(features):
         raise InputError(
             f"the cohorts {listing(parts)} have no feature in common; check the columns' names, "
-            "and use --transpose if the features are in rows"
+            f"and read them with {option('transpose', True)} if the features are in rows"
         )
-    reason = "without values" if keep_all else "that some cohorts lack (--missing impute keeps them)"
+    reason = "without values" if keep_all else f"that some cohorts lack ({option('missing', 'impute')} keeps them)"
     notes = [f"Left out {counted(len(lacking), 'column')} {reason}: {listing(lacking)}."] if lacking else []
     return _concatenate(parts, source, set(lacking), optional), notes
 
@@ -67,7 +67,7 @@ def _concatenate(
         if series.name in categories:
             return series.cast(pl.String).cast(pl.Categorical)
         if series.name in numbers:
-            return frames.numbers(series, "correct it, or mark the column as categorical (--categorical)")
+            return frames.numbers(series, f"correct it, or read the column with {option('categorical')}")
         return series if series.count() else pl.Series(series.name, [None] * len(series))
 
     pieces = []

@@ -208,42 +208,45 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
 
         if not isinstance(level, Real) or not 0 < level < 1 - 1e-12:
             raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
-        return tables.coefficients(self._schema, self._result, level)
+        return tables.coefficients(self._fit, level)
 
     def predictive_coefficients(self) -> pl.DataFrame:
         """The intercepts and weights that `predict` applies."""
         from hetreg.models.multisource import tables
 
-        return tables.predictive_coefficients(self._schema, self._result, self._scorer.weights)
+        return tables.predictive_coefficients(self._fit)
 
     def alternatives(self) -> pl.DataFrame:
         """The columns that could take a selected one's place, and so share its probability."""
         from hetreg.models.multisource import tables
 
-        return tables.alternatives(self._schema, self._result)
+        return tables.alternatives(self._fit)
 
     def sources(self) -> pl.DataFrame:
         """Each source's rows, intercept and residual scale."""
         from hetreg.models.multisource import tables
 
-        return tables.sources(self._schema, self._result)
+        return tables.sources(self._fit)
 
     def influence(self, perturb: str = "case") -> pl.DataFrame:
         """Local influence of each "case" (in input order), of the "prior" of each effect, or of each "source"."""
         from hetreg.models.multisource import tables
 
-        require_choice("perturb", perturb, ("case", "prior", "source"))
-        if perturb == "case":
-            return tables.case_influence(self._schema, self._result, self._fit.rows("the influence of cases"))
-        return (tables.prior_influence if perturb == "prior" else tables.source_influence)(self._schema, self._result)
+        makers = {"case": tables.case_influence, "prior": tables.prior_influence, "source": tables.source_influence}
+        require_choice("perturb", perturb, makers)
+        return makers[perturb](self._fit)
 
     # ---- Showing
 
+    @property
+    def _plotted(self) -> Any:
+        return self._fit
+
     def finding(self) -> str:
-        return wording.finding(self._schema, self._result, self.response_name_)
+        return wording.finding(self._fit)
 
     def details(self) -> list[str]:
-        return wording.details(self._schema, self._result, self._fit.settings["correction"])
+        return wording.details(self._fit)
 
     def tables(self) -> dict[str, pl.DataFrame]:
         return {
@@ -258,12 +261,12 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
     def row_table(self) -> pl.DataFrame:
         from hetreg.models.multisource import tables
 
-        return tables.cases_side_by_side(self._schema, self._result, self._fit.rows("the influence of cases"))
+        return tables.cases_side_by_side(self._fit)
 
     def highlights(self) -> dict[str, pl.DataFrame]:
         from hetreg.models.multisource import tables
 
-        return tables.highlights(self._schema, self._result, self._fit.per_row)
+        return tables.highlights(self._fit)
 
     def plot_kinds(self) -> list[str]:
         available = {

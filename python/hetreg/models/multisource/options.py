@@ -12,7 +12,7 @@ from hetreg._util.arrays import Integers
 from hetreg._util.memory import require_memory
 from hetreg.data.account import Account
 from hetreg.data.inputs import Dataset, require_independent
-from hetreg.errors import InputError, counted, listing, require_choice
+from hetreg.errors import InputError, counted, listing, option, require_choice
 from hetreg.models.multisource.result import Result, source_labels
 
 HYPERPARAMETERS = (
@@ -37,7 +37,7 @@ def checked_hyperparameters(given: Any, method: str) -> dict[str, float] | None:
         raise InputError(f"hyperparameters must be a dict with some of the keys {listing(HYPERPARAMETERS, 7)}")
     if method == "search":
         if given:
-            raise InputError("hyperparameters apply to method='cavi' (--method cavi); the search sets its own")
+            raise InputError(f"hyperparameters apply to {option('method', 'cavi')}; the search sets its own")
         return None
     values = dict(given or {})
     for name, value in values.items():
@@ -81,7 +81,7 @@ def note_unused(account: Account, names: list[str]) -> None:
 def require_feasible(data: Dataset, layout: Result, mean_field: bool, quantiles: int) -> None:
     """Refuse dense effects that cannot be told apart, and fits that are too large."""
     rows, sources, specific = len(data.response), len(layout.source_rows), len(layout.specific)
-    remedy = "select among them with select='both' (--select both), or list fewer"
+    remedy = f"select among them with {option('select', 'both')}, or list fewer"
     if specific and not layout.select_specific:
         if specific > MOST_DENSE_COLUMNS:
             raise InputError(
@@ -96,8 +96,8 @@ def require_feasible(data: Dataset, layout: Result, mean_field: bool, quantiles:
     side = max(min(rows, len(layout.shared)), min(layout.source_rows.max(), specific)) if mean_field else 0
     if side > LARGEST_COVARIANCE:
         raise InputError(
-            f"method='cavi' factors a matrix of side {side:,} in every sweep, and its limit is {LARGEST_COVARIANCE:,}; "
-            "use the default, method='search'"
+            f"{option('method', 'cavi')} factors a matrix of side {side:,} in every sweep, and its limit is "
+            f"{LARGEST_COVARIANCE:,}; use the default, {option('method', 'search')}"
         )
     # The matrix and its single-precision copy; then for each quantile the dense blocks, results and covariances.
     size = 12.0 * data.matrix.size + 4.0 * sources * len(layout.shared)

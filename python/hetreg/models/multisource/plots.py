@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
@@ -12,12 +10,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from hetreg.errors import counted
-from hetreg.models.multisource.result import benchmark
+from hetreg.models.multisource import tables
+from hetreg.models.multisource.result import MultiSourceFit, benchmark, source_labels
 from hetreg.models.multisource.tables import NEAR_MISSES, by_clarity
 from hetreg.report.style import DIVERGING, MUTED, PALETTE, colour, literal, panels, say_empty
-
-if TYPE_CHECKING:
-    from hetreg.models.multisource import MultiSourceQuantileRegressor
 
 MEASURE_TITLES = {
     "bayes_factor": "Bayes factor",
@@ -36,12 +32,12 @@ def _by_quantile(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
     return {f"quantile {level:g}": part for (level,), part in table.group_by("quantile", maintain_order=True)}
 
 
-def effects(model: MultiSourceQuantileRegressor, most: int = 30) -> Figure:
+def effects(fit: MultiSourceFit, most: int = 30) -> Figure:
     """Effects shared by all sources. A filled dot is a selected effect: the change in the response for one unit of
     that column, with its 95% interval. Open dots are the nearest misses, which the model sets to zero. The bars give
     the probability that each column has any effect.
     """
-    shared = model.coefficients().filter(pl.col("source").is_null())
+    shared = tables.coefficients(fit, 0.95).filter(pl.col("source").is_null())
     count = shared.filter("selected")["term"].n_unique()
     terms = by_clarity(shared)["term"].unique(maintain_order=True).head(min(most, count + NEAR_MISSES)).to_list()
     parts = _by_quantile(shared.filter(pl.col("term").is_in(terms))) if terms else {}
@@ -63,7 +59,7 @@ def effects(model: MultiSourceQuantileRegressor, most: int = 30) -> Figure:
         chances.barh(places, part["probability"], 0.85 * step, color=shade, label=label)
     sizes.axvline(0, color=MUTED, linewidth=0.8, zorder=0)
     sizes.set_yticks(range(len(terms)), map(literal, terms))
-    sizes.set(xlabel=f"Effect on {literal(model.response_name_)}", ylim=(len(terms) - 0.4, -0.6))
+    sizes.set(xlabel=f"Effect on {literal(fit.response)}", ylim=(len(terms) - 0.4, -0.6))
     chances.set(xlabel="Probability", xlim=(0, 1), xticks=(0, 0.5, 1))
     if count > most:
         sizes.set_title(f"The clearest {most} of {count:,} selected effects", fontsize=10)
@@ -72,14 +68,17 @@ def effects(model: MultiSourceQuantileRegressor, most: int = 30) -> Figure:
     return figure
 
 
-def sources(model: MultiSourceQuantileRegressor, most: int = 20) -> Figure:
+def sources(fit: MultiSourceFit, most: int = 20) -> Figure:
     """Effects that may differ between sources. Each cell is one column's effect in one source: red raises the
     response and blue lowers it, and the deeper the colour, the clearer the evidence. Grey cells have no effect in the
     model.
     """
-    specific, labels = model.coefficients().filter(pl.col("source").is_not_null()), model.sources_
+    specific, labels = (
+        tables.coefficients(fit, 0.95).filter(pl.col("source").is_not_null()),
+        source_labels(fit.scorer.schema),
+    )
     shown = set(by_clarity(specific.filter("selected"))["term"].unique(maintain_order=True).head(most))
-    terms = [term for term in model.specific_terms_ if term in shown]
+    terms = [term for term in specific["term"].unique(maintain_order=True) if term in shown]
     if not terms:
         figure, (panel,) = panels(size=(7.5, 1.2))
         say_empty(panel, "No effect within a single source was selected.")
@@ -108,12 +107,12 @@ def sources(model: MultiSourceQuantileRegressor, most: int = 20) -> Figure:
     return figure
 
 
-def influence(model: MultiSourceQuantileRegressor) -> Figure:
+def influence(fit: MultiSourceFit) -> Figure:
     """How far each row sways the fit, by three measures. Rows above the dashed line (the mean plus two standard
     deviations) stand out, and ringed rows are flagged by the Bayes factor; the highest carry their row number. Check
     them for errors or unusual biology. The fit keeps them.
     """
-    parts, labels = _by_quantile(model.influence()), model.sources_
+    parts, labels = _by_quantile(tables.case_influence(fit)), source_labels(fit.scorer.schema)
     figure, axes = panels(3 * len(parts), 3, (3.0, 2.7), sharex=True)
     for index, (title, part) in enumerate(parts.items()):
         cases = part.with_row_index("row", offset=1).drop_nulls("source")
@@ -144,13 +143,13 @@ def _index_plot(panel: Axes, cases: pl.DataFrame, measure: str, codes: np.ndarra
     panel.set_xlabel("Row")
 
 
-def elbo(model: MultiSourceQuantileRegressor) -> Figure:
+def elbo(fit: MultiSourceFit) -> Figure:
     """The evidence lower bound, which the variational fit climbs. It never falls, and it levels off once the fit has
     converged.
     """
     figure, (panel,) = panels(size=(7.5, 2.8))
-    labels = list(_by_quantile(model.sources()))
-    for label, trace in zip(labels, model.elbo_ if labels[0] else [model.elbo_], strict=True):
+    labels = list(_by_quantile(tables.sources(fit)))
+    for label, trace in zip(labels, (at.elbo for at in fit.result.fits), strict=True):
         legend = f"{label or 'ELBO'}: {trace[-1]:,.1f} after {counted(len(trace), 'sweep')}"
         panel.plot(np.arange(1, len(trace) + 1), trace - trace[0], marker="o", markersize=3, label=legend)
     panel.set(xlabel="Sweep", ylabel="Gain since the first sweep")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg.models.fit import RegressionFit
 from hetreg.serving.schema import Schema
 from hetreg.serving.scorer import Weights
 
@@ -41,7 +42,7 @@ class QuantileFit:
     active: list[int]
     """The selected effects, ascending."""
     alternatives: list[Alternative]
-    spreads: Floats
+    scales: Floats
     """Each source's residual scale."""
     prior_influence: Floats
     """For all of `active` together, then for each."""
@@ -52,20 +53,21 @@ class QuantileFit:
     converged: bool
 
     @classmethod
-    def from_core(cls, quantile: float, fit: dict[str, Any]) -> QuantileFit:
-        arrays = "intercepts", "estimates", "if_added", "errors", "probabilities", "estimable", "spreads", "elbo"
-        prior = fit["prior_influence"]
-        prior[1:] = prior[1:][np.argsort(fit["active"])]
+    def from_core(cls, quantile: float, at: dict[str, Any]) -> QuantileFit:
+        arrays = "intercepts", "estimates", "if_added", "errors", "probabilities", "estimable", "elbo"
+        prior = at["prior_influence"]
+        prior[1:] = prior[1:][np.argsort(at["active"])]
         return cls(
             quantile=quantile,
-            active=sorted(fit["active"]),
-            alternatives=[Alternative(*alternative) for alternative in sorted(fit["alternatives"])],
+            active=sorted(at["active"]),
+            alternatives=[Alternative(*alternative) for alternative in sorted(at["alternatives"])],
+            scales=at["spreads"],
             prior_influence=prior,
-            source_influence=fit["source_influence"],
-            flagged_rows=int(above_benchmark(fit["case_influence"]).sum()),
-            wide_spike=fit["predictive"] is not None,
-            converged=fit["converged"],
-            **{name: fit[name] for name in arrays},
+            source_influence=at["source_influence"],
+            flagged_rows=int(above_benchmark(at["case_influence"]).sum()),
+            wide_spike=at["predictive"] is not None,
+            converged=at["converged"],
+            **{name: at[name] for name in arrays},
         )
 
     @property
@@ -101,10 +103,10 @@ class Result:
         specific = np.repeat(np.arange(len(self.source_rows)), len(self.specific))
         return np.concatenate([np.full(len(self.shared), -1), specific])
 
-    def in_model(self, fit: QuantileFit) -> Flags:
+    def in_model(self, at: QuantileFit) -> Flags:
         """The selected effects, and the specific ones that are always kept."""
-        kept = fit.estimable & (self.effect_sources >= 0) & (not self.select_specific)
-        kept[fit.active] = True
+        kept = at.estimable & (self.effect_sources >= 0) & (not self.select_specific)
+        kept[at.active] = True
         return kept
 
     def effect_names(self, schema: Schema, effects: list[int]) -> list[str]:
@@ -115,7 +117,7 @@ class Result:
     def weights(self, schema: Schema, fits: list[dict[str, Any]]) -> Weights:
         """What predicts: the fit under the wide spike where there is one, else the sparse fit."""
         intercepts, effects = zip(
-            *(fit["predictive"] or (fit["intercepts"], fit["estimates"]) for fit in fits), strict=True
+            *(at["predictive"] or (at["intercepts"], at["estimates"]) for at in fits), strict=True
         )
         shared, specific = zip(*map(self.split, effects), strict=True)
         slopes = np.zeros((len(schema.terms), len(fits)))
@@ -126,7 +128,7 @@ class Result:
             group=schema.labels[0],
             group_slopes=np.stack(specific, axis=-1),
             group_terms=self.specific,
-            quantiles=[fit.quantile for fit in self.fits] if self.several else None,
+            quantiles=[at.quantile for at in self.fits] if self.several else None,
         )
 
 
@@ -141,6 +143,9 @@ class Cases:
     residuals: list[Floats]
     fitted_sds: list[Floats]
     influence: list[Floats]
+
+
+MultiSourceFit = RegressionFit[Result, Cases]
 
 
 def benchmark(measure: Floats) -> float:
