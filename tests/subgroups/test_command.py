@@ -54,7 +54,7 @@ def test_options_reach_the_model(command, tmp_path):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (("--n-subgroups", "many"), "n_subgroups must be"),
+        (("--n-subgroups", "many"), "--n-subgroups must be"),
         (("--compare", "stage"), "--compare: there is no column 'stage'"),
         (("--compare", "y"), "cannot test them"),
         (("--prior-min-count", 5), "needs --prior"),
