@@ -1,9 +1,9 @@
 """From the estimator's parameters and the data to the core, and back."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,41 +17,85 @@ from hetreg.models.network import layout, panel
 from hetreg.models.network.cells import Cells, Labels
 from hetreg.models.network.result import Adjustments, Edges, Fields, Result, Rows
 
-if TYPE_CHECKING:
-    from hetreg.models.network.estimator import SpatialNetwork
-
 LEAST_CELLS = 50
 """A smaller field gets no calls."""
 MOST_GENES = 5000
 MOST_CELL_TYPES = 500
 
 
-def fit(model: SpatialNetwork, data: Any, seed: int, run: Run) -> tuple[Result, Rows, Account, dict[str, Any]]:
+@dataclass(frozen=True)
+class Options:
+    """The estimator's parameters that shape the result, checked."""
+
+    cell_type: str | None
+    fov: str | None
+    coords: Sequence[str]
+    region: Any
+    slide: str | None
+    genes: Any
+    total: str | None
+    values: str
+    borrow: bool
+    fdr: float
+    basis: str
+    recheck_types: bool
+
+    @classmethod
+    def of(cls, parameters: dict[str, Any]) -> "Options":
+        return cls(**{name: parameters[name] for name in cls.__annotations__})
+
+    def __post_init__(self) -> None:
+        require_choice("values", self.values, ("counts", "continuous"))
+        require_choice("basis", self.basis, ("legendre", "hermite"))
+        if not isinstance(self.fdr, Real) or not 0 < self.fdr < 1:
+            raise InputError(f"fdr must be a share between 0 and 1, such as 0.05, not {self.fdr!r}")
+        coords = self.coords
+        if (
+            not isinstance(coords, tuple | list)
+            or [type(name) for name in coords] != [str, str]
+            or coords[0] == coords[1]
+        ):
+            raise InputError(f"coords must be the names of two columns, such as ('x', 'y'), not {coords!r}")
+        for option in ("cell_type", "fov", "slide", "total"):
+            if not isinstance(value := getattr(self, option), str | None):
+                raise InputError(f"{option} must be a column's name or None, not a {type(value).__name__}")
+        for option in ("borrow", "recheck_types"):
+            if not isinstance(value := getattr(self, option), bool | np.bool_):
+                raise InputError(f"{option} must be True or False, not {value!r}")
+
+
+def fit(options: Options, data: Any, seed: int, run: Run) -> tuple[Result, Rows, Account, dict[str, Any]]:
     """The fit's results and account, and plain values for the parameters that are objects."""
-    _check_parameters(model)
-    counts, by_column = model.values == "counts", isinstance(model.region, str)
-    roles = [*model.coords, model.cell_type, model.fov, model.slide, model.total, model.region if by_column else None]
-    genes, account = panel.read(data, model.genes, counts, [name for name in roles if name is not None])
+    counts, by_column = options.values == "counts", isinstance(options.region, str)
+    roles = [
+        *options.coords,
+        options.cell_type,
+        options.fov,
+        options.slide,
+        options.total,
+        options.region if by_column else None,
+    ]
+    genes, account = panel.read(data, options.genes, counts, [name for name in roles if name is not None])
     if len(genes.chosen) > MOST_GENES:
         raise InputError(
             f"there are {len(genes.chosen):,} genes and the limit is {MOST_GENES:,}; choose some with genes="
         )
 
     cells = Cells(genes.cells, account)
-    x, y = (cells.numbers(name, "coords") for name in model.coords)
-    fov, slide = cells.labels(model.fov, "fov"), cells.labels(model.slide, "slide")
-    types = cells.labels(model.cell_type, "cell_type")
+    x, y = (cells.numbers(name, "coords") for name in options.coords)
+    fov, slide = cells.labels(options.fov, "fov"), cells.labels(options.slide, "slide")
+    types = cells.labels(options.cell_type, "cell_type")
     region: Labels | dict[str, str] | None
-    if by_column or model.region is None:
-        region = cells.labels(model.region, "region", needed=False)
+    if by_column or options.region is None:
+        region = cells.labels(options.region, "region", needed=False)
     else:
-        region = layout.region_by_field(model.region, model.fov, model.slide)
-    depths = None if model.total is None else cells.numbers(model.total, "total")
+        region = layout.region_by_field(options.region, options.fov, options.slide)
+    depths = None if options.total is None else cells.numbers(options.total, "total")
     genes.check(cells.used, counts)
     if counts and depths is None:
         depths = genes.totals()
     if depths is not None:
-        _drop_empty(cells, depths, model.total)
+        _drop_empty(cells, depths, options.total)
     if account.rows_used < LEAST_CELLS:
         raise InputError(" ".join([f"a network needs {LEAST_CELLS} cells or more.", *account.lines()]))
 
@@ -64,7 +108,7 @@ def fit(model: SpatialNetwork, data: Any, seed: int, run: Run) -> tuple[Result, 
     _require_memory(fields, len(genes.chosen), run.threads)
     type_codes = None
     if types is not None:
-        type_codes = _cell_types(types, model.recheck_types, genes, cells, depths if counts else None, run)
+        type_codes = _cell_types(types, options.recheck_types, genes, cells, depths if counts else None, run)
     region_codes = np.unique(fields.regions, return_inverse=True)[1]
     large = [rows if len(rows) >= LEAST_CELLS else rows[:0] for rows in members]
     found = _core.network_fit(
@@ -75,9 +119,9 @@ def fit(model: SpatialNetwork, data: Any, seed: int, run: Run) -> tuple[Result, 
         depths=depths,
         types=type_codes,
         fields=list(zip(large, fields.slides.tolist(), region_codes.tolist(), strict=True)),
-        basis=model.basis,
-        borrow=bool(model.borrow),
-        fdr=float(model.fdr),
+        basis=options.basis,
+        borrow=bool(options.borrow),
+        fdr=float(options.fdr),
         seed=seed,
         run=run,
     )
@@ -89,26 +133,10 @@ def fit(model: SpatialNetwork, data: Any, seed: int, run: Run) -> tuple[Result, 
     )
     rows = Rows(x, y, members, type_codes, types.names if types else [], found["coefficients"])
     resolved = {
-        "genes": None if model.genes is None else genes.chosen,
-        "region": region if isinstance(region, dict) else model.region,
+        "genes": None if options.genes is None else genes.chosen,
+        "region": region if isinstance(region, dict) else options.region,
     }
     return result, rows, account, resolved
-
-
-def _check_parameters(model: SpatialNetwork) -> None:
-    require_choice("values", model.values, ("counts", "continuous"))
-    require_choice("basis", model.basis, ("legendre", "hermite"))
-    if not isinstance(model.fdr, Real) or not 0 < model.fdr < 1:
-        raise InputError(f"fdr must be a share between 0 and 1, such as 0.05, not {model.fdr!r}")
-    coords = model.coords
-    if not isinstance(coords, tuple | list) or [type(name) for name in coords] != [str, str] or coords[0] == coords[1]:
-        raise InputError(f"coords must be the names of two columns, such as ('x', 'y'), not {coords!r}")
-    for option in ("cell_type", "fov", "slide", "total"):
-        if not isinstance(value := getattr(model, option), str | None):
-            raise InputError(f"{option} must be a column's name or None, not a {type(value).__name__}")
-    for option in ("borrow", "recheck_types"):
-        if not isinstance(value := getattr(model, option), bool | np.bool_):
-            raise InputError(f"{option} must be True or False, not {value!r}")
 
 
 def _drop_empty(cells: Cells, depths: Floats, column: str | None) -> None:

@@ -1,9 +1,7 @@
 """Figures of a spatial network."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,10 +16,9 @@ from matplotlib.ticker import MaxNLocator
 
 from hetreg._util.arrays import Floats
 from hetreg.errors import InputError, counted
+from hetreg.models.network import tables
+from hetreg.models.network.result import NetworkFit
 from hetreg.report.style import DIVERGING, MUTED, colour, literal, panels, say_empty
-
-if TYPE_CHECKING:
-    from hetreg.models.network import SpatialNetwork
 
 MOST_REGIONS = 6
 MOST_SLIDES = 12
@@ -32,19 +29,19 @@ MOST_LABELLED_FIELDS = 60
 SIGNS = {"rise together": colour(1), "oppose each other": colour(0), "sign changes within fields": "#7F7F7F"}
 
 
-def _largest_regions(model: SpatialNetwork, most: int) -> list[str]:
-    regions = model.regions()
+def _largest_regions(fit: NetworkFit, most: int) -> list[str]:
+    regions = tables.regions(fit)
     return regions.filter(pl.col("cells").rank("ordinal", descending=True) <= most)["region"].to_list()
 
 
-def network(model: SpatialNetwork, regions: Sequence[str] | None = None, pairs: int = 30) -> Figure:
+def network(fit: NetworkFit, regions: Sequence[str] | None = None, pairs: int = 30) -> Figure:
     """The leading gene pairs of each region. A thicker line is a stronger link, a darker one is found in more of the
     region's fields, and a larger dot is a gene with more links.
 
     `regions` defaults to the six largest; `pairs` is the most that a region shows.
     """
-    names = _largest_regions(model, MOST_REGIONS) if regions is None else np.atleast_1d(regions).tolist()
-    of_region = [model.pairs(region=name) for name in names]
+    names = _largest_regions(fit, MOST_REGIONS) if regions is None else np.atleast_1d(regions).tolist()
+    of_region = [tables.pairs(fit, region=name) for name in names]
     # Regions take turns to bring their next pair's genes onto the circle.
     ranked = pl.concat(table.head(pairs).with_row_index("rank") for table in of_region).sort(
         "rank", maintain_order=True
@@ -59,7 +56,7 @@ def network(model: SpatialNetwork, regions: Sequence[str] | None = None, pairs: 
             if shown.height == table.height
             else f"{shown.height} of {table.height:,} pairs"
         )
-        panel.set_title(f"{literal(name)}: {count}" if len(model.regions_) > 1 else count, fontsize=11)
+        panel.set_title(f"{literal(name)}: {count}" if len(tables.region_names(fit)) > 1 else count, fontsize=11)
         if table.is_empty():
             say_empty(panel, "No edge was called.")
         else:
@@ -115,9 +112,9 @@ def _draw_circle(panel: Axes, genes: list[str], pairs: pl.DataFrame) -> None:
     panel.set_axis_off()
 
 
-def _slide_panels(model: SpatialNetwork) -> tuple[Figure, list[tuple[Axes, list[int]]]]:
+def _slide_panels(fit: NetworkFit) -> tuple[Figure, list[tuple[Axes, list[int]]]]:
     """A panel in the tissue's shape for each slide, with the numbers of its fields."""
-    layout = model._result.fields
+    layout = fit.result.fields
     slides = np.unique(layout.slides)[:MOST_SLIDES]
     first = layout.boxes[layout.slides == slides[0]]
     width, height = first[:, 2:].max(axis=0) - first[:, :2].min(axis=0)
@@ -137,8 +134,8 @@ def _rectangles(boxes: Floats) -> list[Rectangle]:
     return [Rectangle((left, bottom), right - left, top - bottom) for left, bottom, right, top in boxes]
 
 
-def _outline_regions(model: SpatialNetwork, figure: Figure, slides: list[tuple[Axes, list[int]]]) -> None:
-    layout, names = model._result.fields, _largest_regions(model, MOST_REGIONS)
+def _outline_regions(fit: NetworkFit, figure: Figure, slides: list[tuple[Axes, list[int]]]) -> None:
+    layout, names = fit.result.fields, _largest_regions(fit, MOST_REGIONS)
     # The first two colours are the painted values' red and blue.
     shades = {name: colour(2 + number) for number, name in enumerate(names)} if len(names) > 1 else {}
     for panel, numbers in slides:
@@ -158,7 +155,7 @@ def _outline_regions(model: SpatialNetwork, figure: Figure, slides: list[tuple[A
         figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False, fontsize=9)
 
 
-def edge(model: SpatialNetwork, genes: Sequence[str] | None = None) -> Figure:
+def edge(fit: NetworkFit, genes: Sequence[str] | None = None) -> Figure:
     """The leading pair painted over the tissue, one dot for each cell. In red places the two genes rise together and
     in blue ones they oppose each other, once the other genes are allowed for; grey fields have no edge between them.
 
@@ -166,12 +163,12 @@ def edge(model: SpatialNetwork, genes: Sequence[str] | None = None) -> Figure:
     """
     if genes is not None and (isinstance(genes, str) or len(genes) != 2):
         raise InputError(f"genes must be the two genes of one pair, not {genes!r}")
-    a, b = genes or model.pairs().select("gene_a", "gene_b").row(0)
-    x, y, values = model.edge_field(a, b).select("x", "y", "partial_correlation").to_numpy().T
+    a, b = genes or tables.pairs(fit).select("gene_a", "gene_b").row(0)
+    x, y, values = tables.edge_field(fit, a, b).select("x", "y", "partial_correlation").to_numpy().T
     limit = max(float(np.nanquantile(abs(values), 0.999)), 0.1)
     scale = ScalarMappable(Normalize(-limit, limit), DIVERGING)
-    figure, slides = _slide_panels(model)
-    members = model._fit.rows("the edge plot").members
+    figure, slides = _slide_panels(fit)
+    members = fit.rows("the edge plot").members
     for panel, numbers in slides:
         rows = np.concatenate([members[field] for field in numbers])
         rows = rows[:: -(-len(rows) // MOST_CELLS)]
@@ -179,18 +176,18 @@ def edge(model: SpatialNetwork, genes: Sequence[str] | None = None) -> Figure:
         shades[np.nan_to_num(values[rows]) == 0] = (0.85, 0.85, 0.85, 1)
         size = np.clip(6e4 / (len(rows) * min(len(slides), 3)), 0.8, 36)
         panel.scatter(x[rows], y[rows], c=shades, s=size, linewidths=0, rasterized=True)
-    _outline_regions(model, figure, slides)
+    _outline_regions(fit, figure, slides)
     figure.colorbar(scale, ax=[panel for panel, _ in slides], label="partial correlation", shrink=0.7)
     figure.suptitle(f"{literal(a)} – {literal(b)}", fontsize=12)
     return figure
 
 
-def connectivity(model: SpatialNetwork, top: int = 20) -> Figure:
+def connectivity(fit: NetworkFit, top: int = 20) -> Figure:
     """The best-connected genes: how many edges each has in an average field of each region.
 
     `top` is the number of genes.
     """
-    names, table = _largest_regions(model, 2 * MOST_REGIONS), model.connectivity()
+    names, table = _largest_regions(fit, 2 * MOST_REGIONS), tables.connectivity(fit)
     degrees = np.column_stack([table.filter(region=name)["degree"] for name in names])
     shown = np.argsort(-degrees.max(axis=1), kind="stable")[: max(1, min(top, np.count_nonzero(degrees.any(axis=1))))]
     degrees, label = degrees[shown], "edges in an average field"
@@ -205,16 +202,16 @@ def connectivity(model: SpatialNetwork, top: int = 20) -> Figure:
             panel.text(column, row, f"{degree:.1f}", ha="center", va="center", size=8, color=ink)
         slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len(names) > 3 else {}
         panel.set_xticks(range(len(names)), [literal(name, 18) for name in names], **slant)
-    genes = model.genes_
+    genes = fit.result.genes
     panel.set_yticks(range(len(shown)), [literal(genes[gene]) for gene in shown])
     return figure
 
 
-def fields(model: SpatialNetwork) -> Figure:
+def fields(fit: NetworkFit) -> Figure:
     """The fields as they lie on the slide, shaded by their number of edges. A blank one had too few cells."""
-    layout, counts = model._result.fields, model.fields()["edges"].cast(pl.Float64).to_numpy()
+    layout, counts = fit.result.fields, tables.fields(fit)["edges"].cast(pl.Float64).to_numpy()
     norm = Normalize(0, max(1, np.nanmax(counts)))
-    figure, slides = _slide_panels(model)
+    figure, slides = _slide_panels(fit)
     for panel, numbers in slides:
         tiles = PatchCollection(_rectangles(layout.boxes[numbers]), cmap="Blues", norm=norm, linewidths=0)
         tiles.set_array(counts[numbers])
@@ -224,7 +221,7 @@ def fields(model: SpatialNetwork) -> Figure:
             name = layout.names[field].removeprefix(f"{layout.slide_names[layout.slides[field]]}/")
             ink = "white" if norm(counts[field]) > 0.6 else "black"
             panel.text(x, y, literal(name, 10), ha="center", va="center", size=8, color=ink)
-    _outline_regions(model, figure, slides)
+    _outline_regions(fit, figure, slides)
     axes = [panel for panel, _ in slides]
     figure.colorbar(ScalarMappable(norm, "Blues"), ax=axes, label="edges", shrink=0.7, ticks=MaxNLocator(integer=True))
     return figure

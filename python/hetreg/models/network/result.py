@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg.models.fit import Fit
 
 
 @dataclass
@@ -50,8 +51,8 @@ class Result:
     adjustments: Adjustments
     edges: Edges
     density: float
-    local_kinship: float
-    global_kinship: float
+    local_correlation: float
+    global_correlation: float
     rounds: int
     converged: bool
 
@@ -86,3 +87,6 @@ class Rows:
     type_names: list[str]
     coefficients: Floats
     """For each edge, the weights of the basis functions in its partial correlation."""
+
+
+NetworkFit = Fit[Result, Rows]

@@ -1,14 +1,20 @@
 """A network's result tables."""
 
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from hetreg import _core
 from hetreg._util.arrays import Floats, Integers
-from hetreg.models.network.result import Result, Rows
-from hetreg.serving.labels import natural_order
+from hetreg.errors import InputError, listing, require_columns
+from hetreg.models.network.result import NetworkFit, Result, Rows
+from hetreg.serving.labels import label_key, natural_order
 
 PAIR = ("gene_a", "gene_b")
+PAIRS_IN_ROW_TABLE = 10
 
 
 def _text(names: list[str], codes: Integers) -> pl.Series:
@@ -16,7 +22,8 @@ def _text(names: list[str], codes: Integers) -> pl.Series:
     return pl.Series([*names, None], dtype=pl.String).gather(np.where(codes < 0, len(names), codes))
 
 
-def edges(result: Result) -> pl.DataFrame:
+def edges(fit: NetworkFit) -> pl.DataFrame:
+    result = fit.result
     called, (mean, least, greatest) = result.edges, result.edges.partial_correlation.T
     table = {
         "fov": _text(result.fields.names, called.field),
@@ -31,7 +38,8 @@ def edges(result: Result) -> pl.DataFrame:
     return pl.DataFrame(table)
 
 
-def fields(result: Result) -> pl.DataFrame:
+def fields(fit: NetworkFit) -> pl.DataFrame:
+    result = fit.result
     layout, adjustments = result.fields, vars(result.adjustments)
     x, y = (layout.boxes[:, :2] + layout.boxes[:, 2:]).T / 2
     counts = np.bincount(result.edges.field, minlength=len(x))
@@ -42,15 +50,13 @@ def fields(result: Result) -> pl.DataFrame:
     )
 
 
-def regions(result: Result) -> pl.DataFrame:
-    totals = (
-        fields(result).filter("analysed").group_by("region").agg(pl.len().alias("fields"), pl.sum("cells", "edges"))
-    )
+def regions(fit: NetworkFit) -> pl.DataFrame:
+    totals = fields(fit).filter("analysed").group_by("region").agg(pl.len().alias("fields"), pl.sum("cells", "edges"))
     order = sorted(range(totals.height), key=lambda row: natural_order(totals["region"][row]))
     return totals[order].cast({"fields": pl.Int64}).with_columns(edges_per_field=pl.col("edges") / pl.col("fields"))
 
 
-def pairs(called: pl.DataFrame, field_count: int) -> pl.DataFrame:
+def _pairs(called: pl.DataFrame, field_count: int) -> pl.DataFrame:
     """One row for each pair among the `called` edges of some fields, the most widespread and strongest first."""
     table = called.group_by(PAIR, maintain_order=True).agg(
         pl.len().cast(pl.Int64).alias("fields"),
@@ -63,38 +69,60 @@ def pairs(called: pl.DataFrame, field_count: int) -> pl.DataFrame:
     return table.sort("fields", pl.col("partial_correlation").abs().round(9), descending=True, maintain_order=True)
 
 
-def pairs_by_region(result: Result) -> pl.DataFrame:
-    called = edges(result)
+def region_names(fit: NetworkFit) -> list[str]:
+    return regions(fit)["region"].to_list()
+
+
+def _one_of(wanted: Any, names: list[str], role: str) -> str:
+    """The label among `names` that is meant, so that 3 finds "3"."""
+    for name in names:
+        if label_key(name) == label_key(wanted):
+            return name
+    raise InputError(f"{role} {wanted!r} has no analysed field; choose from {listing(dict.fromkeys(names), 8)}")
+
+
+def pairs(fit: NetworkFit, region: Any = None, fov: Any = None) -> pl.DataFrame:
+    chosen = fields(fit).filter("analysed")
+    for column, wanted in ("region", region), ("fov", fov):
+        if wanted is not None:
+            chosen = chosen.filter(**{column: _one_of(wanted, chosen[column].to_list(), column)})
+    return _pairs(edges(fit).join(chosen, on="fov", how="semi", maintain_order="left"), chosen.height)
+
+
+def pairs_by_region(fit: NetworkFit) -> pl.DataFrame:
+    called = edges(fit)
     parts = [
-        pairs(called.filter(pl.col("region") == region), count).insert_column(0, pl.lit(region).alias("region"))
-        for region, count in regions(result).select("region", "fields").rows()
+        _pairs(called.filter(pl.col("region") == region), count).insert_column(0, pl.lit(region).alias("region"))
+        for region, count in regions(fit).select("region", "fields").rows()
     ]
     return pl.concat(parts)
 
 
-def connectivity(result: Result) -> pl.DataFrame:
-    called = edges(result)
+def connectivity(fit: NetworkFit) -> pl.DataFrame:
+    called = edges(fit)
     ends = pl.concat(called.select("region", gene=gene, partner=partner) for gene, partner in (PAIR, PAIR[::-1]))
     degrees = ends.group_by("region", "gene").agg(edges=pl.len(), partners=pl.n_unique("partner"))
-    genes = pl.DataFrame({"gene": result.genes})
-    table = regions(result).select("region", "fields").join(genes, how="cross", maintain_order="left_right")
+    genes = pl.DataFrame({"gene": fit.result.genes})
+    table = regions(fit).select("region", "fields").join(genes, how="cross", maintain_order="left_right")
     table = table.join(degrees, on=["region", "gene"], how="left", maintain_order="left").fill_null(0)
     degree = pl.col("edges") / pl.col("fields")
     return table.select("region", "gene", degree.alias("degree"), pl.col("edges", "partners").cast(pl.Int64))
 
 
-def hubs(result: Result, top: int) -> pl.DataFrame:
+def hubs(fit: NetworkFit, top: int = 10) -> pl.DataFrame:
+    if not isinstance(top, Integral) or top < 1:
+        raise InputError(f"top must be a number of genes, not {top!r}")
     rank = pl.col("edges").rank("ordinal", descending=True).over("region").cast(pl.Int64)
-    table = connectivity(result).insert_column(1, rank.alias("rank"))
+    table = connectivity(fit).insert_column(1, rank.alias("rank"))
     table = table.filter(pl.col("rank") <= top, pl.col("edges") > 0)
     return table.sort(pl.col("region").rle_id(), "rank")
 
 
-def differences(result: Result, region: str, other: str | None) -> pl.DataFrame:
+def _differences(fit: NetworkFit, region: str, other: str | None) -> pl.DataFrame:
     """The pairs of `region` against those of `other`, or of all other regions, the largest difference first."""
-    called, sizes, here = edges(result), regions(result), pl.col("region") == region
+    called, sizes, here = edges(fit), regions(fit), pl.col("region") == region
     ours, theirs = (
-        pairs(called.filter(side), int(sizes.filter(side)["fields"].sum())).select(
+        _pairs(called.filter(side), int(sizes.filter(side)["fields"].sum())).select(
             *PAIR, "share", "partial_correlation"
         )
         for side in (here, ~here if other is None else pl.col("region") == other)
@@ -111,14 +139,21 @@ def differences(result: Result, region: str, other: str | None) -> pl.DataFrame:
         "partial_correlation",
         "partial_correlation_other",
     )
-    return largest_difference_first(table)
+    return table
 
 
-def largest_difference_first(table: pl.DataFrame) -> pl.DataFrame:
+def differences(fit: NetworkFit, region: Any = None, other: Any = None) -> pl.DataFrame:
+    if len(names := region_names(fit)) < 2:
+        raise InputError("differences need two regions or more; give them with region= (--region)")
+    versus = None if other is None else _one_of(other, names, "region")
+    chosen = [name for name in names if name != versus] if region is None else [_one_of(region, names, "region")]
+    if region is None and len(names) == 2:
+        chosen, versus = chosen[:1], versus or names[1]
+    table = pl.concat(_differences(fit, name, versus) for name in chosen)
     return table.sort(pl.col("difference").abs().round(9), descending=True, maintain_order=True)
 
 
-def cells(result: Result, rows: Rows) -> pl.DataFrame:
+def _cells(result: Result, rows: Rows) -> pl.DataFrame:
     """Each row's field, region, place and type."""
     field = np.full(len(rows.x), -1)
     for number, members in enumerate(rows.members):
@@ -137,8 +172,9 @@ def cells(result: Result, rows: Rows) -> pl.DataFrame:
     return table.with_columns(adjusted_as=_text(rows.type_names, np.where(field < 0, -1, rows.cell_types)))
 
 
-def partial_correlations(result: Result, rows: Rows, basis: str, gene_pairs: list[tuple[str, str]]) -> Floats:
+def _partial_correlations(fit: NetworkFit, rows: Rows, gene_pairs: list[tuple[str, str]]) -> Floats:
     """For each pair, its value at each row: zero in a field without that edge, and NaN in a cell that was not used."""
+    result, basis = fit.result, fit.settings["basis"]
     values = np.full((len(gene_pairs), len(rows.x)), np.nan)
     called: dict[int, list[tuple[int, int]]] = {}
     for number, pair in enumerate(gene_pairs):
@@ -152,3 +188,46 @@ def partial_correlations(result: Result, rows: Rows, basis: str, gene_pairs: lis
             for number, edge in called[field]:
                 values[number, members] = (functions @ rows.coefficients[edge]).clip(-1, 1)
     return values
+
+
+def _by_cell(fit: NetworkFit, named: dict[str, tuple[str, str]], wanted: str) -> pl.DataFrame:
+    rows = fit.rows(wanted)
+    values = _partial_correlations(fit, rows, list(named.values()))
+    columns = [pl.Series(name, column, nan_to_null=True) for name, column in zip(named, values, strict=True)]
+    return _cells(fit.result, rows).hstack(columns)
+
+
+def edge_field(fit: NetworkFit, a: str, b: str) -> pl.DataFrame:
+    require_columns([a, b], fit.result.genes, "edge_field's genes")
+    if a == b:
+        raise InputError(f"an edge joins two different genes, and {a!r} was given twice")
+    return _by_cell(fit, {"partial_correlation": (a, b)}, "edge_field")
+
+
+def row_table(fit: NetworkFit) -> pl.DataFrame:
+    leading = pairs(fit).select(PAIR).head(PAIRS_IN_ROW_TABLE).rows()
+    return _by_cell(fit, {f"{a}~{b}": (a, b) for a, b in leading}, "row_table")
+
+
+def by_name(fit: NetworkFit) -> dict[str, pl.DataFrame]:
+    makers: list[Callable[[NetworkFit], pl.DataFrame]] = [edges, pairs, fields, regions, connectivity, hubs]
+    if len(region_names(fit)) > 1:
+        makers += [pairs_by_region, differences]
+    return {make.__name__: make(fit) for make in makers}
+
+
+def highlights(fit: NetworkFit) -> dict[str, pl.DataFrame]:
+    several = len(region_names(fit)) > 1
+    short = {"least_partial_correlation": "least", "greatest_partial_correlation": "greatest"}
+    shown = {
+        "Linked pairs: in how many fields, and the partial correlation's mean and range there": (
+            pairs(fit).rename(short)
+        ),
+        "Hub genes: degree is a gene's mean number of edges in a field": hubs(fit, 5 if several else 10),
+    }
+    if several:
+        caption = "Pairs that differ most between regions: the share of each side's fields that have the edge"
+        shown[caption] = differences(fit).drop("partial_correlation", "partial_correlation_other")
+        shown["Regions: fields with more cells reveal more edges, so compare regions of like size"] = regions(fit)
+    shown = {caption: table for caption, table in shown.items() if table.height}
+    return shown | {"Fields": fields(fit).select("fov", "region", "cells", "edges", "constant_genes")}
