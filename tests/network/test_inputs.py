@@ -165,7 +165,7 @@ def spoil(name, row, value):
         (None, {"region": {9: "a"}}, "regions are for '9'"),
         (None, {"region": {1: "a"}, "fov": None}, "fov="),
         (None, {"region": pl.DataFrame({"fov": [1, 1], "region": ["a", "b"]})}, "two regions"),
-        (spoil("g3", 7, 0.5), {}, r"1 value of 'g3' is .* not counts, first in row 8.*values=\"continuous\""),
+        (spoil("g3", 7, 0.5), {}, r"1 value of 'g3' is .* not counts, first in row 8.*values='continuous'"),
         (spoil("g3", 7, -1), {}, "negative"),
         (spoil("g3", 7, float("nan")), {}, "'g3' is missing or infinite, first in row 8"),
         (spoil("g3", 7, "high"), {}, "'g3', row 8: 'high'"),

@@ -146,11 +146,19 @@ def _is_cosmx_file(path: Path) -> bool:
     return any(part in path.name.casefold() for part in ("exprmat_file", "metadata_file"))
 
 
+def _read_labelled(path: Path, cells: CellOptions) -> Any:
+    """A table whose labels keep their spelling, so that clusters 1.1 and 1.10 stay two."""
+    from hetreg.io.tables import open_table, read_table, reading
+
+    with reading(path):
+        columns = open_table(path).columns
+    return read_table(path, text=set(columns) & {cells.cell_type, cells.region, cells.slide})
+
+
 def _read(data: Path, cells: CellOptions, layer: str | None) -> Any:
     """A Slide with the `labels` joined, or a frame."""
     from hetreg.io.anndata import to_slide
     from hetreg.io.spatial.cosmx import read_cosmx
-    from hetreg.io.tables import read_table
 
     if data.suffix.casefold() == ".h5ad":
         slide = to_slide(data, layer)
@@ -161,9 +169,9 @@ def _read(data: Path, cells: CellOptions, layer: str | None) -> Any:
     elif cells.labels:
         raise InputError(f"--labels is for CosMx exports and .h5ad files; add the columns to {data} itself")
     else:
-        return read_table(data)
+        return _read_labelled(data, cells)
     for path in cells.labels:
-        table = read_table(path)
+        table = _read_labelled(path, cells)
         try:
             slide = slide.join(table)
         except InputError as error:

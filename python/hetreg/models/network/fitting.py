@@ -12,7 +12,7 @@ from hetreg._util.arrays import Floats, Integers
 from hetreg._util.memory import require_memory
 from hetreg._util.runtime import Run
 from hetreg.data.account import Account
-from hetreg.errors import InputError, counted, listing, require_choice
+from hetreg.errors import InputError, counted, listing, on_command_line, option, require_choice
 from hetreg.models.network import layout, panel
 from hetreg.models.network.cells import Cells, Labels
 from hetreg.models.network.result import Adjustments, Edges, Fields, Result, Rows
@@ -56,12 +56,12 @@ class Options:
             or coords[0] == coords[1]
         ):
             raise InputError(f"coords must be the names of two columns, such as ('x', 'y'), not {coords!r}")
-        for option in ("cell_type", "fov", "slide", "total"):
-            if not isinstance(value := getattr(self, option), str | None):
-                raise InputError(f"{option} must be a column's name or None, not a {type(value).__name__}")
-        for option in ("borrow", "recheck_types"):
-            if not isinstance(value := getattr(self, option), bool | np.bool_):
-                raise InputError(f"{option} must be True or False, not {value!r}")
+        for name in ("cell_type", "fov", "slide", "total"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise InputError(f"{name} must be a column's name or None, not a {type(value).__name__}")
+        for name in ("borrow", "recheck_types"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} must be True or False, not {value!r}")
 
 
 def fit(options: Options, data: Any, seed: int, run: Run) -> tuple[Result, Rows, Account, dict[str, Any]]:
@@ -73,12 +73,12 @@ def fit(options: Options, data: Any, seed: int, run: Run) -> tuple[Result, Rows,
         options.fov,
         options.slide,
         options.total,
-        options.region if by_column else None,
+        options.region,
     ]
-    genes, account = panel.read(data, options.genes, counts, [name for name in roles if name is not None])
+    genes, account = panel.read(data, options.genes, counts, [name for name in roles if isinstance(name, str)])
     if len(genes.chosen) > MOST_GENES:
         raise InputError(
-            f"there are {len(genes.chosen):,} genes and the limit is {MOST_GENES:,}; choose some with genes="
+            f"there are {len(genes.chosen):,} genes and the limit is {MOST_GENES:,}; choose some with {option('genes')}"
         )
 
     cells = Cells(genes.cells, account)
@@ -103,7 +103,7 @@ def fit(options: Options, data: Any, seed: int, run: Run) -> tuple[Result, Rows,
     if fields.cells.max() < LEAST_CELLS:
         raise InputError(
             f"a field of view needs {LEAST_CELLS} cells, and the largest has {fields.cells.max()}; "
-            "merge fields or regions, or set fov=None to tile the slide"
+            f"merge fields or regions, or set {'--fov none' if on_command_line() else 'fov=None'} to tile the slide"
         )
     _require_memory(fields, len(genes.chosen), run.threads)
     type_codes = None
@@ -151,7 +151,7 @@ def _require_memory(fields: Fields, genes: int, threads: int) -> None:
     # A thread that waits for help with one field takes up another.
     at_work = min(count, 2 * threads) * (float(fields.cells.max()) * (16 * genes + 3000) + 4 * genes**2)
     job = f"A network of {counted(genes, 'gene')} in {counted(count, 'field')}"
-    require_memory(kept + at_work, job, "choose fewer genes with genes=, or fit one slide or region at a time")
+    require_memory(kept + at_work, job, f"choose fewer genes with {option('genes')}, or fit one slide at a time")
 
 
 def _cell_types(
@@ -170,7 +170,7 @@ def _cell_types(
     if moved := np.count_nonzero(codes[rows] != types.codes[rows]):
         cells.account.notes.append(
             f"Adjusted {counted(moved, 'cell')} ({moved / len(rows):.1%}) as the type that their expression fits, "
-            "not as labelled, since wrong labels make false edges; recheck_types=False keeps the labels."
+            f"not as labelled, since wrong labels make false edges; {option('recheck_types', False)} keeps the labels."
         )
     return codes
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hetreg._util.arrays import Floats, Integers
 from hetreg.data.account import Account
-from hetreg.errors import InputError, counted, listing
+from hetreg.errors import InputError, counted, listing, option
 from hetreg.models.network.cells import Cells, Labels
 from hetreg.models.network.result import Fields
 from hetreg.serving import frames
@@ -31,7 +31,7 @@ NO_REGION = "unassigned"
 def region_by_field(table: Any, fov: str | None, slide: str | None) -> dict[str, str]:
     """A mapping or a table of the fields' regions, as plain text. With slides, a field is called "slide/fov"."""
     if fov is None:
-        raise InputError("regions given by field of view need the column of those fields; name it with fov= (--fov)")
+        raise InputError(f"regions by field of view need the column of those fields; name it with {option('fov')}")
     if isinstance(table, Mapping):
         rows = list(table.items())
     elif is_frame(table):
@@ -72,7 +72,7 @@ def divide(
     if len(members) > MOST_FIELDS:
         raise InputError(
             f"there are {len(members):,} fields of view and the limit is {MOST_FIELDS:,}; "
-            "check that fov= names the fields, or fit one slide at a time"
+            f"check that {option('fov')} names the fields, or fit one slide at a time"
         )
     on_slide = slides.codes[[field[0] for field in members]]
     if slide is not None:
@@ -158,8 +158,8 @@ def _refuse_overlapping_fields(fields: Fields) -> None:
     if overlap := _first_overlap(fields.boxes, fields.slides):
         raise InputError(
             f"the fields of view {listing(fields.names[field] for field in overlap)} overlap. If the coordinates are "
-            "local to each field, give the slide's with coords= (--coords); if the fields are on several slides or "
-            "sections, name that column with slide= (--slide)"
+            f"local to each field, give the slide's with {option('coords')}; if the fields are on several slides or "
+            f"sections, name that column with {option('slide')}"
         )
 
 
@@ -174,11 +174,11 @@ def _refuse_stacked_pieces(cells: Cells, x: Floats, y: Floats, slides: Labels) -
         ):
             raise InputError(
                 f"cells of different {name!r} overlap, so tiles would mix them. If they are separate pieces of tissue, "
-                f"set slide={name!r} (--slide); if not, give the slide's coordinates with coords= (--coords)"
+                f"set {option('slide', name)}; if not, give the slide's coordinates with {option('coords')}"
             )
     places = frames.to_polars({"x": x[rows], "y": y[rows], "slide": slides.codes[rows]}).n_unique()
     if places < LEAST_DISTINCT_PLACES * len(rows):
         raise InputError(
             f"{len(rows):,} cells lie at only {counted(places, 'place')}. If they are on several slides or sections, "
-            "name that column with slide= (--slide); if not, check coords= (--coords)"
+            f"name that column with {option('slide')}; if not, check {option('coords')}"
         )

@@ -15,7 +15,7 @@ from hetreg._util.arrays import Flags, Floats
 from hetreg._util.memory import require_memory
 from hetreg.data.account import Account
 from hetreg.data.features import LARGEST_VALUE
-from hetreg.errors import InputError, counted, listing, require_columns
+from hetreg.errors import InputError, counted, listing, option, require_columns
 from hetreg.serving import frames
 from hetreg.serving.schema import is_frame
 
@@ -52,7 +52,7 @@ class Panel:
         if len(self.genes) < WHOLE_PANEL:
             raise InputError(
                 f"the sum of {counted(len(self.genes), 'gene')} is a poor measure of a cell's depth, and makes false "
-                "edges; name the column of each cell's count over the whole panel with total= (--total)"
+                f"edges; name the column of each cell's count over the whole panel with {option('total')}"
             )
         return np.asarray(self.matrix.sum(axis=1), np.float64).ravel()
 
@@ -62,7 +62,7 @@ class Panel:
         flat = self.matrix.ravel("K") if dense else self.matrix.data
         rules = [(_is_finite, "missing or infinite", "fill them in, or remove those cells or genes from the data")]
         if counts:
-            remedy = 'give raw counts, or for normalised values and intensities set values="continuous" (--values)'
+            remedy = f"give raw counts, or for normalised values and intensities set {option('values', 'continuous')}"
             rules.append((_is_count, "negative or not whole numbers, so not counts", remedy))
         starts = range(0, len(flat), _VALUES_A_CHECK)
         for holds, fault, remedy in rules:
@@ -121,8 +121,9 @@ def _of_frame(frame: pl.DataFrame, genes: Any, counts: bool, roles: Sequence[str
         chosen = _named(genes, frame, roles)
     elif counts:
         raise InputError(
-            "a table of counts must name its genes with genes= (--genes or --first-gene), so that a column such as "
-            'a cell\'s area is not taken for one; if these are not counts, set values="continuous" (--values)'
+            f"a table of counts must name its genes with {option('genes', flag='--genes or --first-gene')}, so that a "
+            "column such as a cell's area is not taken for one; "
+            f"if these are not counts, set {option('values', 'continuous')}"
         )
     else:
         chosen = [series.name for series in frame.get_columns() if series.name not in roles and _is_measured(series)]
@@ -156,5 +157,5 @@ def _named(genes: Any, frame: pl.DataFrame, roles: Sequence[str]) -> list[str]:
 
 def _enough(genes: list[str]) -> list[str]:
     if len(genes) < 2:
-        raise InputError(f"a network needs two genes or more, and there is {counted(len(genes), 'gene')}; check genes=")
+        raise InputError(f"a network needs two genes or more, and has {len(genes)}; check {option('genes')}")
     return genes

@@ -9,7 +9,7 @@ import polars as pl
 
 from hetreg import _core
 from hetreg._util.arrays import Floats, Integers
-from hetreg.errors import InputError, listing, require_columns
+from hetreg.errors import InputError, listing, option, require_columns
 from hetreg.models.network.result import NetworkFit, Result, Rows
 from hetreg.serving.labels import label_key, natural_order
 
@@ -144,7 +144,7 @@ def _differences(fit: NetworkFit, region: str, other: str | None) -> pl.DataFram
 
 def differences(fit: NetworkFit, region: Any = None, other: Any = None) -> pl.DataFrame:
     if len(names := region_names(fit)) < 2:
-        raise InputError("differences need two regions or more; give them with region= (--region)")
+        raise InputError(f"differences need two regions or more; give them with {option('region')}")
     versus = None if other is None else _one_of(other, names, "region")
     chosen = [name for name in names if name != versus] if region is None else [_one_of(region, names, "region")]
     if region is None and len(names) == 2:
