@@ -1,9 +1,5 @@
 """Figures of a quantile fit."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -11,79 +7,76 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from hetreg._util.arrays import Integers
+from hetreg.models.quantile.result import QuantileFit, Trace
 from hetreg.report.genome import genome_axis
 from hetreg.report.style import MUTED, PALETTE, colour, literal, panels, say_empty
 
-if TYPE_CHECKING:
-    from hetreg.models.quantile.estimator import QuantileRegressor
-    from hetreg.models.quantile.result import Trace
 
-
-def _strongest(model: QuantileRegressor, most: int) -> Integers:
+def _strongest(fit: QuantileFit, most: int) -> Integers:
     """Places among the terms with an effect, strongest first. Covariates are left out if there was a penalty."""
-    result, weights = model._result, model._scorer.weights
-    order = np.argsort(-abs(weights.slopes).max(axis=1) * result.spreads, kind="stable")
+    result, weights = fit.result, fit.scorer.weights
+    order = np.argsort(-abs(weights.slopes).max(axis=1) * result.standard_deviations, kind="stable")
     return order[:most] if result.rule == "none" else order[~np.isin(weights.terms[order], result.unpenalized)][:most]
 
 
-def effects(model: QuantileRegressor, most: int = 20) -> Figure:
+def effects(fit: QuantileFit, most: int = 20) -> Figure:
     """The strongest effects, as the change in the response for one standard deviation of each column."""
-    result, weights, shown = model._result, model._scorer.weights, _strongest(model, most)
-    figure, (panel,) = panels(size=(7, 1.4 + 0.2 * max(len(shown), 3) * (0.8 + 0.2 * len(result.levels))))
+    result, weights, shown = fit.result, fit.scorer.weights, _strongest(fit, most)
+    figure, (panel,) = panels(size=(7, 1.4 + 0.2 * max(len(shown), 3) * (0.8 + 0.2 * len(result.estimates))))
     if not len(shown):
         say_empty(panel, "Nothing was selected.")
         return figure
-    for number, level in enumerate(result.levels):
-        sizes = weights.slopes[shown, number] * result.spreads[shown]
-        rows = np.arange(len(shown)) + 0.7 * ((number + 0.5) / len(result.levels) - 0.5)
-        if level.standard_errors is None:
+    for number, estimate in enumerate(result.estimates):
+        sizes = weights.slopes[shown, number] * result.standard_deviations[shown]
+        rows = np.arange(len(shown)) + 0.7 * ((number + 0.5) / len(result.estimates) - 0.5)
+        if estimate.standard_errors is None:
             panel.hlines(rows, 0, sizes, color=colour(number), linewidth=1)
         else:
-            errors = level.standard_errors[1 + np.searchsorted(result.unpenalized, weights.terms[shown])]
-            panel.errorbar(sizes, rows, xerr=1.96 * errors * result.spreads[shown], fmt="none", color=colour(number))
-        panel.plot(sizes[sizes != 0], rows[sizes != 0], "o", ms=5, color=colour(number), label=f"{level.quantile:g}")
+            errors = estimate.standard_errors[1 + np.searchsorted(result.unpenalized, weights.terms[shown])]
+            panel.errorbar(
+                sizes, rows, xerr=1.96 * errors * result.standard_deviations[shown], fmt="none", color=colour(number)
+            )
+        panel.plot(sizes[sizes != 0], rows[sizes != 0], "o", ms=5, color=colour(number), label=f"{estimate.quantile:g}")
     panel.axvline(0, color=MUTED, linewidth=1)
-    panel.set_yticks(range(len(shown)), [literal(model.terms_[term]) for term in weights.terms[shown]])
-    panel.set(
-        xlabel=f"change in {literal(model.response_name_)} for one standard deviation", ylim=(len(shown) - 0.5, -0.5)
-    )
+    panel.set_yticks(range(len(shown)), [literal(fit.scorer.schema.terms[term]) for term in weights.terms[shown]])
+    panel.set(xlabel=f"change in {literal(fit.response)} for one standard deviation", ylim=(len(shown) - 0.5, -0.5))
     figure.legend(title="quantile", frameon=False, loc="outside right upper")
     return figure
 
 
-def quantiles(model: QuantileRegressor, most: int = 9) -> Figure:
+def quantiles(fit: QuantileFit, most: int = 9) -> Figure:
     """How the strongest effects change from low to high quantiles. With a penalty, zero means not selected there."""
-    result, weights, shown = model._result, model._scorer.weights, _strongest(model, most)
+    result, weights, shown = fit.result, fit.scorer.weights, _strongest(fit, most)
     figure, axes = panels(max(len(shown), 1), columns=3, size=(2.9, 2.1))
     if not len(shown):
         say_empty(axes[0], "Nothing was selected.")
-    order = np.argsort([level.quantile for level in result.levels])
-    levels = [result.levels[number] for number in order]
-    across = [level.quantile for level in levels]
+    order = np.argsort([estimate.quantile for estimate in result.estimates])
+    estimates = [result.estimates[number] for number in order]
+    across = [estimate.quantile for estimate in estimates]
     for panel, place in zip(axes, shown, strict=False):
         term, slopes = weights.terms[place], weights.slopes[place, order]
         panel.plot(across, slopes, "o-", ms=4)
         at = 1 + np.searchsorted(result.unpenalized, term)
-        reach = np.array([np.nan if x.standard_errors is None else 1.96 * x.standard_errors[at] for x in levels])
+        reach = np.array([np.nan if x.standard_errors is None else 1.96 * x.standard_errors[at] for x in estimates])
         panel.fill_between(across, slopes - reach, slopes + reach, alpha=0.2, linewidth=0)
         panel.axhline(0, color=MUTED, linewidth=1)
-        panel.set_title(literal(model.terms_[term], 26), fontsize=10)
+        panel.set_title(literal(fit.scorer.schema.terms[term], 26), fontsize=10)
         panel.set(xlabel="quantile", ylabel="effect", xlim=(0, 1))
     return figure
 
 
-def genome(model: QuantileRegressor) -> Figure:
+def genome(fit: QuantileFit) -> Figure:
     """The selected variants along the genome, with the size of their effects. Rings mark those in the prior."""
-    result, weights = model._result, model._scorer.weights
-    figure, axes = panels(len(result.levels), size=(9, 2.6), sharey=True)
-    names = [model.terms_[term] for term in weights.terms]
+    result, weights = fit.result, fit.scorer.weights
+    figure, axes = panels(len(result.estimates), size=(9, 2.6), sharey=True)
+    names = [fit.scorer.schema.terms[term] for term in weights.terms]
     places = np.flatnonzero([name in result.variants for name in names])
     variants = [result.variants[names[place]] for place in places]
     in_prior = np.isin(weights.terms[places], result.prior_terms)
-    for number, (panel, level) in enumerate(zip(axes, result.levels, strict=True)):
+    for number, (panel, estimate) in enumerate(zip(axes, result.estimates, strict=True)):
         starts = genome_axis(panel, result.chromosome_lengths)
         across = np.array([starts[variant.chromosome] + variant.position for variant in variants])
-        sizes = abs(weights.slopes[places, number]) * result.spreads[places]
+        sizes = abs(weights.slopes[places, number]) * result.standard_deviations[places]
         has = sizes > 0
         panel.vlines(across[has], 0, sizes[has], color=colour(number), linewidth=1)
         panel.plot(across[has], sizes[has], "o", ms=4, color=colour(number))
@@ -91,7 +84,7 @@ def genome(model: QuantileRegressor) -> Figure:
         for k in np.argsort(-sizes)[: min(3, np.count_nonzero(has))]:
             label = literal(names[places[k]])
             panel.annotate(label, (across[k], sizes[k]), xytext=(7, -2), textcoords="offset points", fontsize=8)
-        panel.set_title(f"quantile {level.quantile:g}", fontsize=10, loc="left")
+        panel.set_title(f"quantile {estimate.quantile:g}", fontsize=10, loc="left")
         panel.set_ylabel("effect of one sd")
     axes[-1].set(xlabel="chromosome", ylim=(0, 1.05 * axes[-1].get_ylim()[1]))
     return figure
@@ -127,19 +120,19 @@ def draw_traces(traces: dict[str, Trace], names: list[str], hidden: Integers | N
     return figure
 
 
-def path(model: QuantileRegressor) -> Figure:
+def path(fit: QuantileFit) -> Figure:
     """How the effects grow as the penalty is relaxed, from left to right, down to the level that was chosen."""
-    traces = {f"quantile {level.quantile:g}": level.path for level in model._result.levels}
-    return draw_traces(traces, model.terms_, model._result.unpenalized)
+    traces = {f"quantile {estimate.quantile:g}": estimate.path for estimate in fit.result.estimates}
+    return draw_traces(traces, fit.scorer.schema.terms, fit.result.unpenalized)
 
 
-def tuning(model: QuantileRegressor) -> Figure:
+def tuning(fit: QuantileFit) -> Figure:
     """The criterion at each setting that was tried. Lower is better, and the ring marks the choice."""
-    result = model._result
-    figure, axes = panels(len(result.levels), columns=2, size=(4.6, 3.2))
-    for panel, level in zip(axes, result.levels, strict=True):
-        alphas, shares, criteria, _ = level.trials.T
-        searched = len(level.path.alphas) > 0 and alphas.min() > 0
+    result = fit.result
+    figure, axes = panels(len(result.estimates), columns=2, size=(4.6, 3.2))
+    for panel, estimate in zip(axes, result.estimates, strict=True):
+        alphas, shares, criteria, _ = estimate.trials.T
+        searched = len(estimate.path.alphas) > 0 and alphas.min() > 0
         if searched:
             for share in np.unique(shares):
                 panel.plot(alphas[shares == share], criteria[shares == share], ".-", label=f"{share:g}")
@@ -149,10 +142,10 @@ def tuning(model: QuantileRegressor) -> Figure:
         else:
             panel.plot(shares, criteria, ".-")
             panel.set_xlabel("weight of the prior")
-        chosen = (alphas == level.alpha) & (shares == level.prior_weight)
+        chosen = (alphas == estimate.alpha) & (shares == estimate.prior_weight)
         panel.plot((alphas if searched else shares)[chosen], criteria[chosen], "o", ms=11, mfc="none", color="#333333")
         panel.set_ylabel({"cv": "log of the held-out check loss", "hbic": "HBIC"}.get(result.rule, "BIC"))
-        panel.set_title(f"quantile {level.quantile:g}", fontsize=10, loc="left")
+        panel.set_title(f"quantile {estimate.quantile:g}", fontsize=10, loc="left")
     return figure
 
 

@@ -6,19 +6,20 @@ from typing import Any, Self
 import numpy as np
 
 from hetreg._util.arrays import Floats, Integers
+from hetreg.models.fit import RegressionFit
 
 
 @dataclass
 class Trace:
-    """Fits at several penalty levels."""
+    """Fits at several values of alpha."""
 
     alphas: Floats
     intercepts: Floats
     duality_gaps: Floats
     terms: Integers
-    """The terms that have an effect at some level."""
+    """The terms that have an effect in some fit."""
     effects: Floats
-    """levels × `terms`."""
+    """`alphas` × `terms`."""
 
     @classmethod
     def of(cls, points: list[dict[str, Any]]) -> Self:
@@ -33,7 +34,7 @@ class Trace:
 
 
 @dataclass
-class Level:
+class Estimate:
     """The fit of one quantile."""
 
     quantile: float
@@ -61,17 +62,27 @@ class Variant:
 
 @dataclass
 class QuantileResult:
-    levels: list[Level]
+    estimates: list[Estimate]
+    """One for each quantile."""
     rule: str
     """How alpha was set: "select", "cv", "hbic", "fixed", or "none" without a penalty."""
     null_entries: float
     unpenalized: Integers
     """The terms without a penalty, less the constant ones."""
     prior_terms: Integers
-    spreads: Floats
-    """The standard deviation of each of `Weights.terms`."""
-    twins: dict[str, list[str]]
+    standard_deviations: Floats
+    """Of each of `Weights.terms`."""
+    duplicates: dict[str, list[str]]
     """For terms with an effect, the columns identical to them."""
     variants: dict[str, Variant]
     chromosome_lengths: dict[str, int]
     """Empty unless the fit was on genotypes."""
+
+
+QuantileFit = RegressionFit[QuantileResult, None]
+
+
+def converged(fit: QuantileFit) -> bool:
+    return max(estimate.duality_gap for estimate in fit.result.estimates) <= (
+        0.1 if fit.settings["solver"] == "cd" else 1e-6
+    )

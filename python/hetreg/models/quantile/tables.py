@@ -1,26 +1,20 @@
 """A quantile fit in tables."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
 from hetreg.errors import InputError
-
-if TYPE_CHECKING:
-    from hetreg.models.quantile.estimator import QuantileRegressor
+from hetreg.models.quantile.result import QuantileFit
 
 INTERCEPT = "(intercept)"
 
 
-def coefficients(model: QuantileRegressor, confidence: float) -> pl.DataFrame:
+def coefficients(fit: QuantileFit, confidence: float = 0.95) -> pl.DataFrame:
     if not 0 < confidence < 1:
         raise InputError(f"level must be between 0 and 1, not {confidence!r}")
-    result, weights = model._result, model._scorer.weights
+    result, weights = fit.result, fit.scorer.weights
     terms = np.union1d(weights.terms, result.unpenalized)
-    names, used = [model.terms_[term] for term in terms], np.searchsorted(terms, weights.terms)
+    names, used = [fit.scorer.schema.terms[term] for term in terms], np.searchsorted(terms, weights.terms)
     facts = pl.DataFrame({"penalized": [False, *(~np.isin(terms, result.unpenalized)).tolist()]})
     if len(result.prior_terms):
         facts = facts.with_columns(in_prior=pl.Series([False, *np.isin(terms, result.prior_terms).tolist()]))
@@ -32,18 +26,18 @@ def coefficients(model: QuantileRegressor, confidence: float) -> pl.DataFrame:
         )
     if result.rule != "none":
         facts = facts.with_columns(
-            twins=pl.Series([[], *(result.twins.get(name, []) for name in names)], dtype=pl.List(pl.String))
+            twins=pl.Series([[], *(result.duplicates.get(name, []) for name in names)], dtype=pl.List(pl.String))
         )
     parts = []
-    for level, intercept, slopes in zip(result.levels, weights.intercepts[0], weights.slopes.T, strict=True):
+    for estimate, intercept, slopes in zip(result.estimates, weights.intercepts[0], weights.slopes.T, strict=True):
         effects, per_sd = np.zeros((2, len(terms)))
-        effects[used], per_sd[used] = slopes, slopes * result.spreads
+        effects[used], per_sd[used] = slopes, slopes * result.standard_deviations
         part = pl.DataFrame(
-            {"quantile": level.quantile, "term": [INTERCEPT, *names], "estimate": np.r_[intercept, effects]}
+            {"quantile": estimate.quantile, "term": [INTERCEPT, *names], "estimate": np.r_[intercept, effects]}
         )
         if result.rule == "none":
             part = part.hstack(
-                _intervals(part["estimate"], level.standard_errors, model.account_.rows_used, confidence)
+                _intervals(part["estimate"], estimate.standard_errors, fit.account.rows_used, confidence)
             )
         parts.append(part.with_columns(per_sd=pl.Series([None, *per_sd.tolist()], dtype=pl.Float64)).hstack(facts))
     return pl.concat(parts).filter((pl.col("estimate") != 0) | ~pl.col("penalized"))
@@ -52,34 +46,34 @@ def coefficients(model: QuantileRegressor, confidence: float) -> pl.DataFrame:
 def _intervals(estimates: pl.Series, errors: object, rows: int, confidence: float) -> pl.DataFrame:
     from scipy.special import stdtr, stdtrit
 
-    values, freedom = estimates.to_numpy(), max(rows - len(estimates), 1)
+    values, degrees = estimates.to_numpy(), max(rows - len(estimates), 1)
     error = np.full(len(values), np.nan) if errors is None else np.maximum(np.asarray(errors), np.finfo(float).tiny)
-    reach = stdtrit(freedom, 0.5 + confidence / 2) * error
+    reach = stdtrit(degrees, 0.5 + confidence / 2) * error
     columns = {"std_error": error, "lower": values - reach, "upper": values + reach}
-    return pl.DataFrame(columns | {"p_value": 2 * stdtr(freedom, -abs(values / error))}, nan_to_null=True)
+    return pl.DataFrame(columns | {"p_value": 2 * stdtr(degrees, -abs(values / error))}, nan_to_null=True)
 
 
-def tuning(model: QuantileRegressor) -> pl.DataFrame:
+def tuning(fit: QuantileFit) -> pl.DataFrame:
     """Every setting that was tried. The criterion is the log of the mean loss, held out or with a price on size."""
     parts = []
-    for level in model._result.levels:
-        trials = pl.DataFrame(level.trials, schema=["alpha", "prior_weight", "criterion", "effects"], orient="row")
-        chosen = (pl.col("alpha") == level.alpha) & (pl.col("prior_weight") == level.prior_weight)
-        parts.append(trials.select(pl.lit(level.quantile).alias("quantile"), pl.all(), chosen=chosen))
+    for estimate in fit.result.estimates:
+        trials = pl.DataFrame(estimate.trials, schema=["alpha", "prior_weight", "criterion", "effects"], orient="row")
+        chosen = (pl.col("alpha") == estimate.alpha) & (pl.col("prior_weight") == estimate.prior_weight)
+        parts.append(trials.select(pl.lit(estimate.quantile).alias("quantile"), pl.all(), chosen=chosen))
     return pl.concat(parts)
 
 
-def highlights(model: QuantileRegressor) -> dict[str, pl.DataFrame]:
-    table = model.coefficients().sort(pl.col("per_sd").abs(), descending=True, nulls_last=True, maintain_order=True)
-    if model._result.rule == "none":
+def highlights(fit: QuantileFit) -> dict[str, pl.DataFrame]:
+    table = coefficients(fit).sort(pl.col("per_sd").abs(), descending=True, nulls_last=True, maintain_order=True)
+    if fit.result.rule == "none":
         return {"Effects, with 95% intervals": table.drop("penalized")}
     selected = table.filter("penalized").drop("penalized")
     selected = selected if selected["twins"].list.len().sum() else selected.drop("twins")
     shown = {
-        f"Selected at quantile {level.quantile:g}, strongest first": selected.filter(quantile=level.quantile).drop(
-            "quantile"
-        )
-        for level in model._result.levels
+        f"Selected at quantile {estimate.quantile:g}, strongest first": selected.filter(
+            quantile=estimate.quantile
+        ).drop("quantile")
+        for estimate in fit.result.estimates
     }
     unpenalised = table.filter(~pl.col("penalized")).select("quantile", "term", "estimate")
     return shown | {"Intercept and covariates": unpenalised.sort("quantile", maintain_order=True)}

@@ -1,10 +1,7 @@
 """Applying a fitted model to other genotypes, here or in PLINK."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -13,20 +10,18 @@ from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.files import PathLike, atomic_file
 from hetreg.data.genotypes import Genotypes, chromosome_code
 from hetreg.errors import InputError, listing
-from hetreg.models.quantile.result import Variant
+from hetreg.models.fit import RegressionFit
+from hetreg.models.quantile.result import QuantileResult, Variant
 from hetreg.serving import frames
 from hetreg.serving.labels import chromosome_order
-
-if TYPE_CHECKING:
-    from hetreg.models.quantile.estimator import QuantileRegressor
 
 BATCH_ENTRIES = 2**24
 """Samples are scored in batches of this many genotypes, so that a biobank is never expanded at once."""
 
 
-def predict_genotypes(model: QuantileRegressor, panel: Genotypes) -> Floats:
-    required, variants = model.required_columns_, model._result.variants
-    if not model._result.chromosome_lengths:
+def predict_genotypes(fit: RegressionFit[QuantileResult, None], panel: Genotypes, n_jobs: int | None) -> Floats:
+    required, variants = fit.scorer.encoder.columns, fit.result.variants
+    if not fit.result.chromosome_lengths:
         raise InputError("this model was fitted on a table, so it does not know its alleles; pass a table")
     covariates, _ = panel.sample_columns(
         [name for name in required if name not in variants], "the model's covariates, from join (--covar or --pheno)"
@@ -36,12 +31,12 @@ def predict_genotypes(model: QuantileRegressor, panel: Genotypes) -> Floats:
     parts = []
     for start in range(0, max(len(panel), 1), batch):
         samples = chosen[start : start + batch]
-        dosages = samples.to_numpy(model.n_jobs)
+        dosages = samples.to_numpy(n_jobs)
         dosages[:, swapped] = 2 - dosages[:, swapped]
         columns = [pl.Series(name, values) for name, values in zip(variants, dosages.T, strict=True)]
         rows = frames.side_by_side(columns + covariates.slice(start, batch).get_columns(), len(dosages))
         with samples.naming_samples():
-            parts.append(model._scorer.predict(rows))
+            parts.append(fit.scorer.predict(rows))
     return np.concatenate(parts)
 
 
@@ -83,11 +78,11 @@ def _locate(variants: dict[str, Variant], panel: Genotypes) -> tuple[Integers, F
     return found["at"].to_numpy().astype(np.int64), found["swapped"].to_numpy()
 
 
-def write_score(model: QuantileRegressor, path: PathLike) -> None:
-    result, weights = model._result, model._scorer.weights
+def write_score(fit: RegressionFit[QuantileResult, None], path: PathLike) -> None:
+    result, weights = fit.result, fit.scorer.weights
     if not result.variants:
         raise InputError("a score file needs a model with effects of variants, fitted on genotypes")
-    slopes = {model.terms_[term]: row for term, row in zip(weights.terms, weights.slopes, strict=True)}
+    slopes = {fit.scorer.schema.terms[term]: row for term, row in zip(weights.terms, weights.slopes, strict=True)}
     ids = {name: name if variant.id == "." else variant.id for name, variant in result.variants.items()}
     if unnamed := [name for name, variant in result.variants.items() if variant.id == "."]:
         remedy = "give plink2 --set-missing-var-ids '@:#:$a:$r' --new-id-max-allele-len 999"
@@ -99,11 +94,13 @@ def write_score(model: QuantileRegressor, path: PathLike) -> None:
     name, allele, effects = lines[carrier]
     half = weights.intercepts[0] / 2
     lines[carrier : carrier + 1] = [(name, allele, effects + half), (name, variants[carrier].allele2, half)]
-    score = [["ID", "ALLELE", *(f"Q{level.quantile:g}" for level in result.levels)]]
+    score = [["ID", "ALLELE", *(f"Q{estimate.quantile:g}" for estimate in result.estimates)]]
     score += [[name, allele, *map(repr, effects.tolist())] for name, allele, effects in lines]
     frequencies = [["#ID", "REF", "ALT", "ALT_FREQS"]]
     for name, variant in result.variants.items():
-        frequencies.append([ids[name], variant.allele2, variant.allele1, repr(float(model._schema.fills[name]) / 2)])
+        frequencies.append(
+            [ids[name], variant.allele2, variant.allele1, repr(float(fit.scorer.schema.fills[name]) / 2)]
+        )
     for target, rows in ((path, score), (f"{path}.afreq", frequencies)):
         with atomic_file(target) as partial:
             partial.write_text("".join("\t".join(row) + "\n" for row in rows), encoding="utf-8")

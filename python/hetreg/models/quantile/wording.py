@@ -1,32 +1,26 @@
 """A quantile fit in words."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from hetreg.errors import counted
-
-if TYPE_CHECKING:
-    from hetreg.models.quantile.estimator import QuantileRegressor
+from hetreg.models.quantile.result import QuantileFit, converged
 
 NAMED = 3
 """The finding names this many of the strongest effects at each quantile."""
 
 
-def finding(model: QuantileRegressor) -> str:
-    result, weights = model._result, model._scorer.weights
+def finding(fit: QuantileFit) -> str:
+    result, weights = fit.result, fit.scorer.weights
     noun = "variant" if result.chromosome_lengths else "column"
     candidates = (
         np.ones(len(weights.terms), bool) if result.rule == "none" else ~np.isin(weights.terms, result.unpenalized)
     )
     sentences = []
-    for level, slopes in zip(result.levels, weights.slopes.T, strict=True):
-        sizes = abs(slopes) * result.spreads * candidates
+    for estimate, slopes in zip(result.estimates, weights.slopes.T, strict=True):
+        sizes = abs(slopes) * result.standard_deviations * candidates
         count, verb = np.count_nonzero(sizes), "fitted" if result.rule == "none" else "selected"
-        strongest = [_effect(model, weights.terms[k], slopes[k]) for k in np.argsort(-sizes)[: min(NAMED, count)]]
-        opening = f"At quantile {level.quantile:g} of {model.response_name_}"
+        strongest = [_effect(fit, weights.terms[k], slopes[k]) for k in np.argsort(-sizes)[: min(NAMED, count)]]
+        opening = f"At quantile {estimate.quantile:g} of {fit.response}"
         if not count:
             sentences.append(f"{opening}, no {noun} stands out from noise.")
         else:
@@ -37,16 +31,16 @@ def finding(model: QuantileRegressor) -> str:
     return " ".join(sentences)
 
 
-def _effect(model: QuantileRegressor, term: int, slope: float) -> str:
-    name = model.terms_[term]
-    if (variant := model._result.variants.get(name)) is None:
+def _effect(fit: QuantileFit, term: int, slope: float) -> str:
+    name = fit.scorer.schema.terms[term]
+    if (variant := fit.result.variants.get(name)) is None:
         return f"{name} ({slope:+.3g})"
     place = f" at {variant.position / 1e6:.1f} Mb" if variant.position else ""
     return f"{name} (chromosome {variant.chromosome}{place}, {slope:+.3g} for each {variant.allele1})"
 
 
-def details(model: QuantileRegressor) -> list[str]:
-    result, settings = model._result, model._fit.settings
+def details(fit: QuantileFit) -> list[str]:
+    result, settings = fit.result, fit.settings
     rule = {
         "select": f"set so that about {result.null_entries:g} of them would enter by chance",
         "cv": f"chosen by {settings['folds']}-fold cross-validation, which predicts well but selects generously",
@@ -54,7 +48,7 @@ def details(model: QuantileRegressor) -> list[str]:
         "fixed": "as given",
     }
     if result.rule == "none":
-        known = all(level.standard_errors is not None for level in result.levels)
+        known = all(estimate.standard_errors is not None for estimate in result.estimates)
         errors = (
             "Powell's kernel sandwich, with Hall and Sheather's bandwidth"
             if known
@@ -63,16 +57,19 @@ def details(model: QuantileRegressor) -> list[str]:
         lines = [f"No penalty. Standard errors: {errors}."]
     else:
         penalty = settings["penalty"].upper() if settings["penalty"] != "lasso" else "Lasso"
-        among = counted(len(model.terms_) - len(result.unpenalized), "candidate")
+        among = counted(len(fit.scorer.schema.terms) - len(result.unpenalized), "candidate")
         lines = [
             f"{penalty} penalty on {among}, at a level {rule[result.rule]}; {len(result.unpenalized):,} unpenalised."
         ]
-    for level in result.levels:
-        chosen = [] if result.rule == "none" else [f"alpha {level.alpha:.4g}"]
+    for estimate in result.estimates:
+        chosen = [] if result.rule == "none" else [f"alpha {estimate.alpha:.4g}"]
         if settings["prior"] is not None:
             chosen.append(
-                f"prior weight {level.prior_weight:g}" + ("" if level.prior_weight else " (the prior is not used)")
+                f"prior weight {estimate.prior_weight:g}"
+                + ("" if estimate.prior_weight else " (the prior is not used)")
             )
-        lines.append(f"Quantile {level.quantile:g}: {', '.join([*chosen, f'duality gap {level.duality_gap:.1g}'])}.")
+        lines.append(
+            f"Quantile {estimate.quantile:g}: {', '.join([*chosen, f'duality gap {estimate.duality_gap:.1g}'])}."
+        )
     solver = "Huber coordinate descent" if settings["solver"] == "cd" else "The exact solver"
-    return [*lines, f"{solver} {'converged' if model.converged_ else 'did NOT converge'}."]
+    return [*lines, f"{solver} {'converged' if converged(fit) else 'did NOT converge'}."]

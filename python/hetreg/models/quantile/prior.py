@@ -15,7 +15,7 @@ from hetreg._util.runtime import Run
 from hetreg.data.inputs import as_rows, take_rows, vector
 from hetreg.errors import InputError, counted, listing
 from hetreg.models.priors import matching_names
-from hetreg.models.quantile.design import Design
+from hetreg.models.quantile.inputs import Inputs
 from hetreg.serving.schema import is_frame
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Knowledge:
+class ResolvedPrior:
     terms: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     scores: list[Floats] = field(default_factory=list)
     """One for each quantile, if the prior brings effects or a model."""
@@ -31,46 +31,46 @@ class Knowledge:
     """The prior as plain values, for the model file."""
 
 
-def resolve(prior: Any, design: Design, X: Any, levels: list[float], run: Run) -> Knowledge:
+def resolve(prior: Any, inputs: Inputs, X: Any, levels: list[float], run: Run) -> ResolvedPrior:
     """Match the prior to the data, and note in the account how that went."""
     if prior is None:
-        return Knowledge()
+        return ResolvedPrior()
     if isinstance(prior, str | os.PathLike):
         raise InputError(f"prior={prior!r} is text; pass read_prior(path) for a file, or a list of names")
     if hasattr(prior, "predict"):
-        return _from_model(prior, design, X, levels)
-    schema = design.data.schema
+        return _from_model(prior, inputs, X, levels)
+    schema = inputs.data.schema
     if hasattr(prior, "match"):
-        terms, effects = _from_file(prior, design, run)
+        terms, effects = _from_file(prior, inputs, run)
     elif hasattr(prior, "items") and not is_frame(prior) and not (hasattr(prior, "iloc") and prior.dtype.kind == "O"):
         given = dict(prior.items())
-        terms, effects = _from_effects(given, design)
+        terms, effects = _from_effects(given, inputs)
     elif hasattr(prior, "__iter__") and not is_frame(prior):
-        matches = matching_names(list(prior), [*schema.terms, *schema.levels], design.data.account)
+        matches = matching_names(list(prior), [*schema.terms, *schema.levels], inputs.data.account)
         terms, effects = schema.terms_of(matches.values(), "prior"), None
     else:
         raise InputError(
             "prior must be names or column numbers, a mapping of name to effect, a Prior or a fitted model"
         )
     if effects is not None:
-        score = _core.weighted_sum(design.matrix, terms, effects.tolist(), run)
+        score = _core.weighted_sum(inputs.matrix, terms, effects.tolist(), run)
         names = [schema.terms[term] for term in terms]
-        return Knowledge(terms, [score] * len(levels), dict(zip(names, effects.tolist(), strict=True)))
-    if len(terms) > len(design.data.response) / 2:
+        return ResolvedPrior(terms, [score] * len(levels), dict(zip(names, effects.tolist(), strict=True)))
+    if len(terms) > len(inputs.data.response) / 2:
         raise InputError(
-            f"the prior names {counted(len(terms), 'column')}, too many to fit freely on {len(design.data.response):,} "
+            f"the prior names {counted(len(terms), 'column')}, too many to fit freely on {len(inputs.data.response):,} "
             "rows; keep at most half as many as there are rows, or give their effects"
         )
-    return Knowledge(terms, [], [schema.terms[term] for term in terms])
+    return ResolvedPrior(terms, [], [schema.terms[term] for term in terms])
 
 
-def _from_effects(given: Mapping[Any, Any], design: Design) -> tuple[Integers, Floats]:
-    schema = design.data.schema
+def _from_effects(given: Mapping[Any, Any], inputs: Inputs) -> tuple[Integers, Floats]:
+    schema = inputs.data.schema
     if texts := [key for key in given if key in schema.levels]:
         raise InputError(
             f"the prior gives one effect for the text column {listing(texts)}; give one to each 'column=level'"
         )
-    matches = matching_names(list(given), schema.terms, design.data.account)
+    matches = matching_names(list(given), schema.terms, inputs.data.account)
     keys, wanted = list(matches), set(matches.values())
     term_of = {name: term for term, name in enumerate(schema.terms) if name in wanted}
     terms = [
@@ -82,20 +82,20 @@ def _from_effects(given: Mapping[Any, Any], design: Design) -> tuple[Integers, F
     return np.concatenate(terms).astype(np.int64), np.repeat(effects, [len(each) for each in terms])
 
 
-def _from_file(prior: Prior, design: Design, run: Run) -> tuple[Integers, Floats | None]:
+def _from_file(prior: Prior, inputs: Inputs, run: Run) -> tuple[Integers, Floats | None]:
     # A list of significant hits is a part of the truth. As a score it would crowd out the rest, so its names serve
     # instead, unless they are too many to fit freely.
     signed = prior.use == "effects" or (prior.use == "auto" and not prior.has_p_values)
-    terms, effects, notes = _matched(prior, design, signed, run)
-    if prior.use == "auto" and not signed and prior.has_effects and len(terms) > len(design.data.response) / 4:
-        terms, effects, notes = _matched(prior, design, True, run)
-    design.data.account.notes += [*notes, f"The fit uses the prior's {'names' if effects is None else 'effects'}."]
+    terms, effects, notes = _matched(prior, inputs, signed, run)
+    if prior.use == "auto" and not signed and prior.has_effects and len(terms) > len(inputs.data.response) / 4:
+        terms, effects, notes = _matched(prior, inputs, True, run)
+    inputs.data.account.notes += [*notes, f"The fit uses the prior's {'names' if effects is None else 'effects'}."]
     return terms, effects
 
 
-def _matched(prior: Prior, design: Design, signed: bool, run: Run) -> tuple[Integers, Floats | None, list[str]]:
-    panel = design.panel
-    match = prior.match(design.data.schema.terms if panel is None else panel.variants, signed=signed)
+def _matched(prior: Prior, inputs: Inputs, signed: bool, run: Run) -> tuple[Integers, Floats | None, list[str]]:
+    panel = inputs.panel
+    match = prior.match(inputs.data.schema.terms if panel is None else panel.variants, signed=signed)
     notes = [*prior.notes, match.describe()]
     kept = np.arange(len(match.columns))
     if match.p_values is not None:
@@ -103,7 +103,7 @@ def _matched(prior: Prior, design: Design, signed: bool, run: Run) -> tuple[Inte
         if prior.clump is not None:
             ranked, nowhere = match.columns[kept], np.zeros(len(kept), np.int64)
             if panel is None:
-                leads = _core.clump(design.matrix, ranked, nowhere, nowhere, 0, prior.clump, run)
+                leads = _core.clump(inputs.matrix, ranked, nowhere, nowhere, 0, prior.clump, run)
             else:
                 from hetreg.genetics.linkage import lead_variants
 
@@ -113,8 +113,8 @@ def _matched(prior: Prior, design: Design, signed: bool, run: Run) -> tuple[Inte
     return match.columns[kept], None if match.effects is None else match.effects[kept], notes
 
 
-def _from_model(model: Any, design: Design, X: Any, levels: list[float]) -> Knowledge:
-    data = design.data
+def _from_model(model: Any, inputs: Inputs, X: Any, levels: list[float]) -> ResolvedPrior:
+    data = inputs.data
     rows = take_rows(X, data.rows) if len(data.rows) < data.account.rows_given else X
     if is_frame(rows) and not hasattr(model, "feature_names_in_"):  # it was fitted on an array
         rows = data.matrix if len(data.schema.terms) == len(data.schema.columns) else as_rows(rows)[data.schema.columns]
@@ -126,4 +126,4 @@ def _from_model(model: Any, design: Design, X: Any, levels: list[float]) -> Know
         raise InputError("the prior model must predict one finite number for each row")
     data.account.notes.append(f"The prior is the prediction of a fitted {type(model).__name__}.")
     scores = [np.ascontiguousarray(predictions[:, np.argmin(abs(theirs - level))]) for level in levels]
-    return Knowledge(scores=scores, saved=f"a fitted {type(model).__name__}")
+    return ResolvedPrior(scores=scores, saved=f"a fitted {type(model).__name__}")

@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Design:
+class Inputs:
     data: Dataset
     """With genotypes its schema lists the variants first, and its matrix holds the covariates alone."""
     panel: Genotypes | None
 
     @classmethod
-    def of(cls, X: Any, y: Any, sample_weight: Any, missing: str) -> Design:
+    def of(cls, X: Any, y: Any, sample_weight: Any, missing: str) -> Inputs:
         if not is_genotypes(X):
             return cls(prepare(X, y, sample_weight=sample_weight, missing=missing, sparse=True), None)
         panel, data = prepare_genotypes(X, y, sample_weight=sample_weight, missing=missing)
