@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from hetreg import _core
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.memory import require_memory
 from hetreg.data.account import Account
+from hetreg.data.matrix import Matrix, Part
 from hetreg.errors import InputError, counted, listing, require_columns
 from hetreg.serving.schema import Schema, is_frame, is_sparse
 
@@ -20,11 +22,13 @@ LARGEST_VALUE = 1e100
 """Sums of squares of larger numbers come near overflow."""
 BLOCK_ENTRIES = 2**21
 """Columns are copied this many cells at a time, so that no second copy of the whole is held."""
+MANY_LEVELS = 20
+"""With more levels, under a twentieth of the indicators' cells are not zero, and they are kept sparse."""
 
 
 def encode(
     X: Any, keep: Flags, labels: Sequence[str | int], missing: str, account: Account
-) -> tuple[Any, Schema, dict[str, Integers]]:
+) -> tuple[Matrix, Schema, dict[str, Integers]]:
     """The terms of the kept rows of a polars frame or a matrix, their schema, and the levels of the label columns.
 
     Rows that are dropped for missing values leave `keep`.
@@ -32,7 +36,7 @@ def encode(
     columns = X.columns if is_frame(X) else [f"x{number}" for number in range(X.shape[1])]
     schema = Schema(columns, named=True)
     if not is_frame(X) and not labels:
-        return _plain_matrix(X, keep, missing, account), schema, {}
+        return Matrix([_plain_matrix(X, keep, missing, account)]), schema, {}
     for name in labels:
         is_number = isinstance(name, int | np.integer) and 0 <= name < len(columns)
         schema.labels.append(columns[int(name)] if is_number else str(name))
@@ -43,10 +47,8 @@ def encode(
         account.drop_where(keep, gaps, "with a missing feature")
     codes = _level_codes(texts, keep, schema, missing, account)
     if not keep.any():
-        return np.empty((0, 0)), schema, codes
+        return Matrix([np.empty((0, 0))]), schema, codes
     matrix = _assembled(numbers, codes, keep, schema, account)
-    # polars may lend its own memory, read-only.
-    matrix = np.require(matrix, requirements="W") if missing == "impute" else matrix
     return matrix, schema, {name: codes[name] for name in schema.labels}
 
 
@@ -60,9 +62,8 @@ def _plain_matrix(X: Any, keep: Flags, missing: str, account: Account) -> Any:
         account.drop_where(keep, gaps, "with a missing feature")
     if is_sparse(X):
         return X[keep].tocsc().sorted_indices()
-    # Imputing must not write to the user's array.
-    X, must_copy = (X, missing == "impute") if keep.all() else (X[keep], False)
-    return np.array(X, np.float64, copy=must_copy or None, order="F" if X.flags.f_contiguous else "C")
+    X = X if keep.all() else X[keep]
+    return np.require(X, np.float64, ["A", "E", "F" if X.flags.f_contiguous else "C"])
 
 
 class _Numbers:
@@ -125,27 +126,47 @@ def _level_codes(texts: list[Any], keep: Flags, schema: Schema, missing: str, ac
     return level_codes
 
 
-def _assembled(numbers: _Numbers, codes: dict[str, Integers], keep: Flags, schema: Schema, account: Account) -> Floats:
+def _assembled(numbers: _Numbers, codes: dict[str, Integers], keep: Flags, schema: Schema, account: Account) -> Matrix:
     """The numbers and the indicators of the kept rows, in column-major order."""
     categories = [name for name in schema.levels if name not in schema.labels]
     if not categories and keep.all() and is_frame(numbers.table):
         from hetreg.serving import frames
 
-        return frames.number_matrix(frames.without(numbers.table, schema.labels))
+        return Matrix([frames.number_matrix(frames.without(numbers.table, schema.labels))])
     terms, rows = schema.terms, int(keep.sum())
     if categories and len(set(terms)) < len(terms):
         clashes = [name for name, count in Counter(terms).items() if count > 1]
         raise InputError(f"{listing(clashes)} names both a column and a level of another; rename the column")
-    require_memory(8.0 * rows * len(terms), "X with its indicators", "leave out columns with many levels")
-    matrix = np.empty((rows, len(terms)), order="F")
+    many = [name for name in categories if len(schema.levels[name]) > MANY_LEVELS]
+    sparse_terms = schema.terms_of(many, "X")
+    dense_terms = np.delete(np.arange(len(terms)), sparse_terms)
+    sources = schema.term_columns[dense_terms]
+    require_memory(8.0 * rows * len(sources), "X with its indicators", "use fewer rows or columns")
+    values = np.empty((rows, len(sources)), order="F")
     for positions, block in numbers.blocks():
-        matrix[:, np.searchsorted(schema.term_columns, positions)] = block if rows == len(keep) else block[keep]
+        values[:, np.searchsorted(sources, positions)] = block if rows == len(keep) else block[keep]
     for name in categories:
         levels, code = schema.levels[name], codes[name]
-        for level, slot in enumerate(schema.terms_of([name], "X"), 1):
-            matrix[:, slot] = np.where(code < 0, np.nan, code == level)
+        for level, slot in enumerate(np.flatnonzero(sources == schema.columns.index(name)), 1):
+            values[:, slot] = np.where(code < 0, np.nan, code == level)
         account.notes.append(f"{name!r} has {counted(len(levels), 'level')}; the baseline is {levels[0]!r}.")
-    return matrix
+    if not many:
+        return Matrix([values])
+    from scipy import sparse
+
+    indicators = sparse.hstack([_indicators(codes[name], len(schema.levels[name])) for name in many], "csc")
+    return Matrix.of([values, indicators], [dense_terms, sparse_terms]) if len(sources) else Matrix([indicators])
+
+
+def _indicators(codes: Integers, levels: int) -> Any:
+    """A sparse column for each level but the first, with NaN in the rows that have no level."""
+    from scipy import sparse
+
+    ones, gaps = np.flatnonzero(codes > 0), np.flatnonzero(codes < 0)
+    require_memory(64.0 * len(gaps) * levels, "a column with many levels and gaps", "use missing='drop'")
+    rows = np.concatenate([ones, np.repeat(gaps, levels - 1)])
+    columns = np.concatenate([codes[ones] - 1, np.tile(np.arange(levels - 1), len(gaps))])
+    return sparse.csc_array((np.where(codes[rows] < 0, np.nan, 1), (rows, columns)), (len(codes), levels - 1))
 
 
 def require_bounded(values: Floats, name: str) -> None:
@@ -156,42 +177,59 @@ def require_bounded(values: Floats, name: str) -> None:
         raise InputError(f"{name!r} is infinite or beyond ±1e100 in row {huge[0] + 1}; correct it or leave it empty")
 
 
-def settle_missing(matrix: Any, schema: Schema, missing: str, account: Account) -> None:
-    """Impute in place if asked to, and refuse whatever is still not a finite number."""
-    if missing == "impute":
-        if is_sparse(matrix):
-            raise InputError("missing='impute' needs a dense X; pass X.toarray()")
-        gaps = np.isnan(matrix)
-        known = len(matrix) - gaps.sum(axis=0)
-        if not known.all():
-            raise InputError(
-                f"column {listing(schema.terms[t] for t in np.flatnonzero(known == 0))} is empty; leave it out"
-            )
-        with np.errstate(all="ignore"):
-            means = np.nansum(matrix, axis=0) / known
-        np.copyto(matrix, means, where=gaps)
-        schema.fills = dict(zip(schema.terms, means.tolist(), strict=True))
-        filled = [schema.terms[term] for term in np.flatnonzero(known < len(matrix))]
-        account.note_columns(filled, f"with {counted(int(gaps.sum()), 'missing value')} set to the mean")
-    values = matrix.data if is_sparse(matrix) else matrix.ravel("K")
-    if _core.largest_magnitude(values) <= LARGEST_VALUE:
+def imputed(X: Matrix, schema: Schema, account: Account) -> Matrix:
+    """`X` with each missing value set to its term's mean. The means go to the schema, for new rows."""
+    gaps = _count_by_term(X, np.isnan)
+    if len(empty := np.flatnonzero(gaps == X.shape[0])):
+        raise InputError(f"column {listing(schema.terms[term] for term in empty)} is empty; leave it out")
+    with np.errstate(all="ignore"):
+        parts, means = zip(*map(_with_means, X.parts), strict=True)
+    fills = np.concatenate(means)[slice(None) if X.order is None else X.order]
+    schema.fills = dict(zip(schema.terms, fills.tolist(), strict=True))
+    filled = _count_by_column(gaps, schema)
+    account.note_columns(list(filled), f"with {counted(sum(filled.values()), 'missing value')} set to the mean")
+    return Matrix(list(parts), X.order)
+
+
+def _with_means(part: Any) -> tuple[Part, Floats]:
+    gaps = np.isnan(_cells(part))
+    if gaps.any():
+        part = copy.deepcopy(part)  # it may be the user's own
+        _cells(part)[gaps] = 0
+    counts = _column_counts(part, gaps)
+    means = np.ravel(part.sum(axis=0)) / (part.shape[0] - counts)
+    if gaps.any():
+        _cells(part).T[gaps.T] = np.repeat(means, counts)
+    return part, means
+
+
+def require_finite(X: Matrix, schema: Schema) -> None:
+    """Refuse whatever is not a finite number, naming the columns."""
+    if all(_core.largest_magnitude(_cells(part).ravel("K")) <= LARGEST_VALUE for part in X.parts):
         return
-    for bad, fault, remedy in (
-        (
-            np.isnan(values),
-            "missing values (NaN)",
-            "use missing='drop' or 'impute' (--missing), or leave the columns out",
-        ),
-        (abs(values) > LARGEST_VALUE, "infinite values or values beyond ±1e100", "correct them or leave them empty"),
-    ):
-        if len(cells := np.flatnonzero(bad)):
-            if is_sparse(matrix):
-                terms = np.searchsorted(matrix.indptr, cells, side="right") - 1
-            else:
-                terms = cells // len(matrix) if matrix.flags.f_contiguous else cells % matrix.shape[1]
-            counts = {
-                schema.columns[schema.term_columns[t]]: n
-                for t, n in zip(*np.unique(terms, return_counts=True), strict=True)
-            }
-            shown = ", ".join(f"{name!r} ({count:,})" for name, count in list(counts.items())[:8])
-            raise InputError(f"X has {fault} in {counted(len(counts), 'column')}: {shown}; {remedy}")
+    fault, remedy = "missing values (NaN)", "use missing='drop' or 'impute' (--missing), or leave the columns out"
+    if not (counts := _count_by_column(_count_by_term(X, np.isnan), schema)):
+        fault, remedy = "infinite values or values beyond ±1e100", "correct them or leave them empty"
+        counts = _count_by_column(_count_by_term(X, lambda cells: abs(cells) > LARGEST_VALUE), schema)
+    shown = ", ".join(f"{name!r} ({count:,})" for name, count in list(counts.items())[:8])
+    raise InputError(f"X has {fault} in {counted(len(counts), 'column')}: {shown}; {remedy}")
+
+
+def _cells(part: Any) -> Floats:
+    cells: Floats = part.data if is_sparse(part) else part
+    return cells
+
+
+def _column_counts(part: Any, flags: Flags) -> Integers:
+    counts: Integers = np.diff(np.append(0, np.cumsum(flags))[part.indptr]) if is_sparse(part) else flags.sum(axis=0)
+    return counts
+
+
+def _count_by_term(X: Matrix, test: Callable[[Floats], Flags]) -> Integers:
+    counts = np.concatenate([_column_counts(part, test(_cells(part))) for part in X.parts])
+    return counts if X.order is None else counts[X.order]
+
+
+def _count_by_column(counts: Integers, schema: Schema) -> dict[str, int]:
+    """The indicators of one column are missing in the same rows, so any of them gives its count."""
+    return {schema.columns[schema.term_columns[term]]: int(counts[term]) for term in np.flatnonzero(counts)}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +24,7 @@ PLINK_MISSING = -9
 class Packed:
     """Where the genotypes are. The core maps the files itself, so only this travels between processes."""
 
-    files: list[tuple[Path, int]]
+    files: list[tuple[PathLike[str], int]]
     """Each .bed with its number of variants."""
     file_samples: int
     samples: Integers
@@ -72,6 +72,10 @@ class Genotypes:
                 f"a panel takes positions, a slice or a mask of samples; see keep_variants ({error})"
             ) from None
         return replace(self, packed=replace(self.packed, samples=self.packed.samples[rows]), samples=self.samples[rows])
+
+    def for_core(self) -> Packed:
+        """The genotypes as the core reads them. Every call of the core goes through here."""
+        return self.packed
 
     def noting(self, count: int, noun: str, reason: str) -> Self:
         """The panel with a note that so many of something were dropped."""
@@ -203,7 +207,7 @@ class Genotypes:
         """The counts of allele 1, samples × variants, with NaN for a missing call. This takes 32 times the file."""
         require_memory(8.0 * len(self) * self.variants.height, "expanding the genotypes", "keep fewer variants")
         with running(n_jobs) as run:
-            return _core.genotype_dosages(self.packed, run)
+            return _core.genotype_dosages(self.for_core(), run)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
         raise InputError("genotypes go to QuantileRegressor and scan; for anything else, expand a few with to_numpy()")

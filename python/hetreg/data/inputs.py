@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hetreg import _core
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.memory import require_memory
-from hetreg.data import features
+from hetreg.data import collinearity, features
 from hetreg.data.account import Account
 from hetreg.data.features import LARGEST_VALUE
+from hetreg.data.matrix import Matrix
 from hetreg.errors import InputError, counted, listing, require_choice
 from hetreg.serving.schema import Schema, as_table_array, has_named_columns, is_frame, is_genotypes, is_sparse
 
@@ -25,8 +26,7 @@ if TYPE_CHECKING:
 class Dataset:
     """The rows that a fit uses, as finite numbers."""
 
-    matrix: Any
-    """rows × terms: float64, contiguous in either order and perhaps the user's own, or CSC if `sparse` was allowed."""
+    X: Matrix
     response: Floats
     weights: Floats | None
     """Positive: rows of weight zero are dropped."""
@@ -38,6 +38,11 @@ class Dataset:
     schema: Schema
     account: Account
 
+    @cached_property
+    def matrix(self) -> Any:
+        """Superseded by `X`."""
+        return self.X.parts[0] if len(self.X.parts) == 1 and not self.schema.levels else self.X.dense()
+
 
 def prepare(
     X: Any,
@@ -47,17 +52,44 @@ def prepare(
     sample_weight: Any = None,
     missing: str = "error",
     sparse: bool = False,
-    least_columns: int = 1,
 ) -> Dataset:
-    """Check and encode `X` and `y`. `labels` are columns that name groups; they become `schema.labels`, in order."""
+    """Check and encode `X` and `y`. `labels` are columns that name groups; they become `schema.labels`, in order.
+
+    `sparse` says whether the method takes sparse matrices and genotypes. The terms of genotypes are the variants and
+    then the covariates; `y`, `sample_weight` and `labels` may name columns of their samples.
+    """
     require_choice("missing", missing, ("error", "drop", "impute"))
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None; give a column's name or an array")
+    if not sparse and is_sparse(X):
+        raise InputError("this model does not take sparse matrices; pass X.toarray()")
+    if not sparse or not is_genotypes(X):
+        return _prepare_table(X, y, labels, sample_weight, missing, 1)
+    data = _prepare_samples(X, y, labels, sample_weight, missing)
+    data.X = data.X.behind(replace(X[data.rows], covariates=()))
+    data.schema = replace(data.schema, columns=X.variants["name"].to_list() + data.schema.columns)
+    return data
+
+
+def _prepare_samples(panel: Genotypes, y: Any, labels: Sequence[str | int], weights: Any, missing: str) -> Dataset:
+    """`prepare` of a panel's covariates."""
+    named = [given for given in (y, weights) if isinstance(given, str)]
+    table, notes = panel.sample_columns([*panel.covariates, *map(str, labels), *named], "the samples' table")
+    with panel.naming_samples():
+        data = _prepare_table(table, y, labels, weights, missing, 0)
+    if isinstance(y, str):
+        panel.require_quantitative(y, data.response)
+    if covariates := [name for name in data.schema.columns if name not in data.schema.labels]:
+        notes.append(f"Covariates: {listing(covariates, 30)}.")
+    data.account.notes[:0] = [*panel.notes, *notes]
+    return data
+
+
+def _prepare_table(
+    X: Any, y: Any, labels: Sequence[str | int], sample_weight: Any, missing: str, least_columns: int
+) -> Dataset:
     named = has_named_columns(X)
-    if not named:
-        X = as_table_array(X)
-        if is_sparse(X) and not sparse:
-            raise InputError("this model does not take sparse matrices; pass X.toarray()")
+    X = X if named else as_table_array(X)
     if named or X.dtype.kind not in "fiub":
         from hetreg.serving import frames
 
@@ -78,7 +110,8 @@ def prepare(
         raise InputError(
             f"a fit needs two rows or more, and has {counted(account.rows_used, 'sample')}. " + " ".join(account.notes)
         )
-    features.settle_missing(matrix, schema, missing, account)
+    matrix = features.imputed(matrix, schema, account) if missing == "impute" else matrix
+    features.require_finite(matrix, schema)
     if weights is not None:
         weights = weights[keep]
     rows = np.flatnonzero(keep)
@@ -144,26 +177,8 @@ def _require_weights(weights: Floats, rows: Flags) -> None:
 
 
 def require_independent(matrix: Floats, names: Sequence[str], remedy: str = "leave one of them out") -> None:
-    """Refuse unpenalised columns that are collinear with each other or the intercept. Constant ones are passed over."""
-    # Independence in a few rows proves it for all, which spares tall data a full pass.
-    for rows in (matrix[:: max(1, len(matrix) // (2000 + 4 * len(names)))], matrix):
-        varies = np.flatnonzero(np.ptp(rows, axis=0) > 0)
-        if len(varies) < len(names) and len(rows) < len(matrix):
-            continue
-        if len(varies) >= len(matrix):
-            raise InputError(
-                f"{len(varies):,} unpenalised columns need more than {counted(len(matrix), 'sample')}; "
-                "use fewer, or a penalty"
-            )
-        centred = rows[:, varies] - rows[:, varies].mean(axis=0)
-        centred /= np.abs(centred).max(axis=0, initial=0)
-        centred /= np.linalg.norm(centred, axis=0)
-        involved = _core.dependent_columns(centred if centred.flags.forc else centred.copy())
-        if not involved:
-            return
-    raise InputError(
-        f"the unpenalised columns {listing((names[varies[j]] for j in involved), 10)} are collinear; {remedy}"
-    )
+    """Superseded by `collinearity.require_independent`."""
+    collinearity.require_independent(Matrix([matrix]), names, remedy)
 
 
 def values_beside(X: Any, given: Any, role: str, rows: int) -> Floats:
@@ -210,16 +225,10 @@ def take_rows(X: Any, rows: Integers) -> Any:
 def prepare_genotypes(
     panel: Genotypes, y: Any, *, sample_weight: Any = None, missing: str = "error"
 ) -> tuple[Genotypes, Dataset]:
-    """The samples of a panel that a fit uses, and `prepare` of their covariates."""
+    """Superseded by `prepare`."""
     if not is_genotypes(panel):
         raise InputError(f"this needs the genotypes that read_plink gives, not {type(panel).__name__}")
-    named = [given for given in (y, sample_weight) if isinstance(given, str)]
-    table, notes = panel.sample_columns([*panel.covariates, *named], "the samples' table")
-    with panel.naming_samples():
-        data = prepare(table, y, sample_weight=sample_weight, missing=missing, least_columns=0)
-    if isinstance(y, str):
-        panel.require_quantitative(y, data.response)
-    if data.schema.columns:
-        notes.append(f"Covariates: {listing(data.schema.columns, 30)}.")
-    data.account.notes[:0] = [*panel.notes, *notes]
+    require_choice("missing", missing, ("error", "drop", "impute"))
+    data = _prepare_samples(panel, y, (), sample_weight, missing)
+    data.matrix = data.X.dense()
     return panel[data.rows], data

@@ -264,7 +264,11 @@ class Regressor(Estimator[Result, Rows]):
 
         `X` is a full-width array, or a frame, a dict or a list of dicts with `required_columns_`.
         """
-        return self._scorer.predict(X)
+        return self._scorer.predict(self._stacked(X))
+
+    def _stacked(self, X: Any) -> Any:
+        """`X` as one table, for a model that also takes it in parts."""
+        return X
 
     def expr(self) -> pl.Expr:
         """A polars expression equal to `predict`: a float, or a struct with a field for each of several quantiles."""
@@ -280,7 +284,7 @@ class Regressor(Estimator[Result, Rows]):
         """The share of a constant model's loss that this one removes: pinball D² for quantiles, else R²."""
         from hetreg.data import inputs
 
-        X = inputs.as_rows(X)
+        X = inputs.as_rows(self._stacked(X))
         response, rows = inputs.values_beside(X, y, "y", X.shape[0]), X.shape[0]
         weights = inputs.weights_beside(X, sample_weight, rows)
         kept = np.flatnonzero(np.isfinite(response) & (weights > 0) & (self.missing != "drop" or self.can_predict(X)))
@@ -292,7 +296,7 @@ class Regressor(Estimator[Result, Rows]):
 
     def can_predict(self, X: Any) -> Flags:
         """Which rows have every value that `predict` needs, and only labels that the model has seen."""
-        encoder, schema = self._scorer.encoder, self._schema
+        X, encoder, schema = self._stacked(X), self._scorer.encoder, self._schema
         if is_genotypes(X):  # a missing call is always filled in
             covariates = [term for term in self._scorer.terms if schema.terms[term] not in schema.allele_counts]
             encoder = Encoder(schema, np.array(covariates, np.int64))

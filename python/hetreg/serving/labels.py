@@ -5,7 +5,12 @@ from typing import Any
 
 import numpy as np
 
-MISSING_MARKERS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", ".", "#N/A", "<NA>", "NULL", "null")
+MISSING_MARKERS = (
+    *("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", ".", "#N/A", "<NA>", "NULL", "null"),
+    # The clinical tables of TCGA and the GDC
+    *("[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Not Reported]", "[Unknown]"),
+    *("[Discrepancy]", "[Pending]", "[Completed]", "'--"),
+)
 
 
 def label_text(value: Any) -> str | None:
