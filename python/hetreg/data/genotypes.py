@@ -24,7 +24,7 @@ PLINK_MISSING = -9
 class Packed:
     """Where the genotypes are. The core maps the files itself, so only this travels between processes."""
 
-    files: list[tuple[PathLike[str], int]]
+    files: Sequence[tuple[PathLike[str], int]]
     """Each .bed with its number of variants."""
     file_samples: int
     samples: Integers
