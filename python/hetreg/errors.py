@@ -31,6 +31,10 @@ class CellError(InputError):
         return f"column {column!r}{'' if row is None else f', row {row + 1}'}: {fault}"
 
 
+class OutputError(OSError):
+    """A file could not be written. The message names it."""
+
+
 class NotFittedError(InputError, AttributeError):
     """A result was asked of a model that does not hold it."""
 

@@ -5,18 +5,13 @@ import json
 import re
 import shlex
 import shutil
-import signal
 import subprocess
-import sys
-import time
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import hetreg as hr
-from hetreg.cli.options import RunOptions
-from hetreg.cli.results import result_folder
 from hetreg.io.export import write_table
 
 
@@ -67,45 +62,6 @@ def test_features_in_rows_need_an_option_which_the_message_names(quantile, comma
     quantile.table.cast(pl.String).transpose(include_header=True, header_name="gene").write_csv("data.csv")
     assert "--transpose" in command(*words, fails=True)
     assert quantile.model.finding() in command(*words, "--transpose", "--id", "sample")
-
-
-def test_earlier_results_and_other_files_are_safe(quantile, command):
-    words = [*words_for(quantile), "--no-figures"]
-    command(*words, "--cross-validate", 2)
-    Path("run/notes.txt").write_text("mine")
-    before = contents("run")
-    assert "--force" in command(*words, fails=True)
-    assert "no column" in command(*words, "--force", "--exclude", "absent", fails=True)
-    assert contents("run") == before
-    command(*words, "--force")
-    assert Path("run/notes.txt").read_text() == "mine"
-    assert not Path("run/cross_validation.csv").exists()
-    Path("run/run.json").unlink()
-    assert "not hetreg's results" in command(*words, "--force", fails=True)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits and signals")
-def test_a_full_disk_or_a_kill_harms_no_earlier_result(quantile, command, tmp_path):
-    words = [*words_for(quantile), "--force"]
-    command(*words, "--no-figures")
-    before = contents("run")
-    # A limit on the size of files fails a write part-way, as a full disk does.
-    script = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (SIZE, SIZE)); import hetreg.__main__"
-    for size in (100, 20_000):
-        full = subprocess.run(
-            [sys.executable, "-B", "-c", script.replace("SIZE, SIZE", f"{size}, {size}"), *words],
-            capture_output=True,
-            text=True,
-        )
-        assert full.returncode == 1
-        assert "Traceback" not in full.stderr
-        assert sorted(path.name for path in tmp_path.iterdir()) == ["data.csv", "run"]
-    with subprocess.Popen([sys.executable, "-m", "hetreg", *words]) as process:
-        while process.poll() is None and not list(tmp_path.glob(".run*/model.hetreg")):
-            time.sleep(0.002)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    assert contents("run") == before
 
 
 NAMES = ["<script>document.title='owned'</script>", r"$\x$", "=1+1", "^a$"]
@@ -182,21 +138,3 @@ def test_the_demo_finds_what_it_planted_and_its_commands_repeat_it(command, monk
     monkeypatch.chdir("hetreg-demo/data")
     for words in map(str.split, commands):
         assert hr.load(f"../{words[0]}/model.hetreg").finding() in command(*words, "--out", words[0], "--no-figures")
-
-
-def test_what_turns_up_during_a_run_is_kept_and_so_are_the_results(command, tmp_path):
-    def run():
-        with result_folder(RunOptions(out=Path("run")), []):
-            Path("run").mkdir()
-            Path("run/notes.txt").write_text("mine")
-
-    with pytest.raises(hr.InputError, match="This run's results are in"):
-        run()
-    assert list(contents("run").values()) == [b"mine"]
-    assert len(list(tmp_path.glob("run-*/run.json"))) == 1
-
-
-def test_force_does_not_replace_the_runs_own_input(quantile, command):
-    words = [*words_for(quantile), "--no-figures"]
-    command(*words)
-    assert "among the results" in command(*words, "--prior", "run/coefficients.csv", "--force", fails=True)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING
 
+from hetreg._util.identity import watching_inputs
 from hetreg.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,11 +63,18 @@ def thread_count(n_jobs: int | None) -> int:
     return min(int(n_jobs), 4 * cores) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
 
 
+def show(text: str) -> None:
+    """Print, escaping what the output's encoding lacks, as a redirected one on Windows lacks Greek letters."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
 @contextmanager
 def running(n_jobs: int | None = None, progress: bool = True) -> Iterator[Run]:
     """The `Run` for a stretch of work, with a bar if `progress` is set and standard error is a terminal."""
     bar = _Bar()
     try:
-        yield Run(thread_count(n_jobs), bar if progress and sys.stderr and sys.stderr.isatty() else None)
+        with watching_inputs():
+            yield Run(thread_count(n_jobs), bar if progress and sys.stderr and sys.stderr.isatty() else None)
     finally:
         bar.close()

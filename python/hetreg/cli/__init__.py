@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, so `--help` is quick."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -36,11 +37,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     words = list(sys.argv[1:] if arguments is None else arguments)
     command_line.set(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it lacks Greek letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with wording_for_command_line(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"hetreg: warning: {message}", file=sys.stderr)
             app(words)
     except (InputError, OSError, MemoryError) as error:
-        print(f"hetreg: error: {error or 'out of memory'}", file=sys.stderr)
+        message = ". ".join([str(error) or "out of memory", *getattr(error, "__notes__", [])])
+        print(f"hetreg: error: {message}", file=sys.stderr)
         return 1
     return 0

@@ -135,7 +135,7 @@ def network(
         model.write_graphml(results.folder / "network.graphml")
         if edge:
             results.add_tables({"edge_field": labelled(model.edge_field(*edge), ids)})
-            (results.folder / "edge_field.png").write_bytes(png(model.plot("edge", genes=edge)))
+            results.add_figure("edge_field", png(model.plot("edge", genes=edge)))
 
 
 def _column_or_none(name: str) -> str | None:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from hetreg._util.files import atomic_file, beginning_with, require_replaceable, resolved
 from hetreg.cli.genotypes import NO_SAMPLE_OPTIONS, SampleOptions
 from hetreg.cli.options import ColumnOptions, Switch
 from hetreg.errors import InputError
@@ -39,7 +42,7 @@ def predict(
     id
         Columns to copy beside the predictions. By default, those that are named like ids.
     force
-        Replace that file if it exists.
+        Replace earlier predictions in that file.
     transpose
         The table has one row for each feature and one column for each sample.
     decimal
@@ -47,28 +50,44 @@ def predict(
     sheet
         The sheet of a workbook.
     """
-    from hetreg.io.export import write_table
+    from hetreg.io.export import sink
     from hetreg.io.tables import reading
     from hetreg.models import load
 
     if (table is None) == (not genotypes.bfile) or (table and genotypes != NO_SAMPLE_OPTIONS):
         raise InputError("give either a table, or --bfile with the other genotype options")
-    if out.exists() and any(
-        path.exists() and out.samefile(path) for path in [model, *([table] if table else genotypes.paths())]
-    ):
+    target, ending = resolved(out), out.suffix.lower()
+    inputs = map(resolved, [model, *([table] if table else genotypes.paths())])
+    if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
         raise InputError(f"--out {out} is one of the inputs; name another file")
-    if out.exists() and not force:
+    require_replaceable(target, _holds_predictions)
+    if target.exists() and target.stat().st_size and not force:
         raise InputError(f"--out {out} exists; name another file, or replace it with --force")
-    if out.suffix.lower() not in (".csv", ".tsv", ".txt", ".parquet", ""):
+    if ending not in (".csv", ".tsv", ".txt", ".parquet", ""):
         raise InputError(f"--out {out}: predictions are written as .csv, .tsv or .parquet")
     fitted = load(model)
     if not hasattr(fitted, "predict"):
         raise InputError(f"{model} holds a {type(fitted).__name__}, which does not predict")
-    if table is None:
-        write_table(_score_genotypes(fitted, genotypes, ColumnOptions(id=id, decimal=decimal, sheet=sheet)), out)
-    else:
-        with reading(table):
-            write_table(_score_table(fitted, table, id, transpose, {"decimal": decimal, "sheet": sheet}), out)
+    with reading(table) if table else nullcontext():
+        if table:
+            scores = _score_table(fitted, table, id, transpose, {"decimal": decimal, "sheet": sheet})
+        else:
+            scores = _score_genotypes(fitted, genotypes, ColumnOptions(id=id, decimal=decimal, sheet=sheet)).lazy()
+        with atomic_file(target, lambda path: force and _holds_predictions(path)) as partial:
+            sink(scores, partial, ending)
+
+
+def _holds_predictions(path: Path) -> bool:
+    """Whether a file ends with the column that this command writes last."""
+    import polars as pl
+
+    last_column = rb"(prediction_?|q0\.\d+|q[\d.]+e-\d+)"
+    if not beginning_with(b"PAR1")(path):
+        return beginning_with(rb"[^\n]*[,\t]" + last_column + rb"\n")(path)
+    try:
+        return re.fullmatch(last_column, list(pl.read_parquet_schema(path))[-1].encode()) is not None
+    except (pl.exceptions.PolarsError, IndexError):
+        return False
 
 
 def _score_table(

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
-import json
+import os
 import re
-import secrets
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
@@ -17,10 +15,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hetreg._core import __version__
-from hetreg._util.files import atomic_folder
+from hetreg._util.files import atomic_file, checksum, writing
+from hetreg._util.identity import InputFile
+from hetreg.cli.destination import Destination
 from hetreg.cli.options import RunOptions
 from hetreg.data.account import summary_text
-from hetreg.errors import InputError
+from hetreg.errors import InputError, OutputError, listing
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 Extras: TypeAlias = "dict[str, tuple[str, pl.DataFrame]]"
 """More tables for a result folder and its report: by file name, a caption and the table."""
-RECORD = "run.json"
 command_line: ContextVar[list[str]] = ContextVar("command_line")
 
 
@@ -48,6 +47,10 @@ class Results:
 
         for name, table in tables.items():
             write_table(table, self.folder / f"{name}.csv")
+
+    def add_figure(self, name: str, png: bytes) -> None:
+        with atomic_file(self.folder / f"{name}.png") as partial:
+            partial.write_bytes(png)
 
     def add_model(
         self, model: Estimator[Any, Any], ids: pl.DataFrame | None = None, extras: Extras | None = None
@@ -81,7 +84,8 @@ class Results:
         taken = {path.name.casefold() for path in self.folder.iterdir()}
         names = (stem if copy == 1 else f"{stem}-{copy}" for copy in itertools.count(1))
         part = Results(self.folder / next(name for name in names if name.casefold() not in taken), self.figures)
-        part.folder.mkdir()
+        with writing(part.folder):
+            part.folder.mkdir()
         yield part
         self.settings, self.summary = part.settings, f"{self.summary}\n\n{part.summary}".lstrip()
         self.reports += [part.folder.name / report for report in part.reports]
@@ -100,78 +104,62 @@ def result_folder(options: RunOptions, inputs: Sequence[Path], table: Path | Non
 
     A fault that names no file is put down to `table`, since the estimators do not know where their rows are from.
     """
-    users_files = [path.resolve() for path in _files_to_keep(options.out, options.force)]
-    for path in (path.resolve() for path in inputs):
-        if (
-            path.is_relative_to(options.out.resolve())
-            and path.exists()
-            and not any(map(path.is_relative_to, users_files))
-        ):
-            raise InputError(f"the input {path} is among the results that --force would replace; name another --out")
-    if absent := [path for path in inputs if not path.exists()]:
-        raise InputError(f"{absent[0]}: there is no such file")
-    with atomic_folder(options.out) as folder:
-        results = Results(folder, options.figures)
-        try:
+    destination = Destination(options.out, options.force)
+    opened = {str(path): InputFile.at(path) for path in inputs}
+    for name, file in opened.items():
+        if not os.path.exists(os.path.expanduser(name)):  # noqa: PTH110, PTH111, as a pipe has no resolved path
+            raise InputError(f"{name}: there is no such file")
+        if file.path in destination.earlier:
+            raise InputError(f"the input {name} is among the results that --force would replace; name another --out")
+    with writing(destination.folder):
+        destination.staging.mkdir(parents=True)
+    results = Results(destination.staging, options.figures)
+    try:
+        with _blaming(table, inputs, destination):
             yield results
-        except InputError as error:
-            is_about_option = re.match(r"--|\w+ must ", str(error))
-            if table and not is_about_option and not any(path.name in str(error) for path in [table, *inputs]):
-                raise InputError(f"{table}: {error}") from None
+            _record(results, opened, destination)
+        destination.deliver()
+    except BaseException as error:
+        if not results.reports:
+            shutil.rmtree(destination.staging, ignore_errors=True)
             raise
-        (folder / "summary.txt").write_text(results.summary + "\n", encoding="utf-8")
-        with ThreadPoolExecutor(2) as pool:
-            checksums = dict(zip(map(str, inputs), pool.map(_checksum, inputs), strict=True))
-        record = {
-            "hetreg": __version__,
-            "command": shlex.join(["hetreg", *command_line.get([])]),
-            "settings": results.settings,
-            "input_sha256": checksums,
-            "files": sorted([RECORD, *(path.relative_to(folder).as_posix() for path in folder.rglob("*"))]),
-        }
-        (folder / RECORD).write_text(json.dumps(record, indent=2), encoding="utf-8")
-        try:
-            _carry_over(options, folder)
-        except InputError as error:  # another run or the user got there meanwhile
-            spare = options.out.resolve().with_name(f"{options.out.resolve().name}-{secrets.token_hex(3)}")
-            raise InputError(f"{error}. This run's results are in {folder.rename(spare)}") from None
+        note = f"This run's results are in {destination.keep_elsewhere()}"
+        if isinstance(error, InputError | OSError):
+            raise InputError(f"{error}. {note}") from None
+        error.add_note(note)
+        raise
     if not options.quiet:
         print(results.summary + "\n", *(f"Report: {options.out / report}" for report in results.reports), sep="\n")
 
 
-def _carry_over(options: RunOptions, folder: Path) -> None:
-    """Copy what the user has put into the destination to the folder that will replace it."""
-    for path in _files_to_keep(options.out, options.force):
-        target = folder / path.relative_to(options.out)
-        target.parent.mkdir(exist_ok=True)
-        if target.exists():
-            raise InputError(f"{path} is not from hetreg, and a result has its name")
-        if path.is_dir() and not path.is_symlink():
-            shutil.copytree(path, target, symlinks=True)
-        else:
-            shutil.copy2(path, target, follow_symlinks=False)
-
-
-def _files_to_keep(out: Path, force: bool) -> list[Path]:
-    """What the user has put into an earlier result folder. Any other folder that holds something is refused."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"--out {out} is a file; name a folder")
-    if Path.cwd().is_relative_to(out.resolve()):
-        raise InputError(f"--out {out} holds the current folder, which cannot be replaced; name a new folder")
-    if not out.exists() or not any(out.iterdir()):
-        return []
+@contextmanager
+def _blaming(table: Path | None, inputs: Sequence[Path], destination: Destination) -> Iterator[None]:
+    """Make an error name the file that the user knows."""
     try:
-        results = set(json.loads((out / RECORD).read_text(encoding="utf-8"))["files"])
-    except (OSError, ValueError, LookupError, TypeError):
-        raise InputError(f"--out {out} holds files that are not hetreg's results; name a new folder") from None
-    if not force:
-        raise InputError(f"--out {out} already holds results; name a new folder, or replace them with --force")
-    folders = [out, *(path for path in out.iterdir() if path.name in results and path.is_dir())]
-    return [path for folder in folders for path in folder.iterdir() if path.relative_to(out).as_posix() not in results]
+        yield
+    except OutputError as error:
+        raise OutputError(str(error).replace(str(destination.staging), str(destination.folder))) from None
+    except InputError as error:
+        is_about_option = re.match(r"--|\w+ must ", str(error))
+        if table and not is_about_option and not any(path.name in str(error) for path in [table, *inputs]):
+            raise InputError(f"{table}: {error}") from None
+        raise
 
 
-def _checksum(path: Path) -> str | None:
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _record(results: Results, inputs: dict[str, InputFile], destination: Destination) -> None:
+    """Write the summary and run.json. An input that changed during the run may not be what was fitted."""
+
+    def fitted_checksum(name: str) -> str | None:
+        found = checksum(inputs[name].path) if inputs[name].stamp and inputs[name].path.is_file() else None
+        return found if InputFile.at(name) == inputs[name] else None
+
+    with atomic_file(results.folder / "summary.txt") as partial:
+        partial.write_text(results.summary + "\n", encoding="utf-8", errors="backslashreplace")
+    with ThreadPoolExecutor(2) as pool:
+        checksums = dict(zip(inputs, pool.map(fitted_checksum, inputs), strict=True))
+    command = shlex.join(["hetreg", *command_line.get([])])
+    destination.write_record(
+        {"hetreg": __version__, "command": command, "settings": results.settings, "input_sha256": checksums}
+    )
+    if changed := [name for name, file in inputs.items() if file.stamp and checksums[name] is None]:
+        raise InputError(f"{listing(changed)} changed during the run, so what was fitted is not certain; run it again")

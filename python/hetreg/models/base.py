@@ -15,7 +15,7 @@ import numpy as np
 
 from hetreg._util.arrays import Flags, Floats
 from hetreg._util.files import PathLike
-from hetreg._util.runtime import Run, running
+from hetreg._util.runtime import Run, running, show
 from hetreg.data.account import Account, summary_text
 from hetreg.errors import InputError, NotFittedError, listing, require_choice
 from hetreg.models.fit import Fit, RegressionFit, Result, Rows
@@ -176,7 +176,7 @@ class Estimator(ABC, Generic[Result, Rows]):
 
     def summary(self) -> Summary:
         """Print what was found, what was chosen, whether it converged, and what was used and dropped."""
-        print(text := self.describe())
+        show(text := self.describe())
         return Summary(text)
 
     @property

@@ -6,13 +6,14 @@ import base64
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hetreg._core import __version__
-from hetreg._util.files import PathLike, atomic_file
+from hetreg._util.files import PathLike, atomic_file, beginning_with
 
 MOST_ROWS = 25
 
@@ -45,8 +46,13 @@ def write(path: PathLike, title: str, sections: list[Section]) -> None:
     environment.filters |= {"cell": _cell, "image": lambda figure: base64.b64encode(figure).decode()}
     template = environment.get_template("report.html")
     page = template.render(title=title, sections=sections, version=__version__, most_rows=MOST_ROWS)
-    with atomic_file(path) as partial:
+    with atomic_file(path, _is_report) as partial:
         partial.write_text(page, encoding="utf-8")
+
+
+def _is_report(path: Path) -> bool:
+    page = path.read_bytes() if beginning_with(b"<!doctype html>")(path) else b""
+    return b"<footer>Made by hetreg " in page
 
 
 def _cell(value: Any) -> str:

@@ -14,11 +14,12 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from hetreg._util.files import PathLike, atomic_file
+from hetreg._util.files import PathLike, atomic_file, beginning_with
 from hetreg.errors import InputError
 
 FORMAT_VERSION = 2
 DOCUMENT = "model.json"
+_is_model = beginning_with(rb"PK\x03\x04.{26}model\.json")
 MOST_DOCUMENT_BYTES = 2**28
 MOST_BYTES = 2**32
 
@@ -46,7 +47,10 @@ def write(path: PathLike, kind: str, parts: dict[str, Any]) -> None:
     arrays: dict[str, np.ndarray[Any, Any]] = {}
     document = {"format": "hetreg", "version": FORMAT_VERSION, "kind": kind}
     document |= {name: _encode(part, name, arrays) for name, part in parts.items()}
-    with atomic_file(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with (
+        atomic_file(path, _is_model) as partial,
+        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
         with archive.open(DOCUMENT, "w") as file:
             file.write(json.dumps(document, allow_nan=False).encode())
         for name, array in arrays.items():

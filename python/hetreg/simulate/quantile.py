@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hetreg._util.arrays import Floats
-from hetreg._util.files import PathLike
+from hetreg._util.files import PathLike, example_files
 from hetreg.errors import require_choice
 from hetreg.simulate.features import autoregressive, numbered
 
@@ -72,8 +72,13 @@ def genotypes(rng: np.random.Generator, samples: int, variants: int, linkage: fl
 def write_plink(prefix: PathLike, counts: NDArray[np.number], variants: pl.DataFrame, ids: list[str]) -> None:
     """Write samples × variants counts of allele 1 as a PLINK fileset. Anything but 0, 1 and 2 is a missing call.
 
-    `variants` has chromosome, id, position, allele1 and allele2.
+    `variants` has chromosome, id, position, allele1 and allele2. Only files that hetreg wrote are replaced.
     """
+    with example_files(Path(prefix).parent) as staging:
+        _write_fileset(staging / Path(prefix).name, counts, variants, ids)
+
+
+def _write_fileset(prefix: Path, counts: NDArray[np.number], variants: pl.DataFrame, ids: list[str]) -> None:
     codes = np.zeros((counts.shape[1], -(-len(ids) // 4) * 4), np.uint8)
     codes[:, : len(ids)] = np.select([counts.T == 0, counts.T == 1, counts.T == 2], np.array([3, 2, 0], np.uint8), 1)
     packed = codes[:, 0::4] | codes[:, 1::4] << 2 | codes[:, 2::4] << 4 | codes[:, 3::4] << 6
@@ -116,7 +121,6 @@ def genome_study(folder: PathLike = ".", *, samples: int = 1500, variants: int =
     noise = (0.15 + counts[:, causal] @ spread) * rng.standard_normal(2 * samples)
     hdl = 1.5 + counts[:, causal] @ level - 0.2 * male + 0.004 * age + noise
 
-    folder.mkdir(parents=True, exist_ok=True)
     study = GenomeStudy(
         folder / "genome",
         folder / "phenotypes.tsv",
@@ -124,16 +128,17 @@ def genome_study(folder: PathLike = ".", *, samples: int = 1500, variants: int =
         table[causal].with_columns(level=level, spread=spread),
     )
     ids = [f"{number:05}" for number in range(samples)]
-    write_plink(
-        study.prefix, np.where(rng.random((samples, variants), np.float32) < 0.005, -1, counts[:samples]), table, ids
-    )
+    calls = np.where(rng.random((samples, variants), np.float32) < 0.005, -1, counts[:samples])
     people = {"FID": ids, "IID": ids, "sex": np.array(["female", "male"])[male[:samples]], "age": age[:samples]}
-    pl.DataFrame(people | {"hdl": hdl[:samples].round(4)}).write_csv(study.phenotypes, separator="\t")
     earlier, trait = counts[samples:].astype(np.float32), (hdl[samples:] - hdl[samples:].mean()).astype(np.float32)
     squares = samples * earlier.var(axis=0).astype(float)
     beta, error = trait @ earlier / squares, trait.std() / np.sqrt(squares)
     gwas = table.select(SNP="id", CHR="chromosome", BP="position", A1="allele1", A2="allele2")
-    gwas.with_columns(BETA=beta, SE=error, P=erfc(abs(beta / error) / np.sqrt(2))).write_csv(
-        study.prior, separator="\t"
-    )
+    gwas = gwas.with_columns(BETA=beta, SE=error, P=erfc(abs(beta / error) / np.sqrt(2)))
+    with example_files(folder) as staging:
+        _write_fileset(staging / study.prefix.name, calls, table, ids)
+        pl.DataFrame(people | {"hdl": hdl[:samples].round(4)}).write_csv(
+            staging / study.phenotypes.name, separator="\t"
+        )
+        gwas.write_csv(staging / study.prior.name, separator="\t")
     return study

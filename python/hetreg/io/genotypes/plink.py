@@ -12,6 +12,7 @@ import polars as pl
 
 from hetreg import _core
 from hetreg._util.files import PathLike
+from hetreg._util.identity import InputFile
 from hetreg.data.genotypes import Genotypes, Packed
 from hetreg.errors import InputError, counted, listing
 from hetreg.io.tables import read_table
@@ -28,13 +29,14 @@ def read_plink(prefix: PathLike | Sequence[PathLike]) -> Genotypes:
     Several prefixes, or a pattern such as "chr*", give one panel from files that hold the same samples.
     """
     prefixes = filesets(prefix)
+    beds = [InputFile.at(f"{prefix}.bed") for prefix in prefixes]
     samples = _read_fam(Path(f"{prefixes[0]}.fam"))
     for other in prefixes[1:]:
         if not _read_fam(Path(f"{other}.fam")).select("FID", "IID").equals(samples.select("FID", "IID")):
             raise InputError(f"{other}.fam and {prefixes[0]}.fam differ; the files need the same samples in one order")
     bims = [_read_bim(Path(f"{prefix}.bim")) for prefix in prefixes]
     variants = pl.concat(bims, rechunk=True)
-    files = [(Path(f"{prefix}.bed").resolve(), bim.height) for prefix, bim in zip(prefixes, bims, strict=True)]
+    files = [(bed, bim.height) for bed, bim in zip(beds, bims, strict=True)]
     packed = Packed(files, samples.height, np.arange(samples.height), np.arange(variants.height))
     _core.check_genotypes(packed)
     panel = Genotypes(packed, variants.with_columns(name=_names(variants)), samples)

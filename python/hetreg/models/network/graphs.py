@@ -5,9 +5,11 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import polars as pl
 
-from hetreg._util.files import PathLike, atomic_file
+from hetreg._util.files import PathLike, atomic_file, beginning_with
 from hetreg.errors import InputError
 from hetreg.models.network.tables import PAIR
+
+_is_ours = beginning_with(rb'<\?xml[^>]*>\s*<graphml xmlns="[^"]*">\s*<key id="(\w+)" for="edge" attr.name="\1"')
 
 
 def to_networkx(genes: list[str], pairs: pl.DataFrame) -> Any:
@@ -34,5 +36,5 @@ def write_graphml(genes: list[str], pairs: pl.DataFrame, path: PathLike) -> None
         for name, value in values.items():
             SubElement(edge, "data", key=name).text = repr(value)
     indent(root)
-    with atomic_file(path) as partial:
+    with atomic_file(path, _is_ours) as partial:
         ElementTree(root).write(partial, encoding="utf-8", xml_declaration=True)
