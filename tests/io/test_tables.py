@@ -110,7 +110,7 @@ def test_workbook_keeps_every_digit_and_asks_which_sheet(tmp_path):
     values = [1.234567890123e-12, 0.123456789012345, 1e22, 1.234]
     path = write_book(tmp_path / "t.xlsx", a=[["x", "y"], [1, 2]], b=[["x", "y"], *([1, v] for v in values)])
     assert read_table(path, sheet="b")["y"].to_list() == values
-    with pytest.raises(InputError, match=r"'a', 'b'.*--sheet"):
+    with pytest.raises(InputError, match=r"'a', 'b'.*sheet="):
         read_table(path)
     with pytest.raises(InputError, match="no sheet 'c'"):
         read_table(path, sheet="c")
@@ -180,8 +180,8 @@ def test_decimal_marks(saved, cells, decimal, values):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("x\ty\n1,234\t1\n5\t2\n", "'x' has numbers like 1,234.*--decimal"),
-        ("x;y\n1.234;1\n5;2\n", "'x' has numbers like 1.234.*--decimal"),
+        ("x\ty\n1,234\t1\n5\t2\n", "'x' has numbers like 1,234.*decimal="),
+        ("x;y\n1.234;1\n5;2\n", "'x' has numbers like 1.234.*decimal="),
         ("x\ty\tz\n1,5\t1.5\t1.5\n2,5\t2.5\t1\n", "'x' has numbers with decimal commas"),
         ("", "is empty"),
         ("x,x\n1,2\n", "'x' is repeated"),
@@ -225,7 +225,7 @@ def test_genes_in_rows(saved):
         "TP53": [1.5, 2, None],
         "nan": [0, 1, 2],
     }
-    with pytest.raises(InputError, match=r"ids in its header.*--transpose"):
+    with pytest.raises(InputError, match=r"ids in its header.*transpose=True"):
         read_table(path, text=["patient"])
 
 
@@ -233,7 +233,7 @@ def test_labels_among_genes_in_rows(saved):
     path = saved("patient;a;b;c\nsex;F;M;F\nTP53;1,5;2;3\nsite;01;02;01\n")
     table = read_table(path, transpose=True, text=["patient"])
     assert table.rows() == [("a", "F", 1.5, "01"), ("b", "M", 2, "02"), ("c", "F", 3, "01")]
-    with pytest.raises(InputError, match="--transpose"):
+    with pytest.raises(InputError, match="transpose=True"):
         read_table(path, text=["sex"])
 
 

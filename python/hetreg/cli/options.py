@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 if TYPE_CHECKING:
     import polars as pl
 
 Switch = Annotated[bool, Parameter(negative=(), show_default=False)]
+
+
+def _with_comma_lists(_: object, tokens: Sequence[Token]) -> tuple[str, ...]:
+    """`ND,-9` is two values. `-99,9` and `No, never` are one each."""
+    given = (token.value for token in tokens)
+    return tuple(v for text in given for v in ([text] if re.fullmatch(r"-?\d+,\d+|.*, .*", text) else text.split(",")))
+
+
+MissingValues = Annotated[tuple[str, ...], Parameter(converter=_with_comma_lists)]
 
 
 @Parameter(name="*", group="Run")
@@ -45,10 +56,15 @@ class ColumnOptions:
     """Columns to treat as categories even though they hold numbers."""
     missing: Literal["error", "drop", "impute"] = "error"
     """What to do with missing features: stop, drop those rows, or use the column's mean."""
+    missing_values: MissingValues = ()
+    """More words or numbers that mean "no value", such as ND or -9999."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for files in which it is ambiguous."""
     sheet: str | None = None
     """The sheet of a workbook."""
+
+    def for_reader(self) -> dict[str, Any]:
+        return {"decimal": self.decimal, "sheet": self.sheet, "missing_values": self.missing_values}
 
 
 @Parameter(name="*", group="Table")
@@ -67,8 +83,8 @@ class TableOptions(ColumnOptions):
         from hetreg.io.tables import read_table, require_table_columns
         from hetreg.serving import frames
 
-        as_text = (*self.id, *self.categorical, *text)
-        table = read_table(path, text=as_text, transpose=self.transpose, decimal=self.decimal, sheet=self.sheet)
+        as_text = (*self.categorical, *text)
+        table = read_table(path, text=as_text, ids=self.id, transpose=self.transpose, **self.for_reader())
         require_table_columns(needed, table.columns, table.to_series(), path)
         return table.with_columns(frames.column(name).cast(pl.Categorical) for name in self.categorical)
 

@@ -11,8 +11,8 @@ import polars as pl
 
 from hetreg._util.files import PathLike
 from hetreg._util.memory import require_memory
-from hetreg.errors import InputError, listing, require_choice, require_columns
-from hetreg.io.text import cells, workbook
+from hetreg.errors import InputError, listing, option, require_choice, require_columns
+from hetreg.io.text import cells, missing, workbook
 from hetreg.io.text.layout import MOST_COLUMNS, column_names
 from hetreg.io.text.source import Source, existing_file, signature
 from hetreg.io.text.texttable import TextTable
@@ -32,6 +32,8 @@ def read_table(
     decimal: str | None = None,
     sheet: str | None = None,
     header: bool = True,
+    missing_values: missing.MissingValues = (),
+    ids: str | Iterable[str] = (),
 ) -> pl.DataFrame:
     """Read delimited text (compressed or not), a workbook or parquet. The kind is told by content, not by name.
 
@@ -52,14 +54,21 @@ def read_table(
         The sheet of a workbook that holds several tables.
     header
         False if the file starts with values. The columns are then column_1, column_2 and so on.
+    missing_values
+        More words or numbers that mean "no value" in any column, such as "ND" or -9999.
+    ids
+        Columns of ids that are not named like ids. They stay text, and a number in `missing_values` spares them.
     """
-    file, text = existing_file(path), _names(text)
+    file, ids = existing_file(path), _names(ids)
+    text, (words, codes) = _names([*ids, *_names(text)]), missing.words_and_codes(missing_values)
     with reading(file):
-        table = open_table(file, decimal=decimal, sheet=sheet, header=header)
+        table = open_table(file, decimal=decimal, sheet=sheet, header=header, missing_values=words)
         if transpose:
-            return _transposed(table, text, file, decimal)
-        _require(table, text, file)
-        return table.read(set(text))
+            rows, ids = _transposed(table, text, file, decimal), [*ids, table.columns[0]]
+        else:
+            _require(table, text, file)
+            rows = table.read(set(text))
+        return missing.without_codes(rows.lazy(), codes, ids).collect() if codes else rows
 
 
 def scan_table(
@@ -69,13 +78,16 @@ def scan_table(
     text: str | Iterable[str] = (),
     decimal: str | None = None,
     sheet: str | None = None,
+    missing_values: missing.MissingValues = (),
+    ids: str | Iterable[str] = (),
 ) -> pl.LazyFrame:
     """Some columns of `read_table`'s result, lazily. Text and parquet files may be larger than memory."""
-    file, text, columns = existing_file(path), _names(text), _names(columns)
+    file, ids, columns = existing_file(path), _names(ids), _names(columns)
+    text, (words, codes) = _names([*ids, *_names(text)]), missing.words_and_codes(missing_values)
     with reading(file):
-        table = open_table(file, decimal=decimal, sheet=sheet)
+        table = open_table(file, decimal=decimal, sheet=sheet, missing_values=words)
         _require(table, _names([*columns, *text]), file)
-        return table.scan(columns, set(text))
+        return missing.without_codes(table.scan(columns, set(text)), codes, ids)
 
 
 def table_columns(path: PathLike, *, sheet: str | None = None) -> list[str]:
@@ -90,11 +102,11 @@ def require_table_columns(wanted: Iterable[str], columns: Sequence[str], first: 
     try:
         require_columns(wanted := list(wanted), columns, str(source))
     except InputError as error:
-        in_rows = first.dtype == pl.String and first.is_in(list(set(wanted) - set(columns))).any()
+        in_rows = first.dtype == pl.String and first.alias("").is_in(list(set(wanted) - set(columns))).any()
         if in_rows or (len(columns) > 2 and _FEATURES.fullmatch(first.name.casefold())):
             raise InputError(
                 f"{error}. The file seems to have features in rows and sample ids in its header; "
-                "read it with transpose=True (--transpose)"
+                f"read it with {option('transpose', True)}"
             ) from None
         raise
 
@@ -102,8 +114,9 @@ def require_table_columns(wanted: Iterable[str], columns: Sequence[str], first: 
 class ParquetTable:
     """A parquet file, with the methods of `TextTable`. Its types are kept, except that ids become text."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._rows = path, pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    def __init__(self, path: Path, words: Sequence[str]) -> None:
+        self._path = path
+        self._rows = missing.without_words(pl.scan_parquet(path, glob=False, hive_partitioning=False), words)
         schema = self._rows.collect_schema()
         # pandas stores an index without a name as a last column.
         stored = ["row_id" if name == "__index_level_0__" else name for name in schema]
@@ -142,17 +155,24 @@ class ParquetTable:
 
 
 def open_table(
-    path: Path, *, decimal: str | None = None, sheet: str | None = None, header: bool = True
+    path: Path,
+    *,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    header: bool = True,
+    missing_values: missing.MissingValues = (),
 ) -> TextTable | ParquetTable:
-    """A file of any kind, with its header read."""
+    """A file of any kind, with its header read. Cells that are spelled as one of `missing_values` are null."""
     if decimal is not None:
         require_choice("decimal", decimal, (".", ","))
-    start = signature(path)
+    start, words = signature(path), missing.spellings(missing_values)
     if start.startswith(workbook.SIGNATURES):
-        return TextTable([workbook.sheet_text(path, sheet)], path, decimal, header, separator="\t")
+        return TextTable([workbook.sheet_text(path, sheet)], path, decimal, header, words, separator="\t")
     if sheet is not None:
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}; leave that option out")
-    return ParquetTable(path) if start.startswith(b"PAR1\x15") else TextTable(Source(path), path, decimal, header)
+    if start.startswith(b"PAR1\x15"):
+        return ParquetTable(path, words)
+    return TextTable(Source(path), path, decimal, header, words)
 
 
 @contextmanager

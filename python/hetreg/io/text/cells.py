@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from hetreg._util.arrays import Integers
-from hetreg.errors import InputError
+from hetreg.errors import InputError, option
 from hetreg.serving.labels import MISSING_MARKERS
 
 BATCH_CELLS = 2**20
@@ -181,7 +181,7 @@ class Numbering:
     def _doubt(self, name: str, spelling: str) -> InputError:
         return InputError(
             f"{self.path}: column {name!r} has numbers {spelling}; name the file's decimal mark with "
-            "decimal='.' or decimal=',' (--decimal)"
+            f"{option('decimal', '.')} or {option('decimal', ',')}"
         )
 
 

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from hetreg.errors import InputError, counted
 from hetreg.io.text.layout import Layout, lines_of, split_lines
+from hetreg.io.text.missing import without_words
 from hetreg.io.text.source import Source
 from hetreg.serving.labels import MISSING_MARKERS
 
@@ -41,7 +42,11 @@ class Delimited:
         """Whether any cell holds a separator or a line break."""
         self._has_points = self.decimal_commas = False
         # Polars compares every cell with every marker. One that is left out here only costs a second reading.
-        self._markers = {"NA", *set(MISSING_MARKERS[1:]).intersection(chain.from_iterable(layout.sample))}
+        self._markers = {
+            "NA",
+            *layout.words,
+            *set(MISSING_MARKERS[1:]).intersection(chain.from_iterable(layout.sample)),
+        }
         self._file: Path | IO[bytes] = path
         self._skip = layout.start
         if not (isinstance(blocks, Source) and all(same and blocks.verbatim for _, same in self._rows(blocks))):
@@ -85,7 +90,8 @@ class Delimited:
             decimal_comma=self.decimal_commas,
             glob=False,
         )
-        return rows if list(dtypes) == list(range(self._width)) else rows.select(pl.nth(list(dtypes)))
+        rows = rows if list(dtypes) == list(range(self._width)) else rows.select(pl.nth(list(dtypes)))
+        return without_words(rows, self.layout.words)
 
     def cells(self, size: int) -> Iterator[pl.Series]:
         """The cells of about `size` bytes of rows at a time, row after row. Not for a table with quoted breaks."""

@@ -43,6 +43,8 @@ class Layout:
     """The first rows, each of full width."""
     title: list[str]
     """The lines above the header."""
+    words: list[str]
+    """What the user says this file writes for a missing value, beside the usual markers."""
 
 
 def split_lines(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -73,7 +75,9 @@ def lines_of(block: bytes) -> list[str]:
     return block.decode().replace("\r\n", "\n").split("\n")[:-1]
 
 
-def find_layout(blocks: Iterable[bytes], path: Path, header: bool = True, separator: str | None = None) -> Layout:
+def find_layout(
+    blocks: Iterable[bytes], path: Path, header: bool, words: Iterable[str], separator: str | None
+) -> Layout:
     """The layout that the first lines of a file show."""
     lines = _first_lines(blocks)
     separator = separator or _separator(lines)
@@ -103,7 +107,7 @@ def find_layout(blocks: Iterable[bytes], path: Path, header: bool = True, separa
         raise NoHeaderError(f"{path} has no header: it starts with {listing(given, 4)}; add a row of column names")
     names = column_names(given, path)
     padding = [names[at] for at, name in enumerate(given) if not name and not any(row[at] for row in sample)]
-    return Layout(separator, names, padding, rows[0][0] if rows else len(lines), sample, title)
+    return Layout(separator, names, padding, rows[0][0] if rows else len(lines), sample, title, sorted(set(words)))
 
 
 def column_names(given: list[str], path: Path) -> list[str]:

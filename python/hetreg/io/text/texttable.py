@@ -38,11 +38,12 @@ class TextTable:
         blocks: Iterable[bytes],
         path: Path,
         decimal: str | None,
-        header: bool = True,
+        header: bool,
+        words: Sequence[str],
         separator: str | None = None,
     ) -> None:
         self._blocks, self._path, self._decimal = blocks, path, decimal
-        self.layout = find_layout(blocks, path, header, separator)
+        self.layout = find_layout(blocks, path, header, words, separator)
         padding = set(self.layout.padding)
         self.columns = [name for name in self.layout.names if name not in padding]
 
@@ -138,7 +139,7 @@ class TextTable:
     @cached_property
     def _sample_counts(self) -> Integers:
         sample, width = self.layout.sample, len(self.layout.names)
-        flat = pl.Series([cell for row in sample for cell in row], dtype=pl.String)
+        flat = pl.Series([cell for row in sample for cell in row], dtype=pl.String).replace(self.layout.words, None)
         return cells.count_kinds(flat, np.tile(np.arange(width), len(sample)), width)
 
     def _guess(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from hetreg._util.memory import require_memory
-from hetreg.errors import InputError, listing
+from hetreg.errors import InputError, listing, option
 from hetreg.io.text.source import SMALL_BYTES, composed, require_modest_expansion
 
 if TYPE_CHECKING:
@@ -78,5 +78,5 @@ def _only_table(book: "fastexcel.ExcelReader", path: Path) -> str:
     sheets = [book.load_sheet(name, header_row=None, n_rows=2, dtypes="string") for name in book.sheet_names]
     tables = [sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.width > 1 < sheet.height]
     if len(tables) != 1:
-        raise InputError(f"{path} has the sheets {listing(book.sheet_names, 10)}; choose one with sheet= (--sheet)")
+        raise InputError(f"{path} has the sheets {listing(book.sheet_names, 10)}; choose one with {option('sheet')}")
     return tables[0]
