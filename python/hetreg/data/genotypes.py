@@ -13,11 +13,14 @@ from hetreg import _core
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.memory import require_memory
 from hetreg._util.runtime import running
-from hetreg.errors import CellError, InputError, counted, listing, require_columns
+from hetreg.data.join import id_listing, match_ids
+from hetreg.errors import CellError, InputError, counted, listing, option, require_columns
 from hetreg.serving import frames
 from hetreg.serving.schema import is_frame
 
 PLINK_MISSING = -9
+PLINK_WORDS = ("NONE", "NA", "NAN")
+"""Missing in any case."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,9 @@ class Genotypes:
             are_families = _has_families(self.samples, "IID") and _has_families(table, keys[0])
             keys = ["FID", *keys] if are_families or self.samples["IID"].is_duplicated().any() else keys
         in_panel, in_table = self._matches(frames.pick(table, keys, "on"))
-        ids = dict.fromkeys([*keys, *({"FID", "IID"} & set(table.columns))])
-        columns = [_take(cells, in_table) for cells in frames.without(table, list(ids)).get_columns()]
+        other_ids = {"FID", "IID", "SID"} if keys[-1] == "IID" else {"FID", "IID"}
+        ids = [*keys, *(other_ids & set(table.columns))]
+        columns = [_take(cells, in_table).alias(cells.name) for cells in frames.without(table, ids).get_columns()]
         panel = self[in_panel].noting(len(self) - len(in_panel), "genotyped sample", "without a row in the table")
         panel = panel.noting(table.height - len(in_table), "table row", "without genotypes")
         added = frozenset(cells.name for cells in columns)
@@ -108,29 +112,12 @@ class Genotypes:
         """The positions of the rows that the panel and `keys` share, in the panel's order."""
         if keys.width not in (1, 2):
             raise InputError("on must name the column of IIDs, or the columns of FIDs and IIDs")
-        names = ["FID", "IID"][-keys.width :]
-        ours, theirs = [], []
-        for name, given in zip(names, keys.get_columns(), strict=True):
-            # A reader that took 007 for 7 cannot be undone, so such ids are compared as numbers.
-            numeric = given.dtype.is_numeric()
-            ours.append(self.samples[name].cast(pl.Decimal(38, 4), strict=False) if numeric else self.samples[name])
-            text = given.cast(pl.String).str.strip_chars().alias(name)
-            theirs.append(text.cast(pl.Decimal(38, 4), strict=False) if numeric else text)
-        left, right = pl.DataFrame(ours).with_row_index("ours"), pl.DataFrame(theirs).with_row_index("theirs")
-        pairs = left.join(right, on=names, maintain_order="left")
-        for side, place, rows in (("ours", "table", self.samples[names]), ("theirs", ".fam file", keys)):
-            if len(repeats := pairs[side].filter(pairs[side].is_duplicated()).unique(maintain_order=True)):
-                shown = listing(" ".join(map(str, row)) for row in rows[repeats].rows())
-                raise InputError(
-                    f"the id {shown} is repeated in the {place}; keep one row each, or join on FID and IID"
-                )
-        if not pairs.height:
-            raise InputError(
-                f"no id in {listing(keys.columns)} ({listing(keys[:3, -1])}) matches the genotypes' "
-                f"{' and '.join(names)} "
-                f"({listing(self.samples['IID'][:3])}); name the column of IIDs with `on` (--id)"
-            )
-        return pairs["ours"].to_numpy().astype(np.int64), pairs["theirs"].to_numpy().astype(np.int64)
+        ids = self.samples[["FID", "IID"][-keys.width :]]
+        match = match_ids(ids, keys, "the table", f"name the column of IIDs with {option('on', flag='--id')}")
+        if (shared := match.rows.is_duplicated() & match.rows.is_not_null()).any():
+            shown = id_listing(keys[match.rows.filter(shared)])
+            raise InputError(f"the id {shown} is repeated in the .fam file; join on FID and IID")
+        return match.pairs()
 
     def adjusting_for(self, covariates: Sequence[str]) -> Self:
         """The panel with more columns of `samples` as covariates."""
@@ -167,24 +154,10 @@ class Genotypes:
         return replace(self, packed=packed, variants=self.variants[positions])
 
     def sample_columns(self, names: Sequence[str], role: str) -> tuple[pl.DataFrame, list[str]]:
-        """Columns of `samples` with PLINK's -9 as missing, and a note for each column that had it."""
-        columns, notes = frames.pick(self.samples, list(dict.fromkeys(names)), role).get_columns(), []
-        for position, cells in enumerate(columns):
-            is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
-            if cells.name not in self.plink_columns or not (is_text or cells.dtype.is_numeric()):
-                continue
-            values = (cells.cast(pl.String) if is_text else cells).cast(pl.Float64, strict=False)
-            if not (coded := (values == PLINK_MISSING).fill_null(False)).any():
-                continue
-            if (values.is_between(PLINK_MISSING - 1, PLINK_MISSING + 1) & ~coded).any():
-                raise InputError(
-                    f"column {cells.name!r} has -9, PLINK's code for missing, and real values near it; "
-                    "write NA where it is missing, and -9.000001 where -9 is real"
-                )
-            columns[position] = pl.select(pl.when(~coded).then(cells)).to_series()
-            notes.append(
-                f"Took -9 for missing, as PLINK does, in {counted(int(coded.sum()), 'row')} of {cells.name!r}."
-            )
+        """Columns of `samples` with PLINK's codes as missing, and a note for each column that had them."""
+        notes: list[str] = []
+        columns = frames.pick(self.samples, list(dict.fromkeys(names)), role).get_columns()
+        columns = [_without_codes(cells, notes) if cells.name in self.plink_columns else cells for cells in columns]
         return frames.side_by_side(columns, len(self)), notes
 
     def require_quantitative(self, trait: str, values: Floats) -> None:
@@ -213,8 +186,30 @@ class Genotypes:
         raise InputError("genotypes go to QuantileRegressor and scan; for anything else, expand a few with to_numpy()")
 
 
+def _without_codes(cells: pl.Series, notes: list[str]) -> pl.Series:
+    """A column of a PLINK file with nulls for -9, NONE and na."""
+    is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+    if not is_text and not cells.dtype.is_numeric():
+        return cells
+    text = frames.unnamed(cells).cast(pl.String).str.strip_chars()
+    values = text.cast(pl.Float64, strict=False)
+    nines, words = values.eq_missing(PLINK_MISSING), text.str.to_uppercase().is_in(PLINK_WORDS).fill_null(False)
+    if nines.any() and (values.is_between(PLINK_MISSING - 1, PLINK_MISSING + 1) & ~nines).any():
+        raise InputError(
+            f"column {cells.name!r} has -9, PLINK's code for missing, and real values near it; "
+            "write NA where it is missing, and -9.000001 where -9 is real"
+        )
+    for code, coded in (("-9", nines), (listing(text.filter(words).unique(maintain_order=True)), words)):
+        if count := int(coded.sum()):
+            notes.append(f"Took {code} for missing, as PLINK does, in {counted(count, 'row')} of {cells.name!r}.")
+    if cells.dtype == pl.String and words.any() and (values.is_not_null() | words | text.is_null()).all():
+        cells = values.alias(cells.name)  # only those words made it text
+    return pl.select(pl.when(~(nines | words)).then(cells)).to_series().alias(cells.name)
+
+
 def _take(cells: pl.Series, rows: Integers) -> pl.Series:
     """Some rows of a column, as numbers if only words in the other rows, such as units, made it text."""
+    cells = frames.unnamed(cells)
     taken = cells.gather(rows)
     if cells.dtype != pl.String:
         return taken
@@ -224,7 +219,7 @@ def _take(cells: pl.Series, rows: Integers) -> pl.Series:
 
 
 def _has_families(table: pl.DataFrame, individuals: str) -> bool:
-    families, own = (table.get_column(name).cast(pl.String) for name in ("FID", individuals))
+    families, own = (frames.unnamed(table.get_column(name)).cast(pl.String) for name in ("FID", individuals))
     return bool(((families != own) & (families != "0")).any())
 
 

@@ -22,6 +22,11 @@ def column(name: str) -> pl.Expr:
     return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
 
 
+def unnamed(series: pl.Series) -> pl.Series:
+    """A series to compute with. Most of a series' methods look it up by its name, and fail if that is a pattern."""
+    return series.alias("cell")
+
+
 def side_by_side(columns: list[pl.Series], height: int) -> pl.DataFrame:
     """A frame that has `height` rows even if there are no columns."""
     return pl.DataFrame(columns) if columns else pl.DataFrame(height=height)
