@@ -6,6 +6,10 @@ Names are imported on first use, so that a scoring service loads NumPy and nothi
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hetreg._util import memory as _memory
+
+_memory.spare_address_space()  # before polars starts its threads
+
 if TYPE_CHECKING:
     from hetreg import simulate as simulate
     from hetreg._core import __version__ as __version__

@@ -21,6 +21,7 @@ impl From<Error> for PyErr {
 #[derive(FromPyObject)]
 pub struct Run {
     threads: usize,
+    memory: usize,
     /// Called with the stage, its finished steps and its total.
     report: Option<Py<PyAny>>,
 }
@@ -30,7 +31,7 @@ impl Run {
     pub fn call<T: Send>(&self, py: Python<'_>, work: impl FnOnce(&Monitor) -> Result<T> + Send) -> PyResult<T> {
         let mut interruption = None;
         let result = py.detach(|| {
-            supervise(self.threads, work, |monitor| {
+            supervise(self.threads, self.memory, work, |monitor| {
                 if interruption.is_none()
                     && let Err(error) = Python::attach(|py| self.poll(py, monitor.progress()))
                 {

@@ -12,6 +12,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING
 
 from hetreg._util.identity import watching_inputs
+from hetreg._util.memory import memory_limit
 from hetreg.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,6 +28,11 @@ class Run:
 
     threads: int
     report: Callable[[str, int, int], None] | None = None
+
+    @property
+    def memory(self) -> int:
+        """The bytes that the core may take, which it asks at each call."""
+        return memory_limit()
 
 
 class _Bar:
