@@ -5,9 +5,10 @@
 
 #![deny(unsafe_code)]
 
-pub mod design;
 pub mod error;
+pub mod genotypes;
 pub mod loss;
+pub mod matrix;
 pub mod numeric;
 pub mod penalty;
 pub mod runtime;

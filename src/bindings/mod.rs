@@ -1,8 +1,12 @@
 //! The Python module `hetreg._core`: convert arrays, release the GIL, map errors.
+//!
+//! A function is named `method_verb`. It takes its data, then its settings as one object read by attribute, and last a
+//! [`run::Run`]. It returns a struct that derives `IntoPyObject`, which `_core.pyi` declares as a `TypedDict`.
 
+mod arrays;
 mod checks;
-mod design;
 mod genetics;
+mod matrix;
 mod multisource;
 mod network;
 mod quantile;
@@ -15,6 +19,7 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     checks::register(module)?;
+    matrix::register(module)?;
     genetics::register(module)?;
     quantile::register(module)?;
     multisource::register(module)?;

@@ -3,7 +3,7 @@
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
-use super::design::Matrix;
+use super::matrix::MatrixInput;
 use super::run::Run;
 use crate::error::{Error, Result};
 use crate::penalty::Penalty;
@@ -12,7 +12,7 @@ use crate::quantile::{self, Algorithm, Coefficients, Data, Level, Prior, Setting
 /// `hetreg.models.quantile.problem.Problem`.
 #[derive(FromPyObject)]
 struct Problem<'py> {
-    matrix: Matrix<'py>,
+    matrix: MatrixInput<'py>,
     response: PyReadonlyArray1<'py, f64>,
     weights: Option<PyReadonlyArray1<'py, f64>>,
     penalty_factors: PyReadonlyArray1<'py, f64>,
@@ -40,12 +40,12 @@ impl Problem<'_> {
         work: impl FnOnce(&Study) -> Result<T> + Send,
     ) -> PyResult<T> {
         let (source, response, penalty_factors) =
-            (self.matrix.source()?, self.response.as_slice()?, self.penalty_factors.as_slice()?);
+            (self.matrix.borrow()?, self.response.as_slice()?, self.penalty_factors.as_slice()?);
         let weights = self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
         let algorithm = if self.solver == "cd" { Algorithm::Descent } else { Algorithm::Exact };
         let (standardize, memory) = (self.standardize, self.memory);
         run.call(self.response.py(), |monitor| {
-            let design = &*source.design(penalty_factors.iter().any(|&factor| factor > 0.0), monitor)?;
+            let design = &*source.open(penalty_factors.iter().any(|&factor| factor > 0.0), monitor)?;
             let data = Data { design, response, weights, penalty_factors, standardize, preferred, memory };
             work(&Study::new(&data, algorithm, monitor)?)
         })

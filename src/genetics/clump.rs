@@ -1,7 +1,7 @@
 //! Clumping: of each set of linked columns, keep the most significant.
 
-use crate::design::Design;
 use crate::error::{Result, require};
+use crate::matrix::Matrix;
 use crate::runtime::Monitor;
 
 /// Where the columns lie. Only those on one chromosome and within `reach` of each other can be clumped.
@@ -13,11 +13,11 @@ pub struct Window<'a> {
 }
 
 /// For each of `ranked`, most significant first, the place in that list of the column that stands for it.
-pub fn clump(design: &dyn Design, ranked: &[usize], window: &Window, r2: f64, monitor: &Monitor) -> Result<Vec<usize>> {
+pub fn clump(matrix: &dyn Matrix, ranked: &[usize], window: &Window, r2: f64, monitor: &Monitor) -> Result<Vec<usize>> {
     let Window { chromosomes, positions, reach } = *window;
     let fits = chromosomes.len() == ranked.len() && positions.len() == ranked.len();
     require(
-        fits && ranked.iter().all(|&column| column < design.columns()),
+        fits && ranked.iter().all(|&column| column < matrix.columns()),
         "the columns to clump do not fit the data",
     )?;
     let mut by_place: Vec<usize> = (0..ranked.len()).collect();
@@ -44,8 +44,8 @@ pub fn clump(design: &dyn Design, ranked: &[usize], window: &Window, r2: f64, mo
         let near: Vec<usize> =
             between(chromosome, 0, 0).iter().chain(placed).copied().filter(|&k| leads[k] == usize::MAX).collect();
         let columns: Vec<usize> = near.iter().map(|&k| ranked[k]).collect();
-        let products = design.products(&columns, &design.gather(&[ranked[lead]])[0], monitor)?;
-        let linked = near.iter().zip(products).filter(|(_, product)| (product / design.rows() as f64).powi(2) >= r2);
+        let products = matrix.products(&columns, &matrix.gather(&[ranked[lead]])[0], monitor)?;
+        let linked = near.iter().zip(products).filter(|(_, product)| (product / matrix.rows() as f64).powi(2) >= r2);
         linked.for_each(|(&k, _)| leads[k] = lead);
     }
     Ok(leads)

@@ -3,12 +3,12 @@
 
 use rayon::prelude::*;
 
-use crate::design::Counts;
 use crate::error::Result;
+use crate::genotypes::Summary;
 use crate::runtime::Monitor;
 
-pub fn equilibrium_p_values(counts: &[Counts], monitor: &Monitor) -> Result<Vec<f64>> {
-    counts.par_iter().map(|counts| monitor.check().map(|()| p_value(counts.copies))).collect()
+pub fn equilibrium_p_values(summaries: &[Summary], monitor: &Monitor) -> Result<Vec<f64>> {
+    summaries.par_iter().map(|summary| monitor.check().map(|()| p_value(summary.copies))).collect()
 }
 
 /// The probability, given the alleles, of a number of heterozygotes no likelier than the one observed.

@@ -6,8 +6,8 @@
 use faer::{Accum, Mat, MatRef};
 use rayon::prelude::*;
 
-use crate::design::Panel;
 use crate::error::{Result, require};
+use crate::matrix::{Block, Genotypes, Matrix};
 use crate::numeric::linalg::{multiply, product};
 use crate::runtime::Monitor;
 
@@ -27,9 +27,14 @@ pub struct Association {
 const DEPENDENT: f64 = 1e-9;
 
 /// `covariates` include the intercept, and should be of similar sizes.
-pub fn scan(panel: &Panel, covariates: MatRef<f64>, outcomes: MatRef<f64>, monitor: &Monitor) -> Result<Association> {
+pub fn scan(
+    genotypes: &Genotypes,
+    covariates: MatRef<f64>,
+    outcomes: MatRef<f64>,
+    monitor: &Monitor,
+) -> Result<Association> {
     const TASK: usize = 2048;
-    let rows = panel.samples().len();
+    let rows = genotypes.rows();
     require(
         covariates.nrows() == rows && outcomes.nrows() == rows,
         "the covariates and outcomes must fit the samples",
@@ -39,43 +44,32 @@ pub fn scan(panel: &Panel, covariates: MatRef<f64>, outcomes: MatRef<f64>, monit
     // One column for each sample, since a missing call takes out all of that sample's values.
     let by_sample = faer::concat![[covariates, outcomes]].transpose().to_owned();
     let all_products = product(by_sample.as_ref(), by_sample.transpose());
-    let (counts, mask) = (panel.counts(monitor)?, panel.sample_mask());
-    let mut row_of = vec![0; 32 * mask.len()];
-    panel.samples().iter().enumerate().for_each(|(row, &sample)| row_of[sample] = row);
-
+    let counts = &genotypes.summaries;
+    let crossed = genotypes.transpose_times(&genotypes.all_columns(), &Block::exact(by_sample.transpose()), monitor)?;
     let record = 3 + 2 * tested;
     let mut records = vec![0.0; record * counts.len()];
     let batch = ((1 << 16) / rows).clamp(4, 64);
     monitor.begin("Testing variants", counts.len().div_ceil(TASK));
     records.par_chunks_mut(record * TASK).enumerate().try_for_each(|(task, records)| {
-        let (mut genotypes, mut crossed) = (Mat::zeros(rows, batch), Mat::zeros(known, batch));
         let (mut table, mut missing) = (Mat::zeros(known + 1, known + 1), Mat::zeros(known, 0));
         for (number, records) in records.chunks_mut(record * batch).enumerate() {
             monitor.check()?;
             let variants = (task * TASK + number * batch..).take(records.len() / record);
-            for (k, variant) in variants.clone().enumerate() {
-                let centred = [0.0, 1.0, 2.0].map(|copies| copies - counts[variant].mean());
-                panel.decode(variant, centred, 0.0, genotypes.col_as_slice_mut(k));
-            }
-            multiply(crossed.as_mut(), Accum::Replace, 1.0, by_sample.as_ref(), genotypes.as_ref());
-            for ((k, variant), record) in variants.enumerate().zip(records.chunks_mut(record)) {
+            for (variant, record) in variants.zip(records.chunks_mut(record)) {
                 let (count, absent) = (counts[variant], counts[variant].missing as usize);
                 table.get_mut(..known, ..known).copy_from(&all_products);
                 if absent > 0 {
                     if missing.ncols() < absent {
                         missing = Mat::zeros(known, 2 * absent);
                     }
-                    let mut slot = 0;
-                    panel.for_each_missing(variant, &mask, |sample| {
-                        missing.col_as_slice_mut(slot).copy_from_slice(by_sample.col_as_slice(row_of[sample]));
-                        slot += 1;
-                    });
+                    for (slot, row) in genotypes.source.missing_rows(variant).into_iter().enumerate() {
+                        missing.col_as_slice_mut(slot).copy_from_slice(by_sample.col_as_slice(row));
+                    }
                     let missing = missing.subcols(0, absent);
                     multiply(table.get_mut(..known, ..known), Accum::Add, -1.0, missing, missing.transpose());
                 }
-                table.get_mut(known, ..known).copy_from(crossed.col(k).transpose());
-                let squares =
-                    (0..3).map(|copies| f64::from(count.copies[copies]) * (copies as f64 - count.mean()).powi(2)).sum();
+                table.get_mut(known, ..known).copy_from(crossed.row(variant) * genotypes.moments()[variant].sd);
+                let squares = count.squares;
                 table[(known, known)] = squares;
                 record[0] = (rows - absent) as f64;
                 record[1] = eliminate(&mut table, adjusted, &all_products) as f64;

@@ -9,6 +9,9 @@ use rayon::prelude::*;
 
 use crate::error::{Error, Result};
 
+/// A parallel sum has at most this many parts, whatever the number of threads, so that it always rounds alike.
+pub const MOST_PARTS: usize = 16;
+
 /// A faer view of an array that is contiguous in either memory order.
 pub fn view<T>(array: ArrayView2<'_, T>) -> Result<MatRef<'_, T>> {
     let (rows, columns) = array.dim();

@@ -6,8 +6,8 @@ use super::reweighting::{Fitter, Shape};
 use super::simplex::Simplex;
 use super::study::Study;
 use super::subproblem::{INTERCEPT, Subproblem, Target};
-use crate::design::{Dense, Design};
 use crate::error::Result;
+use crate::matrix::{Dense, Matrix};
 use crate::numeric::linalg::column;
 
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ impl Prior {
                 Ok(Fitter::new(study, shape, target.clone()).fit(alpha, &free)?.fitted)
             }
             Self::Score(score) => {
-                let score: &dyn Design = &Dense::new(column(score), false, study.monitor)?;
+                let score: &dyn Matrix = &Dense::new(column(score), false, study.monitor)?;
                 let mut problem = Subproblem::new(score.rows(), target.clone());
                 let indices = std::iter::once(INTERCEPT - 1).chain(study.unpenalised.iter().copied());
                 let columns = score.gather(&[0]).into_iter().chain(study.design.gather(&study.unpenalised));

@@ -6,8 +6,8 @@ use rayon::prelude::*;
 
 use super::subproblem::Target;
 use super::working_set::Solution;
-use crate::design::{Design, twin_sets};
 use crate::error::{Error, Result, require};
+use crate::matrix::{Matrix, duplicate_sets};
 use crate::numeric::random::jitter;
 use crate::numeric::simd::{axpy, dot, sum, sum_over};
 use crate::numeric::stats::{median, robust_scale};
@@ -22,7 +22,7 @@ pub enum Algorithm {
 }
 
 pub struct Data<'a> {
-    pub design: &'a dyn Design,
+    pub design: &'a dyn Matrix,
     pub response: &'a [f64],
     /// Positive; None means equal.
     pub weights: Option<&'a [f64]>,
@@ -37,7 +37,7 @@ pub struct Data<'a> {
 }
 
 pub struct Study<'a> {
-    pub design: &'a dyn Design,
+    pub design: &'a dyn Matrix,
     pub(super) monitor: &'a Monitor,
     pub(super) algorithm: Algorithm,
     pub(super) response: Vec<f64>,
@@ -83,7 +83,7 @@ impl<'a> Study<'a> {
         );
         let mut factors = standardised_factors(data, &weights, monitor)?;
         let any_penalty = factors.iter().any(|&factor| factor > 0.0 && factor.is_finite());
-        let mut twins = if any_penalty { twin_sets(design, monitor)? } else { Vec::new() };
+        let mut twins = if any_penalty { duplicate_sets(design, monitor)? } else { Vec::new() };
         let mut is_preferred = vec![false; factors.len()];
         data.preferred.iter().for_each(|&column| is_preferred[column] = true);
         for set in &mut twins {

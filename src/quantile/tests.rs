@@ -5,8 +5,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::design::Dense;
 use crate::loss::check;
+use crate::matrix::Dense;
 use crate::numeric::random::jitter;
 use crate::penalty::Penalty;
 use crate::runtime::Monitor;

@@ -8,8 +8,8 @@ use super::descent;
 use super::simplex::Simplex;
 use super::study::{Algorithm, Study};
 use super::subproblem::{INTERCEPT, Subproblem, Target};
-use crate::design::Estimate;
 use crate::error::{Error, Result};
+use crate::matrix::Estimate;
 use crate::numeric::simd::{dot, sum};
 
 /// A column joins the working set when its gradient passes this share of its charge. Idle columns cost the descent

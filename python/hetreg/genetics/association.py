@@ -10,8 +10,9 @@ from hetreg import _core
 from hetreg._util.arrays import Floats
 from hetreg._util.runtime import Run, running
 from hetreg.data.account import Account
+from hetreg.data.collinearity import require_independent
 from hetreg.data.genotypes import Genotypes
-from hetreg.data.inputs import prepare_genotypes, require_independent
+from hetreg.data.inputs import prepare
 from hetreg.data.pinball import quantile_levels
 from hetreg.data.problem import Problem
 from hetreg.errors import InputError, counted
@@ -66,17 +67,20 @@ def scan(panel: Genotypes, y: Any, quantile: Any = (), *, missing: str = "error"
     from scipy.special import erfc, erfcinv, stdtr
 
     levels = quantile_levels(quantile) if np.size(quantile) else []
-    panel, data = prepare_genotypes(panel, y, missing=missing)
-    require_independent(data.matrix, data.schema.terms)
+    if not isinstance(panel, Genotypes):
+        raise InputError(f"this needs the genotypes that read_plink gives, not {type(panel).__name__}")
+    data = prepare(panel, y, missing=missing, sparse=True)
+    panel, given = data.X.panel or panel, data.X.take_terms(slice(data.X.variant_count, None))
+    require_independent(given, data.schema.terms[data.X.variant_count :])
     if not np.ptp(data.response):
         raise InputError(f"{data.response_name!r} is the same for every sample, so there is nothing to test")
-    adjusted = data.matrix[:, np.ptp(data.matrix, axis=0) > 0]
+    adjusted = given.dense()[:, np.ptp(given.dense(), axis=0) > 0]
     covariates = np.column_stack([np.ones(len(panel)), (adjusted - adjusted.mean(axis=0)) / adjusted.std(axis=0)])
     with running(n_jobs) as run:
-        null_model = Problem(data.matrix, data.response, None, np.zeros(data.matrix.shape[1]), "none")
+        null_model = Problem(given, data.response, None, np.zeros(given.shape[1]), "none")
         scores = [_rank_scores(null_model, covariates, level, run) for level in levels]
         outcomes = np.column_stack([data.response - data.response.mean(), *(values for values, _ in scores)])
-        samples, rank, squares, products, totals = _core.genotype_scan(panel.packed, covariates, outcomes, run)
+        samples, rank, squares, products, totals = _core.genotype_scan(panel.for_core(), covariates, outcomes, run)
     products, totals = products.reshape(len(samples), -1), totals.reshape(len(samples), -1)
     freedom = samples - rank - 1
     squares[(squares == 0) | (freedom < 1)] = np.nan

@@ -1,5 +1,6 @@
 """Clumping of variants in linkage disequilibrium."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from hetreg import _core
 from hetreg._util.arrays import Integers
 from hetreg._util.runtime import Run, running
 from hetreg.data.genotypes import Genotypes
+from hetreg.data.matrix import Matrix
 from hetreg.errors import InputError, require_columns
 from hetreg.serving import frames
 
@@ -21,7 +23,7 @@ def lead_variants(panel: Genotypes, ranked: Integers, r2: float, kilobases: floa
     chromosomes = chosen.variants["chromosome"].rank("dense").to_numpy().astype(np.int64)
     positions = np.ascontiguousarray(chosen.variants["position"].to_numpy())
     reach = 2**62 if kilobases is None else round(1000 * kilobases)
-    matrix = chosen.packed, np.empty((len(panel), 0))
+    matrix = Matrix([replace(chosen, covariates=())])
     return np.array(_core.clump(matrix, np.arange(len(ranked)), chromosomes, positions, reach, r2, run), np.int64)
 
 

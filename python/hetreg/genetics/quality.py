@@ -31,16 +31,17 @@ def variant_statistics(panel: Genotypes, *, hwe: bool = True, n_jobs: int | None
     `hwe_p` is null off the autosomes, where males break the equilibrium.
     """
     with running(n_jobs) as run:
-        counts, p_values = _core.genotype_counts(panel.packed, hwe, run)
-    none, one, two, missing = counts.T
-    alleles = np.maximum(2 * (none + one + two), 1)
+        found = _core.genotype_statistics(panel.for_core(), hwe, run)
+    calls = len(panel) - found["missing"]
+    # Whole numbers of alleles keep a frequency that lies on a threshold from rounding past it.
+    copies, alleles = np.round(found["means"] * calls, 6), np.maximum(2 * calls, 1)
     columns = {
-        "frequency": (one + 2 * two) / alleles,
-        "maf": (one + 2 * np.minimum(none, two)) / alleles,
-        "missing": missing / len(panel),
+        "frequency": copies / alleles,
+        "maf": np.minimum(copies, 2 * calls - copies) / alleles,
+        "missing": found["missing"] / len(panel),
     }
     if hwe:
-        columns["hwe_p"] = np.where(is_autosomal(panel), p_values, np.nan)
+        columns["hwe_p"] = np.where(is_autosomal(panel), found["equilibrium_p_values"], np.nan)
     return panel.variants.hstack(pl.DataFrame(columns, nan_to_null=True))
 
 
@@ -78,9 +79,9 @@ def principal_components(
     require_memory(8.0 * len(panel) * (count + 11) * 100, "the principal components", "ask for fewer")
     chosen = autosomal[np.linspace(0, len(autosomal) - 1, min(len(autosomal), most_variants)).astype(np.int64)]
     with running(n_jobs) as run:
-        values, vectors = _core.genotype_components(panel.at_variants(chosen).packed, count, run)
-    components = pl.DataFrame(vectors, schema=[f"PC{number + 1}" for number in range(count)], orient="row")
-    return panel.samples.select("FID", "IID").hstack(components), np.array(values)
+        found = _core.genotype_components(panel.at_variants(chosen).for_core(), count, run)
+    components = pl.DataFrame(found["scores"], schema=[f"PC{number + 1}" for number in range(count)], orient="row")
+    return panel.samples.select("FID", "IID").hstack(components), found["eigenvalues"]
 
 
 def with_components(panel: Genotypes, count: int, *, n_jobs: int | None = None) -> Genotypes:

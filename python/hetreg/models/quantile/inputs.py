@@ -11,7 +11,8 @@ import numpy as np
 from hetreg._util.arrays import Floats, Integers
 from hetreg._util.memory import require_memory
 from hetreg.data.inputs import Dataset, prepare, prepare_genotypes, require_independent, vector
-from hetreg.data.problem import Problem, core_matrix
+from hetreg.data.matrix import Matrix
+from hetreg.data.problem import Problem
 from hetreg.errors import InputError, require_choice, require_columns
 from hetreg.serving.schema import is_genotypes, is_sparse
 
@@ -40,7 +41,11 @@ class Inputs:
     @property
     def matrix(self) -> Any:
         """As the core reads it."""
-        return core_matrix(self.data.matrix) if self.panel is None else (self.panel.packed, self.data.matrix)
+        return (
+            Matrix([self.data.matrix])
+            if self.panel is None
+            else Matrix([self.data.matrix]).behind(replace(self.panel, covariates=()))
+        )
 
     def problem(self, penalty: str, unpenalized: Any, factor: Any, standardize: bool, solver: str) -> Problem:
         require_choice("penalty", penalty, ("scad", "mcp", "lasso", "none"))

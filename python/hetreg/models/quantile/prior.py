@@ -53,7 +53,7 @@ def resolve(prior: Any, inputs: Inputs, X: Any, levels: list[float], run: Run) -
             "prior must be names or column numbers, a mapping of name to effect, a Prior or a fitted model"
         )
     if effects is not None:
-        score = _core.weighted_sum(inputs.matrix, terms, effects.tolist(), run)
+        score = _core.matrix_times(inputs.matrix, terms, effects[:, None], run)[:, 0]
         names = [schema.terms[term] for term in terms]
         return ResolvedPrior(terms, [score] * len(levels), dict(zip(names, effects.tolist(), strict=True)))
     if len(terms) > len(inputs.data.response) / 2:

@@ -1,8 +1,12 @@
 //! A matrix in compressed sparse columns.
 
-use super::{Design, Estimate, Moments, Probe};
+use faer::{ColRef, Mat};
+use rayon::prelude::*;
+
+use super::{Block, Estimate, Matrix, Moments, Probe};
 use crate::error::{Result, require};
 use crate::numeric::simd::{dot, sum};
+use crate::runtime::Monitor;
 
 pub struct Sparse<'a> {
     rows: usize,
@@ -38,7 +42,7 @@ impl<'a> Sparse<'a> {
     }
 }
 
-impl Design for Sparse<'_> {
+impl Matrix for Sparse<'_> {
     fn rows(&self) -> usize {
         self.rows
     }
@@ -53,6 +57,40 @@ impl Design for Sparse<'_> {
             target.fill(-mean * factor);
             self.entries(column).for_each(|(row, value)| target[row] = (value - mean) * factor);
         }
+    }
+
+    fn nonzeros(&self, column: usize) -> Option<(&[i64], &[f64])> {
+        let span = self.starts[column] as usize..self.starts[column + 1] as usize;
+        Some((&self.row_numbers[span.clone()], &self.values[span]))
+    }
+
+    fn transpose_times(&self, columns: &[usize], block: &Block, monitor: &Monitor) -> Result<Mat<f64>> {
+        let totals: Vec<f64> = block.vectors.col_iter().map(|vector| vector.sum()).collect();
+        let rows = columns.par_iter().map(|&column| {
+            let moments = self.moments[column];
+            let product = |(vector, total): (ColRef<f64>, &f64)| {
+                let product: f64 = self.entries(column).map(|(row, value)| value * vector[row]).sum();
+                (product - moments.mean * total) * moments.inverse_sd()
+            };
+            monitor.check().map(|()| block.vectors.col_iter().zip(&totals).map(product).collect::<Vec<_>>())
+        });
+        let rows = rows.collect::<Result<Vec<_>>>()?;
+        Ok(Mat::from_fn(columns.len(), totals.len(), |j, k| rows[j][k]))
+    }
+
+    fn times(&self, columns: &[usize], block: &Block, monitor: &Monitor) -> Result<Mat<f64>> {
+        let mut sums = Mat::zeros(self.rows, block.vectors.ncols());
+        for (k, effects) in block.vectors.col_iter().enumerate() {
+            monitor.check()?;
+            let (sums, mut shift) = (sums.col_as_slice_mut(k), 0.0);
+            for (&column, effect) in columns.iter().zip(effects.iter()) {
+                let slope = effect * self.moments[column].inverse_sd();
+                self.entries(column).for_each(|(row, value)| sums[row] += slope * value);
+                shift += slope * self.moments[column].mean;
+            }
+            sums.iter_mut().for_each(|sum| *sum -= shift);
+        }
+        Ok(sums)
     }
 
     fn probe<'a>(&'a self, vector: &'a [f64]) -> Probe<'a> {

@@ -6,10 +6,11 @@ use faer::MatRef;
 use rayon::prelude::*;
 
 use super::rounded::Rounded;
-use super::{BATCH, Design, Estimate, Moments, Probe};
+use super::{BATCH, Estimate, Matrix, Moments, Probe, blocks};
 use crate::error::{Result, require};
-use crate::numeric::simd::{dot, integer_dots, prefetch_beyond, sum_of, vectorized};
+use crate::numeric::simd::{integer_dots, prefetch_beyond, sum_of, vectorized};
 use crate::numeric::special::ROUNDER;
+use crate::numeric::standardise::mean_and_squares;
 use crate::runtime::Monitor;
 
 /// Rows are read in tiles that stay in the cache, and whose integer products fit 32 bits.
@@ -52,9 +53,9 @@ impl Tally {
     #[inline(always)]
     fn add(&mut self, values: &[f64]) {
         let count = values.len() as f64;
-        let mean = values[0] + sum_of(values, |value| value - values[0]) / count;
+        let (mean, squares) = mean_and_squares(values);
         let (shift, share) = (mean - self.mean, count / (count + self.count));
-        self.squares += sum_of(values, |value| (value - mean).powi(2)) + shift * shift * self.count * share;
+        self.squares += squares + shift * shift * self.count * share;
         self.mean += shift * share;
         self.count += count;
         // Integer extremes vectorise where those of floats do not; this map keeps the order and is its own inverse.
@@ -149,7 +150,7 @@ fn visit(
     }
 }
 
-impl Design for Dense<'_> {
+impl Matrix for Dense<'_> {
     fn rows(&self) -> usize {
         self.matrix.nrows()
     }
@@ -171,15 +172,7 @@ impl Design for Dense<'_> {
 
     fn probe<'a>(&'a self, vector: &'a [f64]) -> Probe<'a> {
         let rows = self.rows();
-        let Some(narrow) = &self.narrow else {
-            return Box::new(move |columns, estimates| {
-                let mut values = vec![0.0; rows];
-                for &column in columns {
-                    self.fill(&[column], &mut [&mut values]);
-                    estimates.push(Estimate { value: dot(&values, vector), error: 0.0 });
-                }
-            });
-        };
+        let Some(narrow) = &self.narrow else { return blocks::exact_probe(self, vector) };
         let mut rounded = Rounded::new(vector);
         // With zeros to meet them, the next column's codes can fill the last vector of the product.
         rounded.values.resize(rows.next_multiple_of(LANES), 0);

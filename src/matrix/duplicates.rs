@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::Design;
+use super::Matrix;
 use crate::error::Result;
 use crate::numeric::random::jitter;
 use crate::numeric::simd::{dot, sum_over, vectorized};
@@ -12,23 +12,23 @@ use crate::runtime::Monitor;
 const SAME: f64 = 1e-12;
 
 /// Each set of two or more non-constant columns that are the same once standardised, in ascending order.
-pub fn twin_sets(design: &dyn Design, monitor: &Monitor) -> Result<Vec<Vec<usize>>> {
-    // Twins have the same product with any vector, so only neighbours in that order need comparing.
-    let vector: Vec<f64> = (0..design.rows() as u64).map(jitter).collect();
-    let moments = design.moments();
-    let mut marks = design.sweep(&vector, None, monitor, |column, product| {
+pub fn duplicate_sets(matrix: &dyn Matrix, monitor: &Monitor) -> Result<Vec<Vec<usize>>> {
+    // Duplicates have the same product with any vector, so only neighbours in that order need comparing.
+    let vector: Vec<f64> = (0..matrix.rows() as u64).map(jitter).collect();
+    let moments = matrix.moments();
+    let mut marks = matrix.sweep(&vector, None, monitor, |column, product| {
         (moments[column].sd > 0.0).then_some((product.value.abs(), column))
     })?;
     marks.par_sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-    let close = SAME * design.rows() as f64;
+    let close = SAME * matrix.rows() as f64;
     let runs: Vec<_> = marks.chunk_by(|a, b| b.0 - a.0 <= close).filter(|run| run.len() > 1).collect();
     let sets = runs.par_iter().map_init(
-        || vec![0.0; design.rows()],
+        || vec![0.0; matrix.rows()],
         |values, run| {
             let mut sets: Vec<(Vec<f64>, Vec<usize>)> = Vec::new();
             for &(_, column) in *run {
                 monitor.check()?;
-                design.fill(&[column], &mut [values]);
+                matrix.fill(&[column], &mut [values]);
                 match sets.iter_mut().find(|(first, _)| same(first, values)) {
                     Some((_, set)) => set.push(column),
                     None => sets.push((values.clone(), vec![column])),

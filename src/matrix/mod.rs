@@ -1,45 +1,32 @@
 //! One interface to dense, sparse and packed matrices, whose columns it centres and scales on the fly.
 
-mod bed;
+mod adjusted;
+mod blocks;
 mod dense;
+mod duplicates;
 mod genotypes;
 mod rounded;
 mod sparse;
 mod stacked;
-mod twins;
+mod subset;
+#[cfg(test)]
+mod tests;
 
-pub use bed::{Counts, Panel};
+pub use adjusted::Adjusted;
+pub use blocks::{Block, Precision};
 pub use dense::Dense;
+pub use duplicates::duplicate_sets;
+use faer::Mat;
 pub use genotypes::Genotypes;
 use rayon::prelude::*;
 pub use sparse::Sparse;
 pub use stacked::Stacked;
-pub use twins::twin_sets;
+pub use subset::RowSubset;
 
-use crate::error::{Result, require};
-use crate::numeric::simd::{axpy, dot};
+use crate::error::Result;
+use crate::numeric::simd::{dot, sum_over, vectorized};
+pub use crate::numeric::standardise::Moments;
 use crate::runtime::Monitor;
-
-/// A column's mean and standard deviation over the rows. A constant column has `sd` zero.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Moments {
-    pub mean: f64,
-    pub sd: f64,
-}
-
-impl Moments {
-    /// Spread that is mere rounding error on the mean counts as none.
-    fn new(mean: f64, variance: f64) -> Self {
-        let sd = variance.max(0.0).sqrt();
-        Self { mean, sd: if sd > 4.0 * f64::EPSILON * mean.abs() { sd } else { 0.0 } }
-    }
-
-    /// The factor that standardises the centred column; zero if it is constant.
-    #[inline]
-    pub fn inverse_sd(&self) -> f64 {
-        if self.sd > 0.0 { 1.0 / self.sd } else { 0.0 }
-    }
-}
 
 /// An inner product, known to within `error`.
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +39,7 @@ pub struct Estimate {
 pub type Probe<'a> = Box<dyn Fn(&[usize], &mut Vec<Estimate>) + Sync + 'a>;
 
 /// A matrix whose columns have mean zero and variance one, or are zero.
-pub trait Design: Sync {
+pub trait Matrix: Sync {
     fn rows(&self) -> usize;
 
     /// The moments of the columns as they are stored.
@@ -64,6 +51,25 @@ pub trait Design: Sync {
     /// Quick inner products with `vector`, from the narrowest form of the data.
     fn probe<'a>(&'a self, vector: &'a [f64]) -> Probe<'a>;
 
+    /// Xᵀ·block for `columns`, with a row for each.
+    fn transpose_times(&self, columns: &[usize], block: &Block, monitor: &Monitor) -> Result<Mat<f64>> {
+        blocks::transpose_times(self, columns, block.vectors, monitor)
+    }
+
+    /// X·block, where the block has a row for each of `columns`.
+    fn times(&self, columns: &[usize], block: &Block, monitor: &Monitor) -> Result<Mat<f64>> {
+        blocks::times(self, columns, block.vectors, monitor)
+    }
+
+    /// The rows and values of a column as it is stored, before centring and scaling, if it is stored sparsely.
+    fn nonzeros(&self, _column: usize) -> Option<(&[i64], &[f64])> {
+        None
+    }
+
+    fn all_columns(&self) -> Vec<usize> {
+        (0..self.columns()).collect()
+    }
+
     fn columns(&self) -> usize {
         self.moments().len()
     }
@@ -74,7 +80,7 @@ const BATCH: usize = 8;
 /// The least number of matrix entries worth handing to another thread.
 const TASK_ENTRIES: usize = 1 << 17;
 
-impl dyn Design + '_ {
+impl dyn Matrix + '_ {
     /// Copies of the standardised `columns`.
     pub fn gather(&self, columns: &[usize]) -> Vec<Vec<f64>> {
         let batches = columns.par_chunks(BATCH).with_min_len(self.batches_per_task());
@@ -109,16 +115,20 @@ impl dyn Design + '_ {
         self.summarise(columns, monitor, |column| dot(column, vector))
     }
 
-    /// Σ effect · column, for columns that are centred but keep their units.
-    pub fn centred_sum(&self, columns: &[usize], effects: &[f64], monitor: &Monitor) -> Result<Vec<f64>> {
-        require(columns.iter().all(|&column| column < self.columns()), "a column is past the end of the matrix")?;
-        let (mut sums, mut values) = (vec![0.0; self.rows()], vec![0.0; self.rows()]);
-        for (&column, effect) in columns.iter().zip(effects) {
-            monitor.check()?;
-            self.fill(&[column], &mut [&mut values]);
-            axpy(&mut sums, effect * self.moments()[column].sd, &values);
-        }
-        Ok(sums)
+    /// The standardised `columns` side by side.
+    pub fn to_dense(&self, columns: &[usize]) -> Mat<f64> {
+        blocks::to_dense(self, columns)
+    }
+
+    /// Σ weight · value² of each of the standardised `columns`.
+    pub fn weighted_squares(&self, columns: &[usize], weights: &[f64], monitor: &Monitor) -> Result<Vec<f64>> {
+        self.summarise(columns, monitor, |values| {
+            let weights = &weights[..values.len()];
+            vectorized(
+                #[inline(always)]
+                || sum_over(values.len(), |i| weights[i] * values[i] * values[i]),
+            )
+        })
     }
 
     /// What `choose` makes of each column's estimated product with `vector`, over `subset` or else all columns.
@@ -149,36 +159,5 @@ impl dyn Design + '_ {
 
     fn batches_per_task(&self) -> usize {
         TASK_ENTRIES.div_ceil(BATCH * self.rows())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use faer::MatRef;
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(0), ..Default::default() })]
-        #[test]
-        fn estimates_keep_their_error_bound(
-            values in prop::collection::vec(-1e3..1e3f64, 160),
-            vector in prop::collection::vec(-1.0..1.0f64, 16),
-            row_major: bool,
-        ) {
-            let monitor = Monitor::default();
-            let matrix = match row_major {
-                true => MatRef::from_row_major_slice(&values, 16, 10),
-                false => MatRef::from_column_major_slice(&values, 16, 10),
-            };
-            let design: &dyn Design = &Dense::new(matrix, true, &monitor).unwrap();
-            let exact = design.products(&Vec::from_iter(0..10), &vector, &monitor).unwrap();
-            let estimates = design.sweep(&vector, None, &monitor, |_, estimate| Some(estimate)).unwrap();
-            for (Estimate { value, error }, exact) in estimates.into_iter().zip(exact) {
-                prop_assert!((value - exact).abs() <= error && error < 0.2);
-            }
-        }
     }
 }

@@ -1,0 +1,158 @@
+//! Products of packed calls with blocks of vectors, from either side.
+
+use std::borrow::Cow;
+
+use faer::{Mat, MatRef};
+use rayon::prelude::*;
+
+use super::Calls;
+use super::calls::LOW_BITS;
+use super::digits::{DEPTH, Digits, LANES, SIDE, Tile};
+use crate::error::Result;
+use crate::numeric::simd::{prefetch_beyond, vectorized};
+use crate::runtime::Monitor;
+
+/// What is read from a call.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Field {
+    /// The copies of allele 1, and zero without a call.
+    Copies,
+    /// One without a call.
+    Missing,
+}
+
+impl Field {
+    /// The field in place of each of the word's codes.
+    #[inline(always)]
+    fn recode(self, word: u32) -> u32 {
+        let (low, not_high) = (word & LOW_BITS as u32, !(word >> 1) & LOW_BITS as u32);
+        let not_low = low ^ LOW_BITS as u32;
+        if self == Self::Copies { not_low + (not_low & not_high) } else { low & not_high }
+    }
+}
+
+/// Where unpacking leaves a stored sample: each run of `run` samples has its bytes' first codes, then their second, …
+fn unpacked_place(sample: usize, run: usize) -> usize {
+    sample / run * run + sample % 4 * (run / 4) + sample % run / 4
+}
+
+impl Calls {
+    /// Vectors with an entry for each sample, ready for `sum_over_samples`.
+    pub fn digits_by_sample(&self, vectors: MatRef<f64>, most: &[usize]) -> Digits {
+        Digits::new(vectors, most, 4 * self.stride(), |row| unpacked_place(self.places[row], DEPTH))
+    }
+
+    /// Variants × vectors.
+    pub fn sum_over_samples(
+        &self,
+        variants: &[usize],
+        field: Field,
+        digits: &Digits,
+        monitor: &Monitor,
+    ) -> Result<Mat<f64>> {
+        const BYTES: usize = DEPTH / 4;
+        /// This many stretches cannot overflow 32 bits.
+        const SAFE: usize = 1 << 14;
+        let (width, registers, stretches) = (digits.vectors(), digits.registers(), self.stride().div_ceil(BYTES));
+        let mut products = vec![0.0; variants.len() * width];
+        let tasks = products.par_chunks_mut((SIDE * width).max(1)).zip(variants.par_chunks(SIDE));
+        tasks.filter(|_| registers > 0).try_for_each(|(products, variants)| {
+            let codes: Vec<_> = variants.iter().map(|&variant| self.padded_codes(variant, stretches * BYTES)).collect();
+            for first in (0..stretches).step_by(SAFE) {
+                let (mut tile, mut sums) = ([[0; SIDE]; SIDE], vec![[0; LANES]; SIDE * registers]);
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for stretch in first..stretches.min(first + SAFE) {
+                            unpack_by_variant(&codes, stretch * BYTES, field, &mut tile);
+                            digits.accumulate::<true>(stretch, &tile, &mut sums);
+                        }
+                    },
+                );
+                let rows = sums.chunks(registers).zip(products.chunks_mut(width));
+                rows.for_each(|(sums, products)| digits.add_value(sums, products));
+            }
+            monitor.check()
+        })?;
+        Ok(MatRef::from_row_major_slice(&products, variants.len(), width).to_owned())
+    }
+
+    /// Samples × vectors, for `slopes` with a row for each of `variants`, cut to `most` digits.
+    pub fn sum_over_variants(
+        &self,
+        variants: &[usize],
+        field: Field,
+        slopes: MatRef<f64>,
+        most: &[usize],
+        monitor: &Monitor,
+    ) -> Result<Mat<f64>> {
+        /// The samples of one task: their sums stay in the second-level cache.
+        const SAMPLES: usize = 8 * SIDE;
+        /// The variants that share a unit, and whose sums fit 32 bits.
+        const VARIANTS: usize = 1 << 15;
+        let (width, length) = (slopes.ncols(), (4 * self.stride()).next_multiple_of(SAMPLES));
+        let mut totals = vec![0.0; length * width];
+        for (part, variants) in variants.chunks(VARIANTS).enumerate() {
+            let digits = Digits::new(slopes.subrows(part * VARIANTS, variants.len()), most, variants.len(), |j| j);
+            let codes: Vec<_> = variants.iter().map(|&variant| self.padded_codes(variant, length / 4)).collect();
+            let registers = digits.registers();
+            let tasks = totals.par_chunks_mut((SAMPLES * width).max(1)).enumerate().filter(|_| registers > 0);
+            tasks.try_for_each(|(task, totals)| {
+                let (mut tile, mut sums) = ([[0; SIDE]; SIDE], vec![[0; LANES]; SAMPLES * registers]);
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for (stretch, ours) in codes.chunks(DEPTH).enumerate() {
+                            for (number, sums) in sums.chunks_mut(SIDE * registers).enumerate() {
+                                let ahead = codes.iter().skip((stretch + 1) * DEPTH + number * SIDE / 2).take(SIDE / 2);
+                                ahead
+                                    .for_each(|codes| prefetch_beyond(&codes[task * SAMPLES / 4..][..SAMPLES / 4], 32));
+                                unpack_by_sample(ours, (task * SAMPLES + number * SIDE) / 4, field, &mut tile);
+                                digits.accumulate::<false>(stretch, &tile, sums);
+                            }
+                        }
+                    },
+                );
+                let rows = sums.chunks(registers).zip(totals.chunks_mut(width));
+                rows.for_each(|(sums, totals)| digits.add_value(sums, totals));
+                monitor.check()
+            })?;
+        }
+        Ok(Mat::from_fn(self.places.len(), width, |row, k| totals[unpacked_place(self.places[row], SIDE) * width + k]))
+    }
+}
+
+/// A row for each variant, whose quads hold four samples.
+#[inline(always)]
+fn unpack_by_variant(codes: &[Cow<[u8]>], start: usize, field: Field, tile: &mut Tile) {
+    const WORDS: usize = SIDE / 4;
+    for (codes, row) in codes.iter().zip(tile) {
+        let bytes = &codes[start..][..4 * WORDS];
+        prefetch_beyond(bytes, 8 * WORDS);
+        let words: [u32; WORDS] = std::array::from_fn(|w| u32::from_le_bytes(bytes.as_chunks().0[w]));
+        spread(words, field, row);
+    }
+}
+
+/// A row of the tile for each four variants, with their quad for each sample. Past the last variant the digits are zero.
+#[inline(always)]
+fn unpack_by_sample(codes: &[Cow<[u8]>], start: usize, field: Field, tile: &mut Tile) {
+    const WORDS: usize = SIDE / 4;
+    for (four, row) in codes.chunks(4).zip(tile) {
+        let mut words = [0; WORDS];
+        for (k, codes) in four.iter().enumerate() {
+            let bytes = &codes[start..][..WORDS];
+            words.iter_mut().zip(bytes).for_each(|(word, &byte)| *word |= u32::from(byte) << (8 * k));
+        }
+        spread(words, field, row);
+    }
+}
+
+#[inline(always)]
+fn spread(words: [u32; SIDE / 4], field: Field, row: &mut [u32; SIDE]) {
+    for (k, plane) in row.as_chunks_mut::<{ SIDE / 4 }>().0.iter_mut().enumerate() {
+        for (quad, &word) in plane.iter_mut().zip(&words) {
+            *quad = (field.recode(word) >> (2 * k)) & 0x0303_0303;
+        }
+    }
+}
