@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -65,6 +66,16 @@ def test_one_frame_for_each_cohort_with_different_panels(fit, study):
     assert kept["estimate"].item() == pytest.approx(1, abs=0.2)
     with pytest.raises(InputError, match="cohort 'cohort3': there is no column 'z1'"):
         fit(study, cohorts | {"cohort3": cohorts["cohort3"].drop("z1")})
+
+
+def test_a_dict_of_cohorts_works_wherever_a_table_does(model, study):
+    cohorts = {name: part.drop("source") for (name,), part in study.table.group_by("source", maintain_order=True)}
+    np.testing.assert_array_equal(model.predict(cohorts), model.predict(study.table))
+    assert model.score(cohorts, "y") == model.score(study.table, "y")
+    assert model.can_predict({"cohort1": cohorts["cohort1"][:1], "new": cohorts["cohort2"][:1]}).tolist() == [1, 0]
+    for resample in (hetreg.cross_validate, partial(hetreg.stability, subsamples=3)):
+        assert resample(model, cohorts, "y").equals(resample(model, study.table, "y"))
+    assert hetreg.fit_many(model, cohorts, ["y"])["y"].coefficients().equals(model.coefficients())
 
 
 def test_several_quantiles_equal_separate_fits(fit, study):

@@ -35,7 +35,7 @@ class _Data:
     def of(cls, model: Any, X: Any, y: Any, sample_weight: Any, executor: Any) -> "_Data":
         if not isinstance(model, Regressor):
             raise InputError(f"this needs one of hetreg's regression models, not {type(model).__name__}")
-        X = as_rows(X)
+        X = as_rows(model._stacked(X))
         weights_beside(X, sample_weight, X.shape[0])
         # An executor already runs as many fits at once as it has cores.
         threads = 1 if executor is not None and model.n_jobs is None else model.n_jobs

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from hetreg.data.join import id_listing, match_ids
 from hetreg.errors import InputError, counted, listing, option, require_columns
 from hetreg.serving import frames
 from hetreg.serving.labels import label_key
@@ -103,31 +104,27 @@ def join_clinical(
     """
     if id_length is not None and id_length < 1:
         raise InputError(f"--id-length must be 1 or more, not {id_length}")
-    full, added = rows[ids[0]].cast(pl.String).str.strip_chars(), frames.without(clinical, [ids[1]], "--clinical-id")
-    ours, theirs = (key.cast(pl.String).str.strip_chars().str.slice(0, id_length) for key in (full, clinical[ids[1]]))
+    own, added = frames.pick(rows, ids[:1]), frames.without(clinical, ids[1:], "--clinical-id")
     if clashes := sorted(set(added.columns) & set(rows.columns)):
         raise InputError(f"the clinical table and the features both have {listing(clashes)}; rename or remove one")
-    if len(repeats := theirs.filter(theirs.is_duplicated()).drop_nulls().unique(maintain_order=True)):
-        raise InputError(f"the id {listing(repeats)} is repeated in the clinical table; keep one row for each id")
-    known = theirs.is_not_null().arg_true()
-    matches = ours.replace_strict(theirs.gather(known), known, default=None, return_dtype=pl.Int64)
-    if not matches.count():
-        raise InputError(
-            f"no id in {ids[0]!r} ({listing(ours[:2])}) is in the clinical table ({listing(theirs[:2])}); "
-            "check --id and --clinical-id, or compare the ids' first characters with --id-length"
-        )
-    order = full.arg_sort()
-    later = (~matches.gather(order).is_first_distinct()).gather(order.arg_sort()) & matches.is_not_null()
+    ours, theirs = (_shortened(key, id_length) for key in (own, frames.pick(clinical, ids[1:])))
+    remedy = "check --id and --clinical-id, or compare the ids' first characters with --id-length"
+    match = match_ids(ours, theirs, "the clinical table", remedy)
+    order = frames.unnamed(own.to_series()).arg_sort()
+    later = (~match.rows.gather(order).is_first_distinct()).gather(order.arg_sort()) & match.rows.is_not_null()
     if later.any() and not first_sample:
         raise InputError(
-            f"several rows belong to the clinical id {listing(ours.filter(later).unique(maintain_order=True))}; "
+            f"several rows belong to the clinical id {id_listing(ours.filter(later))}; "
             "keep one row for each, or the first with --first-sample"
         )
     for count, fate in (
-        (matches.null_count(), "had no match in the clinical table"),
+        (match.unmatched, "had no match in the clinical table"),
         (int(later.sum()), "came after another of the same clinical id, and got no clinical values"),
-        (clinical.height - matches.drop_nulls().n_unique(), "of the clinical table had no features"),
+        (match.unused, "of the clinical table had no features"),
     ):
         notes += [f"{counted(count, 'row')} {fate}."] if count else []
-    matches = matches.set(later, None)
-    return rows.hstack([series.gather(matches) for series in added.get_columns()])
+    return rows.hstack(added[match.rows.set(later, None)].get_columns())
+
+
+def _shortened(ids: pl.DataFrame, length: int | None) -> pl.DataFrame:
+    return ids if length is None else ids.select(pl.first().cast(pl.String).str.strip_chars().str.slice(0, length))

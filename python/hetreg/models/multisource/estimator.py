@@ -125,17 +125,14 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
 
     def _dataset(self, X: Any, y: Any, shared: list[Any] | None, specific: list[Any]) -> Dataset:
         from hetreg.data.inputs import prepare
-        from hetreg.models.multisource import cohorts, options
+        from hetreg.models.multisource import options
         from hetreg.serving import frames
 
         if not isinstance(self.source, str | int | np.integer):
             raise InputError(f"source must be the name or 0-based number of the cohort column, not {self.source!r}")
         response, notes, unused = [y] if isinstance(y, str) else [], list[str](), list[str]()
-        if isinstance(X, Mapping) and {is_frame(part) for part in X.values()} == {True}:
-            if not isinstance(self.source, str):
-                raise InputError("with one frame for each cohort, source must be a name for the column of cohorts")
-            required = [name for name in response + specific if isinstance(name, str)]
-            X, notes = cohorts.stack(X, self.source, required, self.missing == "impute")
+        if _is_cohorts(X):
+            X, notes = self._stack(X, [name for name in response + specific if isinstance(name, str)])
         wanted = [self.source, *response, *specific, *(shared or ())]
         if shared is not None and is_frame(X) and all(isinstance(name, str) for name in wanted):
             # Columns without a role may hold anything, such as ids or gaps.
@@ -147,6 +144,16 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         data.account.notes[:0] = notes
         options.note_unused(data.account, unused)
         return data
+
+    def _stack(self, tables: Mapping[Any, Any], required: Sequence[str] = ()) -> tuple[pl.DataFrame, list[str]]:
+        from hetreg.models.multisource.cohorts import stack
+
+        if not isinstance(self.source, str):
+            raise InputError("with one frame for each cohort, source must be a name for the column of cohorts")
+        return stack(tables, self.source, required, self.missing == "impute")
+
+    def _stacked(self, X: Any) -> Any:
+        return self._stack(X)[0] if _is_cohorts(X) else X
 
     def _skill(self, response: Floats, predictions: Floats, weights: Floats) -> float:
         return pinball_skill(response, predictions, weights, [fit.quantile for fit in self._result.fits])
@@ -276,3 +283,8 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
             "elbo": len(self._result.fits[0].elbo) > 0,
         }
         return [kind for kind, can_draw in available.items() if can_draw]
+
+
+def _is_cohorts(X: Any) -> bool:
+    """Whether `X` maps cohorts to their frames, and not columns to their values."""
+    return isinstance(X, Mapping) and all(map(is_frame, X.values())) and len(X) > 0
