@@ -1,5 +1,7 @@
 """PLINK filesets, and joining tables to them."""
 
+import os
+import pickle
 import shutil
 from pathlib import Path
 
@@ -11,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hetreg as hr
-from hetreg.io.genotypes.plink import read_sample_ids, read_sample_table
+from hetreg import _core
+from hetreg.io.genotypes.samples import read_sample_ids, read_sample_table
 
 COUNTS = np.array([[0, 1, 2], [1, np.nan, 2], [2, 0, 1], [0, 0, np.nan], [1, 2, 0]])
 IDS = ["007", "7", "1e5", "b", "NA"]
@@ -155,6 +158,10 @@ def test_minus_nine_is_missing_in_plink_files_only(prefix):
         ("#FID\tIID\ty\nb\tb\t2\n007\t007\t1\n", "y"),
         ("fid iid y\n- - kg\nb b 2\n007 007 1\n", "y"),
         ("b b 2\n007 007 1\n", "PHENO1"),
+        ("b 2\n007 1\n", "PHENO1"),
+        ("stranger 9.5\nb 2\n007 1\n", "PHENO1"),
+        ("b 5.5 2\n007 6.5 1\n", "PHENO2"),
+        ("#IID SID y\nb 1 2\n007 1 1\n", "y"),
     ],
 )
 def test_phenotype_files_in_plinks_forms(prefix, tmp_path, text, name):
@@ -169,7 +176,18 @@ def test_a_stray_cell_is_named_by_its_sample(prefix):
         hr.QuantileRegressor().fit(panel, "y")
 
 
-@pytest.mark.parametrize("text", ["b\n007\n", "b b\n007 007\n", "#IID\nb\n007", 'IID;FID\n"b";"b"\n"007";"007"\n'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## by me, with IID\n#FID IID SID\nb b 1\n# c c\n007 007 1 moved",
+        "b b note\n\n007 007\n",
+        "b # ok\n007 007\n",
+        "b\n007\n",
+        "b b\n007 007\n",
+        "#IID\nb\n007",
+        'IID;FID\n"b";"b"\n"007";"007"\n',
+    ],
+)
 def test_lists_of_samples_to_keep(prefix, tmp_path, text):
     (tmp_path / "keep").write_text(text)
     assert hr.read_plink(prefix).keep_samples(read_sample_ids(tmp_path / "keep")).samples["IID"].to_list() == [
@@ -204,3 +222,53 @@ def test_case_control_codes_are_not_taken_for_a_quantity(prefix):
 def test_misuse_of_a_panel_is_named(prefix, misuse, message):
     with pytest.raises(hr.InputError, match=message):
         misuse(hr.read_plink(prefix))
+
+
+def test_a_fam_has_sex_in_letters_more_traits_and_parents(prefix, command):
+    rows = ["0 0 M 1.5 na 4", "0 0 f NONE 2.5 -9", "007 7 2 3.5 1 6", "0 0 1 2 8 dead", "0 0 0 7 3 5"]
+    Path(f"{prefix}.fam").write_text("".join(f"f {name} {row}\n" for name, row in zip(IDS, rows, strict=True)))
+    panel = hr.read_plink(prefix)
+    assert panel.samples["SEX"].to_list() == ["male", "female", "female", "male", None]
+    assert panel.samples["PHENO"].to_list() == [1.5, None, 3.5, 2, 7]
+    assert panel.samples["PHENO2"].to_list() == [None, 2.5, 1, 8, 3]
+    words = ["scan", "--bfile", prefix, "--no-figures", "--force", "--out", "run"]
+    assert "also has 'PHENO2', 'PHENO3'" in (printed := command(*words))
+    assert "a parent for 1 sample" in printed
+    assert "for PHENO2 in" in command(*words, "--pheno-name", "PHENO2")
+    assert "sample 'b', column 'PHENO3': 'dead'" in command(*words, "--pheno-name", "PHENO3", fails=True)
+
+
+def test_a_covariate_file_has_sid_none_and_codes_as_spelled(genome, panel, command):
+    site = pl.Series(np.resize(["250.1", "250.10", "3"], len(panel)))
+    table = panel.samples.select("IID", SID=pl.int_range(pl.len()) % 2, site=site, batch=pl.lit("a"))
+    table.with_columns(table["batch"].scatter([0, 1, 2, 3, 4], ["NONE", "na", "b", "b", "b"])).write_csv("covar.csv")
+    given = ["--bfile", genome.prefix, "--covar", "covar.csv"]
+    fit = ["quantile", *given, "--pheno", genome.phenotypes, "--pheno-name", "hdl", "--categorical", "site"]
+    assert "Covariates: 'site', 'batch'." in command(*fit, "--missing", "drop", "--no-figures", "--out", "run")
+    model = hr.load("run/model.hetreg")
+    assert model.account_.rows_used == len(panel) - 2
+    table.write_csv("covar.csv")
+    command("predict", "run/model.hetreg", *given, "--out", "scores.csv")
+    np.testing.assert_allclose(pl.read_csv("scores.csv")["prediction"], model.predict(panel.join(table)))
+    assert sum(term.startswith("site") for term in model.terms_) == 2
+
+
+@pytest.mark.parametrize("change", ["replace", "shorten", "remove", "same time"])
+def test_a_bed_that_changed_since_it_was_opened_is_refused(prefix, change):
+    panel, bed = pickle.loads(pickle.dumps(hr.read_plink(prefix))), Path(f"{prefix}.bed")
+    content, status = bed.read_bytes(), bed.stat()
+    bed.unlink()
+    if change != "remove":
+        bed.write_bytes(content[:-1] if change == "shorten" else content[:3] + content[:2:-1])
+    if change == "same time":
+        os.utime(bed, ns=(status.st_atime_ns, status.st_mtime_ns))
+    for use in (hr.Genotypes.to_numpy, hr.variant_statistics, lambda X: hr.QuantileRegressor().fit(X, np.arange(5))):
+        with pytest.raises(hr.InputError, match=r"a\.b\.bed has been .* since it was opened"):
+            use(panel)
+
+
+def test_a_bed_that_changes_while_the_core_reads_it_is_refused(prefix, monkeypatch):
+    panel, bed, read = hr.read_plink(prefix), Path(f"{prefix}.bed"), _core.genotype_dosages
+    monkeypatch.setattr(_core, "genotype_dosages", lambda *given: (read(*given), bed.write_bytes(b"new"))[0])
+    with pytest.raises(hr.InputError, match="since it was opened"):
+        panel.to_numpy()

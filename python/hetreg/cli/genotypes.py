@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,18 +31,21 @@ class SampleTable:
     def read(cls, path: Path, stem: str, panel: Genotypes, columns: ColumnOptions) -> SampleTable:
         import polars as pl
 
-        from hetreg.io.genotypes.plink import read_sample_table
+        from hetreg.io.genotypes.samples import read_sample_table
         from hetreg.serving import frames
 
         sheet = columns.sheet if path.suffix.lower() in (".xlsx", ".xls", ".ods") else None
-        table = read_sample_table(path, panel, stem, text=columns.id, decimal=columns.decimal, sheet=sheet)
+        table = read_sample_table(
+            path, panel, stem, columns.id, columns.categorical, **columns.for_reader() | {"sheet": sheet}
+        )
         labels = [frames.column(name) for name in columns.categorical if name in table.columns]
         keys = list(columns.id) or [_id_column(table, panel, path)]
         return cls(path, table.with_columns(label.cast(pl.String).cast(pl.Categorical) for label in labels), keys)
 
     @property
     def names(self) -> list[str]:
-        return [name for name in self.table.columns if name not in (*self.keys, "FID", "IID")]
+        ids = (*self.keys, "FID", "IID", *(["SID"] if self.keys[-1] == "IID" else []))
+        return [name for name in self.table.columns if name not in ids]
 
     def joined_to(self, panel: Genotypes, without: Collection[str] = ()) -> Genotypes:
         from hetreg.serving import frames
@@ -75,7 +78,8 @@ class SampleOptions:
 
     def read_files(self, columns: ColumnOptions) -> tuple[Genotypes, dict[Path, SampleTable]]:
         """The samples to keep, and the tables, not yet joined. Where they share a name, --covar comes last."""
-        from hetreg.io.genotypes.plink import read_plink, read_sample_ids
+        from hetreg.io.genotypes.plink import read_plink
+        from hetreg.io.genotypes.samples import read_sample_ids
 
         panel = read_plink(self.bfile)
         if self.keep:
@@ -105,15 +109,22 @@ class GenotypeOptions(SampleOptions):
     ) -> tuple[Genotypes, list[str]]:
         """The filtered panel with its covariates, and the names of the traits."""
         from hetreg.genetics import filter_variants, with_components
+        from hetreg.io.genotypes.plink import fam_traits
 
         panel, tables = self.read_files(columns)
         headers = {path: table.names for path, table in tables.items()}
         in_pheno, in_covar = (headers[path] if path else [] for path in (self.pheno, self.covar))
         covariates = _expand(self.covar_name, [in_covar, in_pheno])
-        if not self.pheno and not (traits or self.pheno_name) and not (panel.samples["PHENO"] != -9).any():
-            raise InputError("the .fam file has no phenotypes; give a table of them with --pheno")
+        in_fam = fam_traits(panel.samples)
+        if not self.pheno and not (traits or self.pheno_name):
+            others = f"also has {listing(in_fam[1:])}, to choose with --pheno-name"
+            if panel.sample_columns(["PHENO"], ".fam")[0]["PHENO"].is_null().all():
+                remedy = f"it {others}" if in_fam[1:] else "give a table of them with --pheno"
+                raise InputError(f"the .fam file has no phenotypes in its sixth column; {remedy}")
+            if in_fam[1:]:
+                panel = replace(panel, notes=(*panel.notes, f"Used the first trait of the .fam, which {others}."))
         offered = [name for name in in_pheno if name not in covariates] if self.pheno else ["PHENO"]
-        chosen = _expand(traits or self.pheno_name, [in_pheno])
+        chosen = _expand(traits or self.pheno_name, [in_pheno, in_fam])
         if not chosen and len(offered) != 1:
             raise InputError(f"name the trait with --pheno-name; {self.pheno} has {listing(offered, 12)}")
         chosen = chosen or offered

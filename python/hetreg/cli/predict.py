@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from hetreg._util.files import atomic_file, beginning_with, require_replaceable, resolved
 from hetreg.cli.genotypes import NO_SAMPLE_OPTIONS, SampleOptions
-from hetreg.cli.options import ColumnOptions, Switch
+from hetreg.cli.options import ColumnOptions, MissingValues, Switch
 from hetreg.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def predict(
     id: tuple[str, ...] = (),
     force: Switch = False,
     transpose: Switch = False,
+    missing_values: MissingValues = (),
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
     genotypes: SampleOptions = NO_SAMPLE_OPTIONS,
@@ -45,6 +47,8 @@ def predict(
         Replace earlier predictions in that file.
     transpose
         The table has one row for each feature and one column for each sample.
+    missing_values
+        More words or numbers that mean "no value", such as ND or -9999.
     decimal
         The decimal mark, for files in which it is ambiguous.
     sheet
@@ -68,11 +72,12 @@ def predict(
     fitted = load(model)
     if not hasattr(fitted, "predict"):
         raise InputError(f"{model} holds a {type(fitted).__name__}, which does not predict")
+    columns = ColumnOptions(id=id, missing_values=missing_values, decimal=decimal, sheet=sheet)
     with reading(table) if table else nullcontext():
         if table:
-            scores = _score_table(fitted, table, id, transpose, {"decimal": decimal, "sheet": sheet})
+            scores = _score_table(fitted, table, id, transpose, columns.for_reader())
         else:
-            scores = _score_genotypes(fitted, genotypes, ColumnOptions(id=id, decimal=decimal, sheet=sheet)).lazy()
+            scores = _score_genotypes(fitted, genotypes, columns).lazy()
         with atomic_file(target, lambda path: force and _holds_predictions(path)) as partial:
             sink(scores, partial, ending)
 
@@ -101,12 +106,12 @@ def _score_table(
 
     required = model.required_columns_
     labels = [name for name in required if name in model._schema.levels]
-    whole = read_table(path, text=ids, transpose=True, **options) if transpose else None
+    whole = read_table(path, ids=ids, text=labels, transpose=True, **options) if transpose else None
     header = table_columns(path, sheet=options["sheet"]) if whole is None else whole.columns
     shown = list(ids) or [name for name in header if frames.is_id_name(name) and name not in required]
     columns = list(dict.fromkeys([*shown, *required])) or header[:1]
     rows = (
-        scan_table(path, columns=columns, text=[*shown, *labels], **options)
+        scan_table(path, columns=columns, ids=shown, text=labels, **options)
         if whole is None
         else frames.pick(whole, columns, str(path)).lazy()
     )
@@ -125,7 +130,7 @@ def _score_genotypes(model: Any, options: SampleOptions, columns: ColumnOptions)
 
     from hetreg.serving.expression import output_names
 
-    panel, tables = options.read_files(columns)
+    panel, tables = options.read_files(replace(columns, categorical=tuple(model._schema.levels)))
     for table in tables.values():
         panel = table.joined_to(panel)
     predictions = model.predict(panel).reshape(len(panel), -1)

@@ -13,9 +13,11 @@ from hetreg.data.account import Account
 from hetreg.data.collinearity import require_independent
 from hetreg.data.genotypes import Genotypes
 from hetreg.data.inputs import prepare
+from hetreg.data.matrix import Matrix
 from hetreg.data.pinball import quantile_levels
 from hetreg.data.problem import Problem
 from hetreg.errors import InputError, counted
+from hetreg.genetics.strata import strata
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -64,7 +66,7 @@ def scan(panel: Genotypes, y: Any, quantile: Any = (), *, missing: str = "error"
 
     The mean test is that of `plink2 --glm`; each `quantile` adds the rank-score test of quantreg's `anova.rq`.
     """
-    from scipy.special import erfc, erfcinv, stdtr
+    from scipy.special import erfcinv
 
     levels = quantile_levels(quantile) if np.size(quantile) else []
     if not isinstance(panel, Genotypes):
@@ -74,12 +76,35 @@ def scan(panel: Genotypes, y: Any, quantile: Any = (), *, missing: str = "error"
     require_independent(given, data.schema.terms[data.X.variant_count :])
     if not np.ptp(data.response):
         raise InputError(f"{data.response_name!r} is the same for every sample, so there is nothing to test")
-    adjusted = given.dense()[:, np.ptp(given.dense(), axis=0) > 0]
-    covariates = np.column_stack([np.ones(len(panel)), (adjusted - adjusted.mean(axis=0)) / adjusted.std(axis=0)])
+    found = {name: np.full(panel.variants.height, np.nan) for name in ("n", "beta", "std_error", "p_mean")}
+    found |= {f"p_q{level:g}": found["n"].copy() for level in levels}
+    for stratum in strata(panel, given.dense(), data.account.notes):
+        if np.ptp(response := data.response[stratum.samples]) and len(response) > stratum.covariates.shape[1] + 1:
+            part = panel[stratum.samples].at_variants(stratum.variants)
+            for name, values in _test(part, stratum.covariates, response, levels, n_jobs).items():
+                found[name][stratum.variants] = values
+    samples, beta, error, tests = np.nan_to_num(found.pop("n")), found.pop("beta"), found.pop("std_error"), found
+    untested = np.isnan(beta)
+    if untested.any():
+        data.account.notes.append(f"{counted(untested.sum(), 'variant')} did not vary beyond the covariates: no test.")
+    medians = {name: 0.5 if untested.all() else np.median(values[~untested]) for name, values in tests.items()}
+    inflation = {name: float(2 * erfcinv(median) ** 2 / CHI_SQUARE_MEDIAN) for name, median in medians.items()}
+    tests = {name: np.maximum(values, np.finfo(float).tiny) for name, values in tests.items()}
+    columns = pl.DataFrame({"n": samples.astype(np.int64), "beta": beta, "std_error": error, **tests}, nan_to_null=True)
+    return Scan(panel.variants.hstack(columns), inflation, data.response_name, data.account)
+
+
+def _test(
+    panel: Genotypes, adjusted: Floats, response: Floats, levels: list[float], n_jobs: int | None
+) -> dict[str, Floats]:
+    """The columns of the scan's table, for variants that share their samples and covariates."""
+    from scipy.special import erfc, stdtr
+
+    covariates = np.column_stack([np.ones(len(panel)), adjusted])
     with running(n_jobs) as run:
-        null_model = Problem(given, data.response, None, np.zeros(given.shape[1]), "none")
+        null_model = Problem(Matrix([adjusted]), response, None, np.zeros(adjusted.shape[1]), "none")
         scores = [_rank_scores(null_model, covariates, level, run) for level in levels]
-        outcomes = np.column_stack([data.response - data.response.mean(), *(values for values, _ in scores)])
+        outcomes = np.column_stack([response - response.mean(), *(values for values, _ in scores)])
         samples, rank, squares, products, totals = _core.genotype_scan(panel.for_core(), covariates, outcomes, run)
     products, totals = products.reshape(len(samples), -1), totals.reshape(len(samples), -1)
     freedom = samples - rank - 1
@@ -89,14 +114,7 @@ def scan(panel: Genotypes, y: Any, quantile: Any = (), *, missing: str = "error"
     tests: dict[str, Floats] = {"p_mean": 2 * stdtr(freedom, -abs(beta / error))}
     for level, (_, variance), product in zip(levels, scores, products.T[1:], strict=True):
         tests[f"p_q{level:g}"] = erfc(abs(product) / np.sqrt(2 * variance * squares))
-    untested = np.isnan(squares)
-    if untested.any():
-        data.account.notes.append(f"{counted(untested.sum(), 'variant')} did not vary beyond the covariates: no test.")
-    medians = {name: 0.5 if untested.all() else np.median(values[~untested]) for name, values in tests.items()}
-    inflation = {name: float(2 * erfcinv(median) ** 2 / CHI_SQUARE_MEDIAN) for name, median in medians.items()}
-    tests = {name: np.maximum(values, np.finfo(float).tiny) for name, values in tests.items()}
-    columns = pl.DataFrame({"n": samples.astype(np.int64), "beta": beta, "std_error": error, **tests}, nan_to_null=True)
-    return Scan(panel.variants.hstack(columns), inflation, data.response_name, data.account)
+    return {"n": samples, "beta": beta, "std_error": error, **tests}
 
 
 def _rank_scores(null_model: Problem, covariates: Floats, level: float, run: Run) -> tuple[Floats, float]:

@@ -1,11 +1,10 @@
-"""Reading PLINK 1 binary filesets, and the sample lists and phenotype files that go with them."""
+"""Reading PLINK 1 binary filesets."""
 
 import glob
 import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,11 +12,10 @@ import polars as pl
 from hetreg import _core
 from hetreg._util.files import PathLike
 from hetreg._util.identity import InputFile
-from hetreg.data.genotypes import Genotypes, Packed
+from hetreg.data.genotypes import PLINK_WORDS, Genotypes, Packed
 from hetreg.errors import InputError, counted, listing
-from hetreg.io.tables import read_table
-from hetreg.io.text.layout import NoHeaderError
-from hetreg.io.text.source import Source, existing_file
+from hetreg.io.text.source import Source
+from hetreg.serving import frames
 from hetreg.serving.labels import natural_order
 
 ENDINGS = (".bed", ".bim", ".fam")
@@ -30,16 +28,18 @@ def read_plink(prefix: PathLike | Sequence[PathLike]) -> Genotypes:
     """
     prefixes = filesets(prefix)
     beds = [InputFile.at(f"{prefix}.bed") for prefix in prefixes]
-    samples = _read_fam(Path(f"{prefixes[0]}.fam"))
+    samples, notes = _read_fam(Path(f"{prefixes[0]}.fam"))
     for other in prefixes[1:]:
-        if not _read_fam(Path(f"{other}.fam")).select("FID", "IID").equals(samples.select("FID", "IID")):
+        if not _read_fam(Path(f"{other}.fam"))[0].select("FID", "IID").equals(samples.select("FID", "IID")):
             raise InputError(f"{other}.fam and {prefixes[0]}.fam differ; the files need the same samples in one order")
     bims = [_read_bim(Path(f"{prefix}.bim")) for prefix in prefixes]
     variants = pl.concat(bims, rechunk=True)
     files = [(bed, bim.height) for bed, bim in zip(beds, bims, strict=True)]
     packed = Packed(files, samples.height, np.arange(samples.height), np.arange(variants.height))
     _core.check_genotypes(packed)
-    panel = Genotypes(packed, variants.with_columns(name=_names(variants)), samples)
+    panel = Genotypes(
+        packed, variants.with_columns(name=_names(variants)), samples, (), notes, frozenset(fam_traits(samples))
+    )
     return panel.keep_variants(variants["position"] >= 0, "with a negative position, which PLINK ignores")
 
 
@@ -61,44 +61,10 @@ def filesets(prefix: PathLike | Sequence[PathLike]) -> list[str]:
     return list(dict.fromkeys(prefixes))
 
 
-def read_sample_ids(path: PathLike) -> pl.DataFrame:
-    """A PLINK `--keep` file: IID alone, or FID and IID first, with or without a header."""
-    fields = _fields(existing_file(path), ",;")
-    header = [str(cell).lstrip("#").upper() for cell in fields.row(0)]
-    if "IID" in header:
-        names = {fields.columns[header.index(name)]: name for name in ("FID", "IID") if name in header}
-        return fields[1:].select(list(names)).rename(names).unique(maintain_order=True)
-    ids = fields[:, :2].unique(maintain_order=True)
-    return ids.rename(dict(zip(ids.columns, ["FID", "IID"][-ids.width :], strict=True)))
-
-
-def read_sample_table(
-    path: PathLike, panel: Genotypes, stem: str, text: Sequence[str] = (), **options: Any
-) -> pl.DataFrame:
-    """A phenotype or covariate file. Without a header its columns are FID, IID, `stem`1, … as in PLINK."""
-
-    def are_samples(ids: Sequence[str]) -> bool:
-        return bool(panel.samples["IID"].is_in(ids).any())
-
-    refusal = None
-    try:
-        table = read_table(path, text=text, **options)
-        if not are_samples(table.columns[1:2]):
-            return table.rename({name: name.upper() for name in table.columns if name.upper() in ("FID", "IID")})
-    except InputError as error:
-        refusal = error
-    table = read_table(path, header=False, text=["column_1", "column_2"], **options)
-    if refusal and not isinstance(refusal, NoHeaderError) and not are_samples(table["column_2"][:1].to_list()):
-        raise refusal
-    names = ["FID", "IID", *(f"{stem}{number}" for number in range(1, table.width - 1))]
-    return table.rename(dict(zip(table.columns, names, strict=True)))
-
-
-def _fields(path: Path, also_between: str = "") -> pl.DataFrame:
+def _fields(path: Path) -> pl.DataFrame:
     """The cells of a file whose fields are parted by runs of spaces or tabs. R's quotes are dropped."""
     content = b"".join(Source(path)).replace(b'"', b"").strip()
-    if any(mark in content for mark in (b" ", b"\t\t", b"\r", b"\n\n", b"\t\n", b"\n\t", *also_between.encode())):
-        content = content.translate(bytes.maketrans(also_between.encode(), b" " * len(also_between)))
+    if any(mark in content for mark in (b" ", b"\t\t", b"\r", b"\n\n", b"\t\n", b"\n\t")):
         content = b"\n".join(b"\t".join(cells) for line in content.splitlines() if (cells := line.split()))
     if not content:
         raise InputError(f"{path} is empty")
@@ -113,15 +79,38 @@ def _fields(path: Path, also_between: str = "") -> pl.DataFrame:
     raise InputError(f"{path}: row {row + 1} has {counted(widths[row], 'field')} and row 1 has {widths[0]}")
 
 
-def _read_fam(path: Path) -> pl.DataFrame:
+def _read_fam(path: Path) -> tuple[pl.DataFrame, tuple[str, ...]]:
+    """The samples, and a note if PLINK would treat some of them differently. GEMMA adds traits after the first."""
     fields = _fields(path)
     if fields.width < 6:
         raise InputError(f"{path} has {counted(fields.width, 'column')}; a .fam file has six and no header")
-    sex = pl.nth(4).replace_strict({"1": "male", "2": "female"}, default=None, return_dtype=pl.String)
-    trait = pl.nth(5).cast(pl.Float64, strict=False)
+    traits = [_trait(cells).alias(f"PHENO{k + 1 if k else ''}") for k, cells in enumerate(fields.get_columns()[5:])]
+    samples = fields.select(FID=pl.nth(0), IID=pl.nth(1), SEX=sex_label(pl.nth(4))).hstack(traits)
+    if not (children := fields.filter(pl.any_horizontal(~pl.nth(2, 3).is_in(["0", "NA", "-9"]))).height):
+        return samples, ()
+    note = "frequencies and filters count them too, as with PLINK's --nonfounders"
+    return samples, (f"The .fam names a parent for {counted(children, 'sample')}; {note}.",)
+
+
+def fam_traits(samples: pl.DataFrame) -> list[str]:
+    """The names of the traits among a panel's samples as they were read."""
+    return [name for name in samples.columns if name.startswith("PHENO")]
+
+
+def sex_label(code: pl.Expr) -> pl.Expr:
+    """ "male", "female" or null, from PLINK's 1 and 2, a letter or the word."""
+    labels = dict.fromkeys(["1", "m", "male"], "male") | dict.fromkeys(["2", "f", "female"], "female")
+    return code.cast(pl.String).str.to_lowercase().replace_strict(labels, default=None, return_dtype=pl.String)
+
+
+def _trait(cells: pl.Series) -> pl.Series:
+    """Numbers, unless a cell holds a word: a model that uses the column then names that cell."""
+    cells = frames.without_markers(cells.set(cells.str.to_uppercase().is_in(PLINK_WORDS), None))
+    values = cells.cast(pl.Float64, strict=False)
+    if values.null_count() > cells.null_count():
+        return cells
     # In a case-control column, PLINK takes 0 for missing too.
-    trait = pl.when(trait.is_in([-9.0, 0.0, 1.0, 2.0]).all() & (trait == 0)).then(None).otherwise(trait)
-    return fields.select(FID=pl.nth(0), IID=pl.nth(1), SEX=sex, PHENO=trait)
+    return values.replace(0.0, None) if values.is_in([-9.0, 0.0, 1.0, 2.0]).all() else values
 
 
 def _read_bim(path: Path) -> pl.DataFrame:
