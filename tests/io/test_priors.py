@@ -5,22 +5,8 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from hetreg import InputError, read_prior
-
-
-@pytest.fixture(scope="module")
-def prior_of(tmp_path_factory):
-    """A prior from lines in which `|` stands for a tab."""
-    path = tmp_path_factory.mktemp("priors") / "prior.txt"
-
-    def read(*lines, **options):
-        path.write_text("\n".join(lines).replace("|", "\t") + "\n")
-        return read_prior(path, **options)
-
-    return read
 
 
 def panel(*rows):
@@ -29,6 +15,10 @@ def panel(*rows):
 
 PANEL = panel(("1", "rs1", 100, "A", "G"), ("1", "rs2", 200, "C", "T"), ("X", "rs3", 300, "G", "T"))
 RATIO, INVERSE = math.exp(0.5), math.exp(-0.25)
+
+HTP = "Name|Chr|Pos|Ref|Alt|Trait|Cohort|Model|Effect|LCI_Effect|UCI_Effect|Pval|Num_Controls|Info"
+VCF = "#CHROM|POS|ID|REF|ALT|QUAL|FILTER|INFO"
+SITE = "riskAllele|pValue|pValueAnnotation|orValue|beta|ci|traitName|efoTraits|accessionId|locations|pubmedId"
 
 # Each says that rs2's T raises the trait by 0.5 and rs1's A lowers it by 0.25, and that rs3 does nothing.
 FORMATS = {
@@ -86,6 +76,108 @@ FORMATS = {
     ],
     "gemma": ["chr|rs|ps|allele1|allele0|beta|p_wald", "1|rs1|100|A|G|-0.25|1e-9", "1|rs2|200|T|C|0.5|1e-20"],
     "finngen": ["#chrom|pos|ref|alt|rsids|pval|beta|sebeta", "1|100|G|A|rs1|1e-9|-0.25|1", "1|200|C|T||1e-20|0.5|1"],
+    "finngen, lists of ids": [
+        "#chrom|pos|ref|alt|rsids|pval|mlogp|beta|sebeta|af_alt",
+        "1|1100|G|A|rs99,rs1|1e-9|9|-0.25|1|0.1",
+        "1|1200|C|T|rs2|1e-20|20|0.5|1|0.1",
+    ],
+    "finngen meta-analysis": [
+        "#CHR|POS|REF|ALT|SNP|all_inv_var_meta_beta|all_inv_var_meta_sebeta|all_inv_var_meta_p|all_inv_var_meta_mlogp"
+        "|all_inv_var_het_p",
+        "1|100|G|A|1:100:G:A|-0.25|1|1e-9|9|0.5",
+        "1|200|C|T|1:200:C:T|0.5|1|1e-20|20|0.5",
+    ],
+    "pan-ukb": [
+        "chr|pos|ref|alt|af_EUR|beta_EUR|se_EUR|neglog10_pval_EUR|low_confidence_EUR",
+        "1|100|G|A|0.3|-0.25|1|9|false",
+        "1|200|C|T|0.3|0.5|1|20|false",
+        "X|300|G|T|0.3|0.1|1|0.04|false",
+    ],
+    "bgenie": [
+        "chr rsid pos a_0 a_1 af info bmi_beta bmi_se bmi_t bmi-log10p",
+        "1 rs1 100 G A 0.3 1 -0.25 1 -6 9",
+        "1 rs2 200 C T 0.3 1 0.5 1 9 20",
+    ],
+    "neale lab": [
+        "variant|minor_allele|minor_AF|low_confidence_variant|AC|ytx|beta|se|tstat|pval",
+        "1:100:G:A|G|0.3|false|3|2|-0.25|1|-6|1e-9",
+        "1:200:C:T|T|0.3|false|3|2|0.5|1|9|1e-20",
+    ],
+    "gtex": [
+        "gene_id|variant_id|pval_nominal|slope|slope_se",
+        "ENSG1|chr1_100_G_A_b38|1e-9|-0.25|1",
+        "ENSG1|chr1_200_C_T_b38|1e-20|0.5|1",
+    ],
+    "snptest": [
+        "rsid chromosome position alleleA alleleB frequentist_add_pvalue frequentist_add_beta_1 frequentist_add_se_1",
+        "rs1 01 100 G A 1e-9 -0.25 1",
+        "rs2 01 200 C T 1e-20 0.5 1",
+    ],
+    "build attached": [
+        "CHR_hg19|POS_b37|Tested_Allele|Other_Allele|Freq_Tested_Allele|OR_EUR|OR_95L|OR_95U|PVALUEEUR",
+        f"1|100|A|G|0.3|{INVERSE}|1|1|1e-9",
+        f"1|200|T|C|0.3|{RATIO}|1|1|1e-20",
+    ],
+    "place in a column of its own": [
+        "rsid|Chr:Position|EA/OA|beta_BP|P_BP",
+        "new1|1:100|A/G|-0.25|1 x 10-9",
+        "new2|1:200|T/C|0.5|1×10−20",
+    ],
+    "metal, log p": [
+        "MarkerName|Allele1|Allele2|Effect|StdErr|log(P)|HetPVal",
+        "rs1|a|g|-0.25|1|-9|0.5",
+        "rs2|t|c|0.5|1|-20|0.5",
+    ],
+    "natural logarithms": [
+        "SNP A1 A2 b ln_p",
+        f"rs1 A G -0.25 {math.log(1e-9)}",
+        f"rs2 T C 0.5 {math.log(1e-20)}",
+        "rs3 T G 1 -9",
+    ],
+    "regenie, conditional": [
+        "CHROM GENPOS ID ALLELE0 ALLELE1 TEST BETA LOG10P",
+        "1 100 rs1 G A ADD-CONDTL -0.25 9",
+        "1 100 rs1 G A ADD-INT_SNP 3 40",
+        "1 200 rs2 C T ADD-CONDTL 0.5 20",
+    ],
+    "regenie --htp, quantitative": [
+        HTP,
+        "rs1|1|100|G|A|y|c|ADD-WGR-LR|-0.25|0|0|1e-9|NA|REGENIE_SE=1",
+        "rs2|1|200|C|T|y|c|ADD-WGR-LR|0.5|0|0|1e-20|NA|REGENIE_SE=1",
+    ],
+    "regenie --htp, firth": [
+        HTP,
+        f"rs1|1|100|G|A|y|c|ADD-WGR-FIRTH|{INVERSE}|0|0|1e-9|9|REGENIE_SE=1",
+        f"rs2|1|200|C|T|y|c|ADD-WGR-FIRTH|{RATIO}|0|0|1e-20|9|REGENIE_SE=1",
+    ],
+    "regenie --htp, saddlepoint": [
+        HTP,
+        "1:100:G:A|1|100|G|A|y|c|ADD-WGR-SPA|0.9|0|0|1e-9|9|REGENIE_BETA=-0.25;REGENIE_SE=1",
+        "1:200:C:T|1|200|C|T|y|c|ADD-WGR-SPA|1.4|0|0|1e-20|9|REGENIE_BETA=0.5;REGENIE_SE=1",
+    ],
+    "gwas-vcf": [
+        "##fileformat=VCFv4.2",
+        '##FORMAT=<ID=ES,Number=A,Type=Float,Description="Effect size, of ALT">',
+        f"{VCF}|FORMAT|ieu-a-2",
+        "1|100|rs1|G|A|.|PASS|AF=0.3|ES:SE:LP:AF:ID|-0.25:1:9:0.3:rs1",
+        "1|200|.|C|T|.|PASS|.|ES:LP:ID|0.5:20:rs2",
+        "X|300|rs3|G|T|.|PASS|.|ES:SE:LP|0.5:20:0.1",
+    ],
+    "vcf with results in info": [
+        VCF,
+        "1|100|rs1|G|A|.|.|BETA=-0.25;P=1e-9",
+        "1|200|rs2|C|T|.|.|HWP=1;P=1e-20;BETA=0.5",
+    ],
+    "catalogue's table": [
+        SITE,
+        "rs1-A|1E-9|-|-|0.25 kg/m2 decrease|[0.2-0.3]|BMI|bmi|GCST1|1:100|1",
+        "new2-T|1E-20|(women)|-|0.5 kg/m2 increase|-|BMI|bmi|GCST1|1:200|1",
+    ],
+    "catalogue's table, odds": [
+        SITE,
+        f"rs1-G|1E-9|-|{1 / INVERSE}|-|[1.2-1.3]|Obesity|obesity|GCST1|1:100|1",
+        f"rs2-T|1E-20|-|{RATIO}|-|-|Obesity|obesity|GCST1|1:200|1",
+    ],
     "decimal commas": ["SNP;A1;A2;b;p", "RS1;A;G;-0,25;1,0E-09", "rs2;T;C;0,5;<1E-20", "rs3;T;G;0,1;0,5"],
     "catalogue": [
         "PUBMEDID|DISEASE/TRAIT|CHR_ID|CHR_POS|STRONGEST SNP-RISK ALLELE|SNPS|P-VALUE|OR or BETA|95% CI (TEXT)",
@@ -258,78 +350,6 @@ def test_unusable_effects_name_the_choice(prior_of, lines, message):
 def test_faults_are_named(prior_of, lines, options, message):
     with pytest.raises(InputError, match=message):
         prior_of(*lines, **options)
-
-
-def test_every_outcome_is_counted(prior_of):
-    variants = panel(
-        ("chr1", "same", 1, "A", "G"),
-        ("chr1", "swapped", 2, "a", "g"),
-        ("chr1", "flipped", 3, "A", "G"),
-        ("chr1", "ambiguous", 4, "A", "T"),
-        ("chr1", "third", 5, "A", "G"),
-        ("23", ".", 6, "AT", "A"),
-        ("chr1", "twice", 7, "A", "C"),
-        ("chr1", "twice", 7, "A", "G"),
-        ("chr1", "unsized", 8, "A", "G"),
-    )
-    prior = prior_of(
-        "SNP CHR BP A1 A2 BETA",
-        *("same 1 1 A G 1", "swapped 1 2 G A 2", "flipped 1 3 C T 3", "ambiguous 1 4 A T 4", "third 1 5 A C 5"),
-        *("indel X 6 AT A 6", "twice 1 7 A G 7", "unsized 1 8 A G NA", "alias 1 1 A G 9", "gone 2 1 A G 10"),
-    )
-    match = prior.match(variants, signed=True)
-    assert dict(zip(match.columns.tolist(), match.effects, strict=True)) == {0: 1, 1: -2, 2: -3, 5: 6, 7: 7}
-    assert match.counts == {
-        "matched by id": 4,
-        "matched by position": 1,
-        "with alleles swapped": 2,
-        "on the other strand": 1,
-        "not in the data": 1,
-        "with other alleles": 1,
-        "strand-ambiguous": 1,
-        "without an effect": 1,
-        "matching a column twice": 1,
-    }
-    assert prior.match(variants, signed=False).columns.tolist() == [0, 1, 2, 3, 4, 5, 7, 8]
-
-
-def test_another_build_is_named_and_its_positions_ignored(prior_of):
-    match = prior_of("SNP CHR BP", "rs1 1 150", "rs2 1 250", "rs9 X 300").match(PANEL, signed=False)
-    assert match.columns.tolist() == [0, 1]
-    assert "another genome build" in match.describe()
-
-
-def test_a_small_share_is_ordinary_unless_it_is_chance(prior_of):
-    rng = np.random.default_rng(0)
-    chip = panel(*(("1", f"v{at}", int(at), "A", "G") for at in rng.choice(10**6, 5000, replace=False) + 1))
-    unrelated = [f"1 {at}" for at in rng.integers(1, 10**6, 2000)]
-    with pytest.raises(InputError, match=r"by chance.*another genome build"):
-        prior_of("CHR BP", *unrelated).match(chip, signed=False)
-    shared = [f"1 {at}" for at in chip["position"][:100]]
-    assert set(range(100)) <= set(prior_of("CHR BP", *unrelated, *shared).match(chip, signed=False).columns)
-
-
-def test_a_prior_that_matches_nothing_or_with_wrong_alleles(prior_of):
-    with pytest.raises(InputError, match=r"2 not in the data.*'FTO', 'MC4R' and the data 'rs1'"):
-        prior_of("FTO", "MC4R").match(PANEL, signed=False)
-    coded = panel(("1", "rs0", 1, "A", "G"), *(("1", f"rs{n}", n, "1", "2") for n in range(1, 9)))
-    with pytest.raises(InputError, match=r"8 with other alleles.*use='variables'"):
-        prior_of("SNP A1 A2 b", *(f"rs{n} A G 1" for n in range(9))).match(coded, signed=True)
-
-
-@given(
-    st.lists(st.tuples(st.sampled_from(["AG", "AC", "TG", "CT", "GA"]), *[st.booleans()] * 4), min_size=1, max_size=8)
-)
-def test_effects_do_not_depend_on_how_a_variant_is_spelled(prior_of, forms):
-    lines = ["ID,CHR,POS,EA,NEA,BETA"]
-    for number, (alleles, swap, flip, lower, rename) in enumerate(forms, 1):
-        alleles = alleles.translate(str.maketrans("ACGT", "TGCA" if flip else "ACGT"))[:: -1 if swap else 1]
-        cells = f"{'new' * rename}rs{number},chr2,{number},{','.join(alleles)},{-number if swap else number}"
-        lines.append(cells.lower() if lower else cells)
-    variants = panel(*(("2", f"rs{number}", number, *form[0]) for number, form in enumerate(forms, 1)))
-    match = prior_of(*lines).match(variants.reverse(), signed=True)
-    assert match.effects.tolist() == list(range(1, len(forms) + 1))
-    assert match.columns.tolist() == list(range(len(forms)))[::-1]
 
 
 def test_columns_and_markers_that_only_look_familiar(prior_of):

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from hetreg._util.arrays import Floats, Integers
-from hetreg.data.genotypes import chromosome_code
+from hetreg.data import alleles
 from hetreg.errors import InputError, counted, listing
+from hetreg.io.priors.request import names_only
 
 BY_ID, BY_POSITION = "matched by id", "matched by position"
 SWAPPED, FLIPPED = "with alleles swapped", "on the other strand"
@@ -22,8 +23,6 @@ TIMES_CHANCE = 3
 PLAIN_SHARE = 0.2
 """No real panel is so dense that this share of a prior lands on it by chance."""
 
-_COMPLEMENT = {"A": "T", "T": "A", "C": "G", "G": "C"}
-_PLINK_CHROMOSOMES = {"23": "X", "24": "Y", "25": "X", "XY": "X", "PAR1": "X", "PAR2": "X", "26": "MT"}
 _OTHER_BUILD = "Ids match but positions do not, so the prior is of another genome build; only ids were used."
 
 
@@ -56,53 +55,35 @@ class PriorMatch:
 def match_names(prior: pl.DataFrame, names: Sequence[str], signed: bool, trusted: bool) -> PriorMatch:
     """Match to column names: exactly, else ignoring case, else to PLINK's exported `rs123_A` or `rs123_A(/G)`."""
     data = pl.DataFrame({"name": [str(name) for name in names]}, {"name": pl.String}).with_row_index("column")
-    rows, name, exported = prior.with_row_index("row"), pl.col("name"), r"^(.+)_([ACGT]+)(?:\(/([ACGT]+)\))?$"
-    bare = data.with_columns(allele1=pl.lit(None, pl.String), allele2=pl.lit(None, pl.String))
-    folded = bare.with_columns(key=name.str.to_lowercase()).filter(pl.col("key").is_unique())
+    name, exported = pl.col("name"), r"^(.+)_([ACGT]+)(?:\(/([ACGT]+)\))?$"
     dosages = data.with_columns(
-        allele1=name.str.extract(exported, 2), allele2=name.str.extract(exported, 3), key=name.str.extract(exported, 1)
+        key=name.str.extract(exported, 1),
+        allele1_found=name.str.extract(exported, 2),
+        allele2_found=name.str.extract(exported, 3),
     ).filter(pl.col("key").str.contains(r"^rs\d|\d:\d") | (prior["effect_allele"].count() > 0))
+    folded = data.with_columns(key=name.str.to_lowercase()).filter(pl.col("key").is_unique())
+    rows = _as_variants(prior).with_row_index("row")
+    aliases = rows.with_columns(id=pl.col("aliases").str.extract_all(r"rs\d+")).explode("id")
+    rows, ids = pl.concat([rows, aliases.drop_nulls("id")]), pl.col("id")
+    routes = [(data.with_columns(key=name), ids), (folded, ids.str.to_lowercase()), (dosages, ids)]
     candidates = [
-        rows.join(table, left_on=key, right_on="key", coalesce=False).with_columns(route=pl.lit(route))
-        for route, (table, key) in enumerate(
-            [
-                (bare.with_columns(key=name), pl.col("id")),
-                (folded, pl.col("id").str.to_lowercase()),
-                (dosages, pl.col("id")),
-            ]
-        )
+        rows.join(table, left_on=key, right_on="key", coalesce=False).with_columns(route=route, by_position=False)
+        for route, (table, key) in enumerate(routes)
     ]
-    pairs = pl.concat(candidates).with_columns(how=pl.lit(BY_ID))
-    match = _settle(prior, pairs, signed, trusted, [])
+    pairs = alleles.best_pairs(pl.concat(candidates, how="diagonal"), "route")
+    names_alleles = pairs["column"].is_in(dosages["column"].implode()).any()
+    match = _settle(prior, pairs, names_alleles, signed, trusted, [])
     _require_some(match, prior, data["name"])
     return match
 
 
 def match_variants(prior: pl.DataFrame, variants: pl.DataFrame, signed: bool, trusted: bool) -> PriorMatch:
     """Match by id, else by chromosome and position."""
-    rows = prior.with_row_index("row").with_columns(
-        key=pl.col("id").str.replace("^(?i:rs)([0-9]+)$", "rs${1}"), chromosome=_chromosome()
-    )
-    data = variants.lazy().with_row_index("column")
-
-    def among(wanted: pl.Expr) -> pl.DataFrame:
-        alleles = pl.col("allele1", "allele2").cast(pl.String).str.to_uppercase()
-        return data.filter(wanted).select("column", alleles, key="id", on=_chromosome(), at="position").collect()
-
-    by_id = rows.join(among(pl.col("id").is_in(rows["key"].implode())), on="key")
-    placed = by_id.filter(pl.col("position").is_not_null(), pl.col("at") > 0)
-    agrees = ((pl.col("position") == pl.col("at")) & (pl.col("chromosome") == pl.col("on"))).any()
-    agreement = placed.group_by("row").agg(agrees=agrees)["agrees"]
-    other_build = agreement.sum() < len(agreement) / 2
-    pairs = [by_id.with_columns(route=0, how=pl.lit(BY_ID))]
-    if rows["position"].count() and not other_build:
-        near = among(pl.col("position").is_in(rows["position"].drop_nulls().implode())).drop("key")
-        by_place = rows.join(near, left_on=["chromosome", "position"], right_on=["on", "at"], coalesce=False)
-        pairs.append(by_place.with_columns(route=1, how=pl.lit(BY_POSITION)))
-    match = _settle(prior, pl.concat(pairs, how="diagonal"), signed, trusted, [_OTHER_BUILD] * other_build)
+    pairing = alleles.pair_variants(_as_variants(prior), variants)
+    match = _settle(prior, pairing.pairs, True, signed, trusted, [_OTHER_BUILD] * pairing.other_build)
     _require_some(match, prior, variants["id"])
     if BY_ID not in match.counts and len(match.columns) < min(
-        PLAIN_SHARE * len(prior), TIMES_CHANCE * _by_chance(rows, data)
+        PLAIN_SHARE * len(prior), TIMES_CHANCE * _by_chance(prior, variants)
     ):
         raise InputError(
             f"{match.describe()} So few positions would match by chance, and no id does: "
@@ -111,74 +92,53 @@ def match_variants(prior: pl.DataFrame, variants: pl.DataFrame, signed: bool, tr
     return match
 
 
-def _chromosome() -> pl.Expr:
-    return chromosome_code(pl.col("chromosome")).replace(_PLINK_CHROMOSOMES)
+def _as_variants(prior: pl.DataFrame) -> pl.DataFrame:
+    return prior.select("id", "aliases", "chromosome", "position", allele1="effect_allele", allele2="other_allele")
 
 
-def _by_chance(prior: pl.DataFrame, data: pl.LazyFrame) -> float:
+def _by_chance(prior: pl.DataFrame, variants: pl.DataFrame) -> float:
     """How many of the prior's positions would hit a variant if they were unrelated to the data's."""
-    at = pl.col("position")
-    spans = data.filter(at > 0).group_by("chromosome").agg(low=at.min(), high=at.max(), variants=pl.len()).collect()
-    inside = prior.join(spans.with_columns(_chromosome()), on="chromosome").filter(at.is_between("low", "high"))
+    at, chromosome = pl.col("position"), alleles.chromosome_in(alleles.chromosome_spellings(prior, variants))
+    spans = variants.filter(at > 0).group_by(chromosome).agg(low=at.min(), high=at.max(), variants=pl.len())
+    inside = prior.with_columns(chromosome).join(spans, on="chromosome").filter(at.is_between("low", "high"))
     return float(inside.select((pl.col("variants") / (pl.col("high") - pl.col("low") + 1)).sum()).item())
 
 
-def _oriented(pairs: pl.DataFrame) -> pl.DataFrame:
-    """Adds `sign` (null if the alleles differ, or one side names none), `flipped` and `ambiguous`."""
-    ours, second = pl.col("allele1"), pl.col("allele2")
-
-    def sign(effect: pl.Expr, other: pl.Expr) -> pl.Expr:
-        same = (effect == ours) & (other == second).fill_null(True)
-        swapped = (
-            pl.when(second.is_null())
-            .then(other == ours)
-            .otherwise((effect == second) & (other == ours).fill_null(True))
-        )
-        return pl.when(same).then(1.0).when(swapped).then(-1.0)
-
-    def complement(allele: pl.Expr) -> pl.Expr:
-        return allele.replace_strict(_COMPLEMENT, default=None, return_dtype=pl.String)
-
-    effect, other = pl.col("effect_allele"), pl.col("other_allele")
-    direct = sign(effect, other)
-    # Without the other allele, the opposite strand cannot be told from a third allele.
-    opposite = pl.when(complement(other).is_not_null()).then(sign(complement(effect), complement(other)))
-    return pairs.with_columns(
-        sign=pl.coalesce(direct, opposite),
-        flipped=direct.is_null() & opposite.is_not_null(),
-        ambiguous=pl.coalesce(complement(ours) == second, complement(effect) == other, False),
-        comparable=effect.is_not_null() & ours.is_not_null(),
-    )
-
-
-def _settle(prior: pl.DataFrame, pairs: pl.DataFrame, signed: bool, trusted: bool, notes: list[str]) -> PriorMatch:
-    """Choose among each row's candidate columns, and count the outcomes."""
-    pairs, sign, outcome = _oriented(pairs), pl.col("sign"), pl.col("outcome")
-    one_sided = (pl.col("effect_allele").is_null() != pl.col("allele1").is_null()).any()
-    if signed and not pairs["comparable"].any() and pairs.select(one_sided).item() and not trusted:
+def _settle(
+    prior: pl.DataFrame, pairs: pl.DataFrame, data_name_alleles: bool, signed: bool, trusted: bool, notes: list[str]
+) -> PriorMatch:
+    """Choose the pairs to use, and count the outcomes."""
+    pairs = pairs.hstack(prior.select("effect_allele", "effect", "p_value")[pairs["row"]])
+    comparable, outcome = pl.col("sign").is_not_null() | pl.col("differs"), pl.col("outcome")
+    any_comparable = pairs.select(comparable.any()).item()
+    one_sided = pairs.height and not any_comparable and (data_name_alleles or pairs["effect_allele"].count())
+    if signed and one_sided and not trusted:
         signed = False
         notes = [*notes, "Its effects are not used, as the prior and the data do not both name the counted allele."]
-    differs = pl.col("comparable") & sign.is_null()
-    judged = pl.when(differs & (signed | (pl.col("how") == BY_POSITION))).then(pl.lit(OTHER_ALLELES))
-    unoriented = ~pl.col("comparable") & pl.col("comparable").any() & (not trusted)
-    best = (
-        pairs.with_columns(
-            outcome=judged.when((pl.col("effect").is_null() | unoriented) & signed)
-            .then(pl.lit(NO_EFFECT))
-            .when(pl.col("ambiguous") & pl.col("comparable") & signed)
-            .then(pl.lit(AMBIGUOUS))
-            .otherwise("how")
-        )
-        .sort("row", differs, "flipped", "route", "column")
-        .unique("row", keep="first", maintain_order=True)
+    unoriented = ~comparable & (any_comparable and not trusted)
+    pairs = pairs.with_columns(
+        outcome=pl.when(pl.col("differs") & (pl.col("by_position") | signed))
+        .then(pl.lit(OTHER_ALLELES))
+        .when((pl.col("effect").is_null() | unoriented) & signed)
+        .then(pl.lit(NO_EFFECT))
+        .when(pl.col("ambiguous") & signed)
+        .then(pl.lit(AMBIGUOUS))
+        .when("by_position")
+        .then(pl.lit(BY_POSITION))
+        .otherwise(pl.lit(BY_ID))
     )
-    is_used = outcome.is_in([BY_ID, BY_POSITION])
-    used = best.filter(is_used).unique("column", keep="first", maintain_order=True)
-    counts = {how: int((used["how"] == how).sum()) for how in (BY_ID, BY_POSITION)}
+    usable = pairs.filter(outcome.is_in([BY_ID, BY_POSITION]))
+    used = usable.filter(pl.col("column").is_first_distinct())
+    if signed and data_name_alleles and (unchecked := used["sign"].null_count()):
+        notes = [
+            *notes,
+            f"No allele confirms the sign of {counted(unchecked, 'effect')}, taken on trust.",
+        ]
+    counts = {how: int((used["outcome"] == how).sum()) for how in (BY_ID, BY_POSITION)}
     counts |= {SWAPPED: int((used["sign"] < 0).sum()), FLIPPED: int(used["flipped"].sum())}
-    counts[ABSENT] = prior.height - best.height
-    counts |= {miss: int((best["outcome"] == miss).sum()) for miss in (OTHER_ALLELES, AMBIGUOUS, NO_EFFECT)}
-    counts[REPEATED] = best.filter(is_used).height - used.height
+    counts[ABSENT] = prior.height - pairs.height
+    counts |= {miss: int((pairs["outcome"] == miss).sum()) for miss in (OTHER_ALLELES, AMBIGUOUS, NO_EFFECT)}
+    counts[REPEATED] = usable.height - used.height
     return PriorMatch(
         used["column"].cast(pl.Int64).to_numpy(),
         (used["effect"] * used["sign"].fill_null(1.0)).to_numpy() if signed else None,
@@ -197,5 +157,5 @@ def _require_some(match: PriorMatch, prior: pl.DataFrame, names: pl.Series) -> N
         remedy = f"The prior names {listing(prior['id'].head(3))} and the data {listing(names.head(3))}"
         remedy += "; check that both have one kind of id or one genome build" if prior["position"].count() else ""
     else:
-        remedy = "Check the genome build and how alleles are coded, or pass use='variables' to take only the names"
+        remedy = f"Check the genome build and how alleles are coded, or {names_only()}"
     raise InputError(f"the prior matches too little. {match.describe()} {remedy}")

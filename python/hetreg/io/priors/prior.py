@@ -1,6 +1,6 @@
 """Prior knowledge from a file: lists, effect tables, association results and polygenic scores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Literal
@@ -10,7 +10,8 @@ import polars as pl
 from hetreg._util.files import PathLike
 from hetreg.errors import InputError, counted, require_choice
 from hetreg.io.priors.matching import PriorMatch, match_names, match_variants
-from hetreg.io.priors.rows import Request, read_rows
+from hetreg.io.priors.request import Request, chosen_columns, named
+from hetreg.io.priors.rows import read_rows
 from hetreg.io.tables import reading
 from hetreg.io.text.source import existing_file
 
@@ -23,7 +24,7 @@ class Prior:
 
     table: pl.DataFrame
     """One row a variable, smallest p first: id, chromosome, position, effect_allele, other_allele, effect,
-    p_value, neg_log10_p and count. What the file does not give is null."""
+    p_value, neg_log10_p, count and aliases (the cell, where it lists several ids). What the file lacks is null."""
     use: str = "auto"
     clump: float | None = 0.2
     notes: list[str] = field(default_factory=list)
@@ -66,7 +67,8 @@ class Prior:
 def read_prior(
     path: PathLike,
     *,
-    p_threshold: float = 5e-8,
+    p_threshold: float | None = None,
+    columns: Mapping[str, str | None] | None = None,
     effect: str | None = None,
     p_value: str | None = None,
     min_count: float | None = None,
@@ -83,14 +85,18 @@ def read_prior(
     Parameters
     ----------
     p_threshold
-        Where there are p-values, keep those below this; 1 keeps all.
+        Keep p-values below this; 1 keeps all. By default 5e-8, if the file has p-values.
+    columns
+        The column for any role that its header does not show, as in {"effect_allele": "A2"}, or None for no column.
+        The roles are id, chromosome, position, effect_allele, other_allele, effect, odds_ratio, p_value, neg_log10_p,
+        ln_p, z_score, count, trait, study and test.
     effect, p_value
-        The column to use, if the file has several or an unusual name.
+        Short for those two entries of `columns`.
     min_count
         Keep variables that at least this many publications report: a `count` column, or the studies in a GWAS
         Catalog export. By default, any.
     trait, study
-        Keep the rows of these traits, or of the study with this PubMed id.
+        Keep the rows of these traits, or of the study with this PubMed id or accession.
     use
         "variables" takes only the names; "effects" requires effects; "auto" reads effects if there are any.
     clump
@@ -99,14 +105,22 @@ def read_prior(
         As in `read_table`.
     """
     require_choice("use", use, ("auto", "variables", "effects"))
-    for option, value in ("p_threshold", p_threshold), ("clump", 1 if clump is None else clump):
-        if not isinstance(value, Real) or not 0 < float(value) <= 1:
-            raise InputError(f"{option} must be a number above 0 and at most 1, not {value!r}")
-    traits = [trait] if isinstance(trait, str) else list(trait or ())
-    file, study = existing_file(path), None if study is None else str(study)
-    request = Request(file, p_threshold, effect, p_value, min_count, traits, study, use, decimal, sheet)
-    with reading(file):
+    for name, value in ("p_threshold", p_threshold), ("clump", clump):
+        if value is not None and not (isinstance(value, Real) and 0 < float(value) <= 1):
+            raise InputError(f"{named(name).rstrip('=')} must be a number above 0 and at most 1, not {value!r}")
+    request = Request(
+        existing_file(path),
+        p_threshold,
+        chosen_columns(columns, effect=effect, p_value=p_value),
+        min_count,
+        [trait] if isinstance(trait, str) else list(trait or ()),
+        None if study is None else str(study),
+        use,
+        decimal,
+        sheet,
+    )
+    with reading(request.path):
         prior = Prior(read_rows(request), use, clump, request.notes)
     if use == "effects" and not prior.has_effects:
-        raise request.fault("use='effects' needs a column of effects; name it with effect=")
+        raise request.fault(f"{named('use', use)} needs a column of effects; name it with {named('effect')}")
     return prior

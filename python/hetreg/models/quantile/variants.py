@@ -8,7 +8,8 @@ import polars as pl
 
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.files import PathLike, atomic_file
-from hetreg.data.genotypes import Genotypes, chromosome_code
+from hetreg.data.alleles import pair_variants
+from hetreg.data.genotypes import Genotypes
 from hetreg.errors import InputError, listing
 from hetreg.models.fit import RegressionFit
 from hetreg.models.quantile.result import QuantileResult, Variant
@@ -44,38 +45,20 @@ def _locate(variants: dict[str, Variant], panel: Genotypes) -> tuple[Integers, F
     """Where the model's variants are in the panel, and which of them have their alleles the other way round."""
     if not variants:
         return np.empty(0, np.int64), np.empty(0, bool)
-    place = pl.concat_str(chromosome_code(pl.col("chromosome")), "position", separator=":")
-    key = pl.when(pl.col("id") == ".").then(place).otherwise("id").alias("key")
-    ours = pl.DataFrame([{"name": name, **asdict(variant)} for name, variant in variants.items()]).with_columns(key)
-    theirs = panel.variants.with_row_index("at").with_columns(key)
-    if (ours["id"] == ".").any():
-        theirs = pl.concat([theirs, theirs.with_columns(key=place)])
-    pairs = ours.join(theirs, on="key", suffix="_new")
-
-    def agree(first: str, second: str) -> pl.Expr:
-        old, new = (
-            [pl.col(name).str.to_uppercase() for name in names] for names in (("allele1", "allele2"), (first, second))
+    ours = pl.DataFrame([{"name": name, **asdict(variant)} for name, variant in variants.items()])
+    pairs = pair_variants(ours, panel.variants).pairs
+    pairs = pairs.filter(~pl.col("by_position") | (ours["id"].gather(pairs["row"]) == "."))
+    if (clashes := pairs.filter(pl.col("differs") | pl.col("flipped"))).height:
+        old, new = ours.row(clashes["row"][0], named=True), panel.variants.row(clashes["column"][0], named=True)
+        raise InputError(
+            f"the variant {old['name']!r} has the alleles {new['allele1']}/{new['allele2']} here and "
+            f"{old['allele1']}/{old['allele2']} in the model; put both files on one strand"
         )
-        # PLINK writes 0 or . for an allele that no sample has.
-        same = [(a == b) | b.is_in(["0", "."]) for a, b in zip(old, new, strict=True)]
-        return same[0] & same[1]
-
-    straight = agree("allele1_new", "allele2_new")
-    fitting = pairs.filter(straight | agree("allele2_new", "allele1_new")).with_columns(swapped=~straight)
-    # Among copies of an id, the one at the same position and then with the same name is meant.
-    ranked = fitting.sort(pl.col("position") != pl.col("position_new"), pl.col("name") != pl.col("name_new"), "at")
-    found = ours.select("name").join(ranked.unique("name", keep="first"), on="name", how="left", maintain_order="left")
-    if len(lost := found.filter(pl.col("at").is_null())["name"]):
-        if (clash := pairs.filter(pl.col("name").is_in(lost.implode()))).height:
-            row = clash.row(0, named=True)
-            raise InputError(
-                f"the variant {row['name']!r} has the alleles {row['allele1_new']}/{row['allele2_new']} here and "
-                f"{row['allele1']}/{row['allele2']} in the model; put both files on one strand"
-            )
+    if len(lost := ours.filter(~pl.row_index().is_in(pairs["row"].implode()))["name"]):
         raise InputError(
             f"the genotypes lack the model's variant {listing(lost)}; refit on the variants that both have"
         )
-    return found["at"].to_numpy().astype(np.int64), found["swapped"].to_numpy()
+    return pairs["column"].to_numpy().astype(np.int64), (pairs["sign"] < 0).fill_null(False).to_numpy()
 
 
 def write_score(fit: RegressionFit[QuantileResult, None], path: PathLike) -> None:
