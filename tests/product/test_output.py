@@ -232,6 +232,15 @@ def test_a_finished_response_outlives_the_failure_of_the_next(command):
     assert len(list(Path().glob("run-*/first/report.html"))) == 1
 
 
+def test_a_fit_outlives_the_failure_of_its_refits(words, quantile, command):
+    message = command(*words, "--no-figures", "--cross-validate", 1000, fails=True)
+    assert "--cross-validate must be" in message
+    assert (
+        hr.load(Path(message.split("results are in ")[1].strip(), "model.hetreg")).finding() == quantile.model.finding()
+    )
+    assert "2 folds or more" in command(*words, "--cross-validate", 1, fails=True)
+
+
 @pytest.mark.skipif(not shutil.which("unshare"), reason="needs a private mount")
 def test_a_mount_point_takes_results(words):
     if subprocess.run(["unshare", "-rm", "true"]).returncode:

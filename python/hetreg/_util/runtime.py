@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from hetreg._util.identity import watching_inputs
 from hetreg._util.memory import memory_limit
-from hetreg.errors import InputError
+from hetreg.errors import InputError, on_command_line
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -65,7 +65,8 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         return cores
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs must be a number of threads, or None for all cores, not {n_jobs!r}")
+        name = "--threads" if on_command_line() else "n_jobs"
+        raise InputError(f"{name} must be a number of threads, or -1 for all cores, not {n_jobs!r}")
     return min(int(n_jobs), 4 * cores) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
 
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cyclopts import Parameter
 
+from hetreg.cli.results import Extras, after_the_fit
 from hetreg.errors import InputError
-
-if TYPE_CHECKING:
-    from hetreg.cli.results import Extras
 
 
 @Parameter(name="*", group="Resampling")
@@ -24,6 +22,10 @@ class ResamplingOptions:
     """Score held-out rows in this many folds, and write cross_validation.csv."""
     scheduler: str | None = None
     """The address of a Dask scheduler, such as tcp://node1:8786, to run those refits and several traits on."""
+
+    def __post_init__(self) -> None:
+        if self.stability < 0 or self.cross_validate < 0 or self.cross_validate == 1:
+            raise InputError("--stability needs 1 subsample or more, and --cross-validate 2 folds or more")
 
     @contextmanager
     def executor(self) -> Iterator[Any]:
@@ -42,16 +44,17 @@ class ResamplingOptions:
 
         tables: Extras = {}
         shared = {"sample_weight": sample_weight, "executor": executor}
-        if self.stability:
-            tables["stability"] = (
-                "Stability over subsamples",
-                resampling.stability(model, X, y, subsamples=self.stability, **shared),
-            )
-        if self.cross_validate:
-            tables["cross_validation"] = (
-                "Held-out score of each fold (1 is perfect; 0 is no better than a constant)",
-                resampling.cross_validate(model, X, y, folds=self.cross_validate, **shared),
-            )
+        with after_the_fit():
+            if self.stability:
+                tables["stability"] = (
+                    "Stability over subsamples",
+                    resampling.stability(model, X, y, subsamples=self.stability, **shared),
+                )
+            if self.cross_validate:
+                tables["cross_validation"] = (
+                    "Held-out score of each fold (1 is perfect; 0 is no better than a constant)",
+                    resampling.cross_validate(model, X, y, folds=self.cross_validate, **shared),
+                )
         return tables
 
 

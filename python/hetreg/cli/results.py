@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 Extras: TypeAlias = "dict[str, tuple[str, pl.DataFrame]]"
 """More tables for a result folder and its report: by file name, a caption and the table."""
 command_line: ContextVar[list[str]] = ContextVar("command_line")
+_postponed: ContextVar[list[Exception]] = ContextVar("postponed")
 
 
 class Results:
@@ -99,6 +100,15 @@ def labelled(rows: pl.DataFrame, ids: pl.DataFrame | None) -> pl.DataFrame:
 
 
 @contextmanager
+def after_the_fit() -> Iterator[None]:
+    """Hold back a failure of further work until the finished fit has been written."""
+    try:
+        yield
+    except Exception as error:
+        _postponed.get().append(error)
+
+
+@contextmanager
 def result_folder(options: RunOptions, inputs: Sequence[Path], table: Path | None = None) -> Iterator[Results]:
     """Check the destination before the work starts, and put the results there, whole, when it ends well.
 
@@ -114,13 +124,17 @@ def result_folder(options: RunOptions, inputs: Sequence[Path], table: Path | Non
     with writing(destination.folder):
         destination.staging.mkdir(parents=True)
     results = Results(destination.staging, options.figures)
+    _postponed.set(failures := list[Exception]())
     try:
         with _blaming(table, inputs, destination):
             yield results
             _record(results, opened, destination)
+            if failures:
+                raise failures[0]
         destination.deliver()
     except BaseException as error:
-        if not results.reports:
+        can_write = not isinstance(error, OutputError)
+        if not results.reports and not (can_write and any(results.folder.rglob("model.hetreg"))):
             shutil.rmtree(destination.staging, ignore_errors=True)
             raise
         note = f"This run's results are in {destination.keep_elsewhere()}"

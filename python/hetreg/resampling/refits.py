@@ -13,7 +13,7 @@ from hetreg._util.arrays import Floats, Integers
 from hetreg._util.executors import run_tasks
 from hetreg.data.inputs import as_rows, take_rows, values_beside, weights_beside
 from hetreg.data.pinball import quantile_levels
-from hetreg.errors import InputError
+from hetreg.errors import InputError, on_command_line
 from hetreg.models.base import Regressor
 from hetreg.serving import frames
 from hetreg.serving.schema import has_named_columns, is_frame, is_genotypes
@@ -114,7 +114,8 @@ def _subsample(data: _Data, number: int, fraction: float | None) -> tuple[Intege
     try:
         return rows, data.fit(rows)
     except InputError as error:
-        raise InputError(f"in a subsample of {len(rows):,} rows, {error}; or raise the fraction that is kept") from None
+        remedy = "" if on_command_line() else "; or keep more rows with fraction="
+        raise InputError(f"in a subsample of {len(rows):,} rows, {error}{remedy}") from None
 
 
 def _picks(model: Any) -> list[tuple[float, str]]:
@@ -157,7 +158,9 @@ def cross_validate(
     `grid` maps parameters to values to compare, such as {"alpha": [0.01, 0.02]}; each becomes a column.
     """
     data = _Data.of(model, X, y, sample_weight, executor)
-    _require_count("folds", folds, 2, min(MOST_FITS, len(data.shuffled(0)[0]) // 2))
+    _require_count(
+        "--cross-validate" if on_command_line() else "folds", folds, 2, min(MOST_FITS, len(data.shuffled(0)[0]) // 2)
+    )
     grid = {
         name: np.asarray(values).tolist() if isinstance(values, np.ndarray) else values
         for name, values in (grid or {}).items()
