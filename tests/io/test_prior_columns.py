@@ -18,13 +18,13 @@ VCF = ["#CHROM|POS|ID|REF|ALT|QUAL|FILTER|INFO|FORMAT|bmi|hdl", "1|100|rs1|G|A|.
 @pytest.mark.parametrize(
     "lines",
     [
-        ["22|rs1|1600|A|G|-0.5"],
+        ["22|rs1|1600|A|G|-0.5|"],
         [
             "chrom    pos    sid    nt1    nt2    raw_beta    ldpred_beta",
             "chrom_22    1600    rs1    A    G    3    -0.5",
         ],
         ["Id Name Chrom Position A1 A2 A1Frq A1Effect SE PIP", "1 rs1 22 1600 A G 0.3 -0.5 1 0.9"],
-        ["rsid chr pos a0 a1 beta", "rs1 22 1600 G A -0.5"],
+        ["rsid chr pos a0 a1 beta", "rs1 22.0 1.6e+03 G A -0.5"],
         ["rsid SNPID A1 beta", "rs1 22:1600:A:G A -0.5"],
     ],
     ids=["prs-cs", "ldpred", "sbayesr", "ldpred2", "second id"],
@@ -92,6 +92,8 @@ def test_a_named_column_overrides_the_header(prior_of, lines, columns, expected)
         (["SNP minor major b", "rs1 A G 1"], {}, "alleles in 'minor', 'major'.*'effect_allele'"),
         (["rs_number reference_allele other_allele beta", "rs1 A G 1"], {}, "no header says which"),
         (["SNP beta sig", "rs1 1 0.3", "rs2 1 1e-9"], {}, "'sig' looks like p-values"),
+        (["SNP|beta_EUR", "rs1|0.2 kg"], {}, "'0.2 kg' for 'rs1', which is not a number"),
+        (["publications", "40"], {}, "none of 'publications' names the variables"),
         (["SNP pval_EUR", "rs1 -30"], {}, "not a p-value.*'ln_p'"),
         (["SNP A1 beta", "rs1 A 1"], {"p_threshold": 1e-5}, "p_threshold= needs p-values"),
         (["rs1 G A 1 2"], {}, "'column_4', 'column_5' may hold"),

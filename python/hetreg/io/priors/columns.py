@@ -110,8 +110,9 @@ def _layout(header: Header, request: Request) -> Chosen:
     """The roles that the order of the columns gives in a file without a header."""
     if header.is_given:
         return {}
+    filled = header.names if len(header.cells(header.names[-1])) else header.names[:-1]
     kinds = {"a": ALLELE, "c": CHROMOSOME, "w": WHOLE, "n": NUMBER}
-    shape = "".join(next((k for k in kinds if header.holds(name, kinds[k])), "t") for name in header.names)
+    shape = "".join(next((k for k in kinds if header.holds(name, kinds[k])), "t") for name in filled)
     # A small position looks like a chromosome.
     shapes = shape, shape[:1] + shape[1:].replace("c", "w")
     roles = next((roles for form, roles in _LAYOUTS.items() if any(re.fullmatch(form, s) for s in shapes)), ())

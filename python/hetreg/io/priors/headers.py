@@ -8,6 +8,7 @@ from itertools import combinations, product
 import polars as pl
 
 from hetreg.io.priors.values import as_number, text
+from hetreg.serving import frames
 
 # Names are compared in lower case and without punctuation. Earlier ones are preferred.
 VARIANT_IDS = "hmrsid rsid rsids rsnumber rs snp snps snpid markername markerid marker id variantid variant varid sid"
@@ -29,7 +30,8 @@ LOG_P_VALUES = " ".join(
 Z_SCORES = "z zscore zstat ez"
 COUNTS = "count counts mentions publications papers articles citations studies nstudies npapers npublications"
 
-NUMBER = r"^[-+−]?[.,]?\d[-+−\d.,eE]*$"
+NUMBER = r"^\W{0,3}\d[-+−\d.,eE]*($|[\s%*])"
+"""Also one with a unit or a mark, so that its column is refused by that cell and not passed over."""
 WHOLE = r"^\d+([.,\s]\d{3})*(\.0)?$|^\d(\.\d+)?[eE]\+\d+$"
 CHROMOSOME = r"^(?i:(chr(om_)?)?(\d{1,2}(\.0)?|X|Y|XY|MT?))$"
 PLACE = r"^(?i:chr)?(\d{1,2}|X|Y|XY|MT?)[:_-](\d+)(?:$|[:_,;\s-])"
@@ -97,7 +99,7 @@ class Header:
         self._cells: dict[str, pl.Series] = {}
 
     def without(self, names: Collection[str | None]) -> "Header":
-        return Header(self._start[[name for name in self.names if name not in names]], self.is_given)
+        return Header(frames.without(self._start, [name for name in self.names if name in names]), self.is_given)
 
     def all(self, vocabulary: str) -> list[str]:
         """The columns that are named by a term alone."""

@@ -32,14 +32,17 @@ def place(roles: Roles) -> tuple[pl.Expr, pl.Expr]:
     """The chromosome and position, from their own columns or else from cells such as 1:100."""
     chromosomes = [text(name).str.extract(PLACE, 1) for name in roles.places]
     positions = [text(name).str.extract(PLACE, 2) for name in roles.places]
-    chromosome = text(roles.chromosome).str.strip_suffix(".0").str.strip_prefix("chrom_")  # as LDpred writes it
+    chromosome = text(roles.chromosome).str.strip_prefix("chrom_")  # as LDpred writes it
+    chromosome = _whole(chromosome).cast(pl.String).fill_null(chromosome)
     if plain(roles.position or "") == "basepairlocation":  # GWAS-SSF, in which 25 is not PLINK's XY
         chromosome = chromosome.replace("25", "MT")
     position = text(roles.position).str.replace_all(r"[.,\s](\d{3})\b", "${1}")
-    return (
-        pl.coalesce(chromosome, *chromosomes),
-        pl.coalesce(position, *positions).cast(pl.Float64, strict=False).cast(pl.Int64, strict=False),
-    )
+    return pl.coalesce(chromosome, *chromosomes), _whole(pl.coalesce(position, *positions))
+
+
+def _whole(cells: pl.Expr) -> pl.Expr:
+    """R writes 100000 as 1e+05, and pandas writes 1 as 1.0 in a column with gaps."""
+    return cells.cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
 
 
 def _alleles(rows: pl.DataFrame, roles: Roles, request: Request) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hetreg._util.arrays import Flags, Floats, Integers
-from hetreg._util.files import PathLike, atomic_file
+from hetreg._util.files import PathLike, atomic_file, beginning_with, require_replaceable, resolved
 from hetreg.data.alleles import pair_variants
 from hetreg.data.genotypes import Genotypes
 from hetreg.errors import InputError, listing
@@ -84,6 +84,8 @@ def write_score(fit: RegressionFit[QuantileResult, None], path: PathLike) -> Non
         frequencies.append(
             [ids[name], variant.allele2, variant.allele1, repr(float(fit.scorer.schema.fills[name]) / 2)]
         )
+    is_ours = beginning_with(rb"ID\tALLELE\tQ|#ID\tREF\tALT\tALT_FREQS\n")
+    require_replaceable(resolved(f"{path}.afreq"), is_ours)
     for target, rows in ((path, score), (f"{path}.afreq", frequencies)):
-        with atomic_file(target) as partial:
+        with atomic_file(target, is_ours) as partial:
             partial.write_text("".join("\t".join(row) + "\n" for row in rows), encoding="utf-8")
