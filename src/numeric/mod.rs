@@ -5,6 +5,7 @@ pub mod linalg;
 pub mod projection;
 pub mod random;
 pub mod simd;
+pub mod single_effect;
 pub mod special;
 pub mod standardise;
 pub mod stats;
