@@ -57,7 +57,7 @@ def test_rows_without_a_response_are_dropped_and_counted(regression):
 def test_missing_features_are_refused_dropped_or_imputed(regression):
     extra = regression.table[:3].with_columns(x1=pl.Series([None, np.nan, None]))
     table = pl.concat([regression.table, extra])
-    with pytest.raises(hr.InputError, match=r"'x1' \(3\); use missing='drop' or 'impute'"):
+    with pytest.raises(hr.InputError, match=r"'x1' \(3\); use missing='drop' or missing='impute'"):
         regression.fit(table)
     same_fit(regression, table, missing="drop")
     imputed, filled = regression.fit(table, missing="impute"), table.fill_nan(None).fill_null(strategy="mean")

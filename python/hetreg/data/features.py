@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.memory import require_memory
 from hetreg.data.account import Account
 from hetreg.data.matrix import Matrix, Part
-from hetreg.errors import InputError, counted, listing, require_columns
-from hetreg.serving.schema import Schema, is_frame, is_sparse
+from hetreg.errors import InputError, counted, listing, option, require_columns
+from hetreg.serving.schema import Schema, array_column, is_frame, is_sparse
 
 LARGEST_VALUE = 1e100
 """Sums of squares of larger numbers come near overflow."""
@@ -36,15 +36,16 @@ def encode(
     columns = X.columns if is_frame(X) else [f"x{number}" for number in range(X.shape[1])]
     schema = Schema(columns, named=True)
     if not is_frame(X) and not labels:
-        return Matrix([_plain_matrix(X, keep, missing, account)]), schema, {}
+        if missing == "drop":
+            account.drop_where(keep, _gaps(X), "with a missing feature")
+        return Matrix([_kept_rows(X, keep)]), schema, {}
     for name in labels:
         is_number = isinstance(name, int | np.integer) and 0 <= name < len(columns)
         schema.labels.append(columns[int(name)] if is_number else str(name))
     require_columns(schema.labels, columns, "the grouping column")
     texts, numbers = _parted(X, schema)
     if missing == "drop":
-        gaps = np.any([np.isnan(block).any(axis=1) for _, block in numbers.blocks()] or [np.zeros_like(keep)], axis=0)
-        account.drop_where(keep, gaps, "with a missing feature")
+        account.drop_where(keep, numbers.gaps(), "with a missing feature")
     codes = _level_codes(texts, keep, schema, missing, account)
     if not keep.any():
         return Matrix([np.empty((0, 0))]), schema, codes
@@ -52,16 +53,18 @@ def encode(
     return matrix, schema, {name: codes[name] for name in schema.labels}
 
 
-def _plain_matrix(X: Any, keep: Flags, missing: str, account: Account) -> Any:
+def _gaps(X: Any) -> Flags:
+    """The rows of an array that have a missing value."""
+    gaps: Flags = np.isin(np.arange(X.shape[0]), X.indices[np.isnan(X.data)]) if is_sparse(X) else np.isnan(X).any(1)
+    return gaps
+
+
+def _kept_rows(X: Any, keep: Flags) -> Any:
     """The kept rows of an array as floats, without a copy if possible."""
     if is_sparse(X):
-        X = X.astype(np.float64)
+        X = X.astype(np.float64)[keep].tocsc()
         X.sum_duplicates()
-    if missing == "drop":
-        gaps = np.isin(np.arange(len(keep)), X.indices[np.isnan(X.data)]) if is_sparse(X) else np.isnan(X).any(axis=1)
-        account.drop_where(keep, gaps, "with a missing feature")
-    if is_sparse(X):
-        return X[keep].tocsc().sorted_indices()
+        return X
     X = X if keep.all() else X[keep]
     return np.require(X, np.float64, ["A", "E", "F" if X.flags.f_contiguous else "C"])
 
@@ -89,18 +92,24 @@ class _Numbers:
         for start in range(0, len(self.positions), width):
             yield (positions := self.positions[start : start + width]), self.read(positions)
 
+    def gaps(self) -> Flags:
+        """The rows that have a missing value."""
+        blocks = [self.table[:, self.positions]] if is_sparse(self.table) else (block for _, block in self.blocks())
+        return reduce(np.logical_or, map(_gaps, blocks), np.zeros(self.table.shape[0], bool))
+
 
 def _parted(X: Any, schema: Schema) -> tuple[list[Any], _Numbers]:
     """The text and label columns as polars series, and the rest."""
-    import polars as pl
-
+    from hetreg.data.columns import is_text
     from hetreg.serving import frames
 
     texts = {schema.columns.index(name): name for name in schema.labels}
     if is_frame(X):
         others = list(map(X.get_column_index, frames.not_floats(X)))
-        texts |= {at: schema.columns[at] for at in others if at not in texts and frames.is_text(X.to_series(at))}
-    series = [X.to_series(at) if is_frame(X) else pl.Series(name, X[:, at].tolist()) for at, name in texts.items()]
+        texts |= {at: schema.columns[at] for at in others if at not in texts and is_text(X.to_series(at))}
+        series = list(map(X.to_series, texts))
+    else:
+        series = frames.to_polars({name: array_column(X, at) for at, name in texts.items()}).get_columns()
     return series, _Numbers(X, np.delete(np.arange(len(schema.columns)), list(texts)))
 
 
@@ -114,7 +123,7 @@ def _level_codes(texts: list[Any], keep: Flags, schema: Schema, missing: str, ac
         if missing == "drop":
             account.drop_where(keep, codes < 0, f"without a value of {name!r}")
         elif name in schema.labels and (count := np.count_nonzero(keep & (codes < 0))):
-            remedy = "drop them with missing='drop' (--missing drop)"
+            remedy = f"drop them with {option('missing', 'drop')}"
             raise InputError(f"column {name!r} is missing in {counted(count, 'row')}; {remedy}")
     level_codes = {}
     for name, (codes, levels, _) in encoded.items():
@@ -128,6 +137,8 @@ def _level_codes(texts: list[Any], keep: Flags, schema: Schema, missing: str, ac
 
 def _assembled(numbers: _Numbers, codes: dict[str, Integers], keep: Flags, schema: Schema, account: Account) -> Matrix:
     """The numbers and the indicators of the kept rows, in column-major order."""
+    if is_sparse(numbers.table):
+        return Matrix([_kept_rows(numbers.table[:, numbers.positions], keep)])
     categories = [name for name in schema.levels if name not in schema.labels]
     if not categories and keep.all() and is_frame(numbers.table):
         from hetreg.serving import frames
@@ -147,7 +158,7 @@ def _assembled(numbers: _Numbers, codes: dict[str, Integers], keep: Flags, schem
         values[:, np.searchsorted(sources, positions)] = block if rows == len(keep) else block[keep]
     for name in categories:
         levels, code = schema.levels[name], codes[name]
-        for level, slot in enumerate(np.flatnonzero(sources == schema.columns.index(name)), 1):
+        for level, slot in enumerate(np.flatnonzero(sources == schema.text_positions[name]), 1):
             values[:, slot] = np.where(code < 0, np.nan, code == level)
         account.notes.append(f"{name!r} has {counted(len(levels), 'level')}; the baseline is {levels[0]!r}.")
     if not many:
@@ -163,7 +174,7 @@ def _indicators(codes: Integers, levels: int) -> Any:
     from scipy import sparse
 
     ones, gaps = np.flatnonzero(codes > 0), np.flatnonzero(codes < 0)
-    require_memory(64.0 * len(gaps) * levels, "a column with many levels and gaps", "use missing='drop'")
+    require_memory(64.0 * len(gaps) * levels, "a column with many levels and gaps", f"use {option('missing', 'drop')}")
     rows = np.concatenate([ones, np.repeat(gaps, levels - 1)])
     columns = np.concatenate([codes[ones] - 1, np.tile(np.arange(levels - 1), len(gaps))])
     return sparse.csc_array((np.where(codes[rows] < 0, np.nan, 1), (rows, columns)), (len(codes), levels - 1))
@@ -207,7 +218,8 @@ def require_finite(X: Matrix, schema: Schema) -> None:
     """Refuse whatever is not a finite number, naming the columns."""
     if all(_core.largest_magnitude(_cells(part).ravel("K")) <= LARGEST_VALUE for part in X.parts):
         return
-    fault, remedy = "missing values (NaN)", "use missing='drop' or 'impute' (--missing), or leave the columns out"
+    fault = "missing values (NaN)"
+    remedy = f"use {option('missing', 'drop')} or {option('missing', 'impute')}, or leave the columns out"
     if not (counts := _count_by_column(_count_by_term(X, np.isnan), schema)):
         fault, remedy = "infinite values or values beyond ±1e100", "correct them or leave them empty"
         counts = _count_by_column(_count_by_term(X, lambda cells: abs(cells) > LARGEST_VALUE), schema)
@@ -232,4 +244,5 @@ def _count_by_term(X: Matrix, test: Callable[[Floats], Flags]) -> Integers:
 
 def _count_by_column(counts: Integers, schema: Schema) -> dict[str, int]:
     """The indicators of one column are missing in the same rows, so any of them gives its count."""
-    return {schema.columns[schema.term_columns[term]]: int(counts[term]) for term in np.flatnonzero(counts)}
+    positions = schema.term_columns
+    return {schema.columns[positions[term]]: int(counts[term]) for term in np.flatnonzero(counts)}

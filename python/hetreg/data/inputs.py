@@ -11,12 +11,12 @@ import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.memory import require_memory
-from hetreg.data import collinearity, features
+from hetreg.data import collinearity, features, missing_codes
 from hetreg.data.account import Account
 from hetreg.data.features import LARGEST_VALUE
 from hetreg.data.matrix import Matrix
 from hetreg.errors import InputError, counted, listing, require_choice
-from hetreg.serving.schema import Schema, as_table_array, has_named_columns, is_frame, is_genotypes, is_sparse
+from hetreg.serving.schema import Names, Schema, as_table_array, has_named_columns, is_frame, is_genotypes, is_sparse
 
 if TYPE_CHECKING:
     from hetreg.data.genotypes import Genotypes
@@ -67,7 +67,8 @@ def prepare(
         return _prepare_table(X, y, labels, sample_weight, missing, 1)
     data = _prepare_samples(X, y, labels, sample_weight, missing)
     data.X = data.X.behind(replace(X[data.rows], covariates=()))
-    data.schema = replace(data.schema, columns=X.variants["name"].to_list() + data.schema.columns)
+    names: Any = Names(X.variants["name"], data.schema.columns)
+    data.schema = replace(data.schema, columns=names)
     return data
 
 
@@ -93,7 +94,7 @@ def _prepare_table(
     if named or X.dtype.kind not in "fiub":
         from hetreg.serving import frames
 
-        X = frames.to_polars(X if named else _object_columns(X))
+        X = frames.to_polars(X if named else _object_columns(X, labels))
     response_name = y if isinstance(y, str) else "y"
     X, response = _take_vector(X, y, "y")
     X, weights = _take_vector(X, sample_weight, "sample_weight") if sample_weight is not None else (X, None)
@@ -110,6 +111,7 @@ def _prepare_table(
         raise InputError(
             f"a fit needs two rows or more, and has {counted(account.rows_used, 'sample')}. " + " ".join(account.notes)
         )
+    missing_codes.refuse_in_features(matrix, schema.terms)
     matrix = features.imputed(matrix, schema, account) if missing == "impute" else matrix
     features.require_finite(matrix, schema)
     if weights is not None:
@@ -137,16 +139,16 @@ def vector(values: Any, name: str, rows: int) -> Floats:
         from hetreg.serving import frames
 
         array = frames.numbers(pl.Series(name, [None if x is None else str(x) for x in array], pl.String)).to_numpy()
-    return np.ascontiguousarray(array, np.float64)
+    return np.require(array, np.float64, ["C", "A"])
 
 
-def _object_columns(array: Any) -> dict[str, Any]:
-    if array.dtype.kind in "OUS":
-        try:
-            array = array.astype(np.float64)
-        except ValueError:
-            return {f"x{number}": values.tolist() for number, values in enumerate(array.T)}
-    return {f"x{number}": values for number, values in enumerate(array.T)}
+def _object_columns(array: Any, labels: Sequence[str | int]) -> dict[str, Any]:
+    """The columns of an array of text or objects: all as numbers if they can be, but for the labels."""
+    try:
+        numbers = array.astype(np.float64) if array.dtype.kind in "OUS" else array
+    except ValueError:
+        numbers = array
+    return {f"x{at}": (array if {at, f"x{at}"} & {*labels} else numbers)[:, at] for at in range(array.shape[1])}
 
 
 def _take_vector(X: Any, given: Any, role: str) -> tuple[Any, Floats]:
@@ -165,6 +167,7 @@ def _rows_with_response(response: Floats, weights: Floats | None, name: str, acc
     keep = ~np.isnan(response)
     account.drop_rows(len(keep) - np.count_nonzero(keep), f"without a value of {name!r}")
     features.require_bounded(response, name)
+    missing_codes.refuse(response, name)
     if weights is not None:
         _require_weights(weights, keep)
         account.drop_where(keep, weights == 0, "of weight zero")

@@ -247,12 +247,12 @@ class Regressor(Estimator[Result, Rows]):
     def feature_names_in_(self) -> np.ndarray[Any, Any]:
         if not self._schema.named:
             raise AttributeError("feature_names_in_ exists only after a fit on named columns")
-        return np.array(self._schema.columns, object)
+        return np.array(list(self._schema.columns), object)
 
     @property
     def terms_(self) -> list[str]:
         """The names of the effects: number columns, and `column=level` for each indicator."""
-        return self._schema.terms
+        return list(self._schema.terms)
 
     @property
     def required_columns_(self) -> list[str]:

@@ -3,14 +3,15 @@
 import copy
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
-from hetreg.errors import CellError, InputError, listing, require_columns
-from hetreg.serving.labels import label_key, label_text
-from hetreg.serving.schema import Schema, as_table_array, indicator_name, is_frame, is_sparse
+from hetreg.errors import CellError, InputError, listing, option, require_columns
+from hetreg.serving.labels import MISSING, Levels, label_text
+from hetreg.serving.schema import Schema, array_column, as_table_array, is_frame, is_sparse
 
 FEW_ROWS = 2000
 """Up to here, looking up each label is quicker than starting a polars query."""
@@ -21,29 +22,24 @@ class Encoder:
 
     def __init__(self, schema: Schema, terms: Integers, label: str | None = None) -> None:
         self._width, self._label, self._named, self._strict = len(schema.columns), label, schema.named, True
-        self._names = [schema.terms[term] for term in terms]
-        self._fills = np.array([schema.fills.get(name, np.nan) for name in self._names])
-        positions = schema.term_columns[terms]
-        self._sources = [schema.columns[position] for position in positions]
-        numeric = np.array([source not in schema.levels for source in self._sources], bool)
-        self._number_slots, self._number_positions = np.flatnonzero(numeric), positions[numeric]
-        self._numbers = [self._sources[slot] for slot in self._number_slots]
-        texts = [name for name in schema.levels if name == label or name in self._sources]
-        self._text_positions = {name: schema.columns.index(name) for name in texts}
-        self._levels = {name: schema.levels[name] for name in texts}
-        # Levels as spelled are found at once; other spellings, by their keys.
-        self._codes = {
-            name: {key: code for code, level in enumerate(levels) for key in (level, label_key(level))}
-            for name, levels in self._levels.items()
-        }
-        self._indicators = []
-        """For each text column: its name, its places among the terms, and their values at each level and if missing."""
-        for name, levels in self._levels.items():
-            if slots := [slot for slot, source in enumerate(self._sources) if source == name]:
-                table = [
-                    [float(indicator_name(name, level) == self._names[slot]) for slot in slots] for level in levels
-                ]
-                self._indicators.append((name, np.array(slots), np.array([*table, [np.nan] * len(slots)])))
+        self.fills = np.array([schema.fills.get(schema.terms[term], np.nan) for term in terms.tolist()])
+        """What stands in for each term where it is missing, or NaN."""
+        term_columns = schema.term_columns
+        positions = term_columns[terms]
+        self.number_slots = np.flatnonzero(~np.isin(positions, list(schema.text_positions.values())))
+        """Which of the terms are number columns."""
+        self._number_positions = positions[self.number_slots]
+        self._numbers = [schema.columns[position] for position in self._number_positions.tolist()]
+        self.indicators: dict[str, tuple[Integers, Integers]] = {}
+        """For each text column: which of the terms are its indicators, and of which levels."""
+        for name, position in schema.text_positions.items():
+            if len(slots := np.flatnonzero(positions == position)):
+                self.indicators[name] = slots, 1 + terms[slots] - np.searchsorted(term_columns, position)
+        texts = [name for name in schema.levels if name == label or name in self.indicators]
+        self._text_positions = {name: schema.text_positions[name] for name in texts}
+        self._levels = {name: Levels(schema.levels[name]) for name in texts}
+        filled = {name for name, (slots, _) in self.indicators.items() if not np.isnan(self.fills[slots]).any()}
+        self._least_codes = {name: MISSING if name in filled else 0 for name in texts}
         counts = set(schema.allele_counts)
         self._counts = np.flatnonzero([name in counts for name in self._numbers]) if counts else None
         self.columns = list(dict.fromkeys(self._numbers + texts))
@@ -51,40 +47,39 @@ class Encoder:
 
     def read(self, X: Any) -> tuple[Floats, Integers | None]:
         """The terms' values, with no value missing, and each row's level of the label column."""
-        values, groups = self.read_unchecked(X)
-        return self.complete(values), groups
+        numbers, codes = self.read_columns(X)
+        values = np.empty((len(numbers), len(self.fills)))
+        values[:, self.number_slots] = self.complete(numbers)
+        for name, (slots, levels) in self.indicators.items():
+            code = codes[name][:, None]
+            values[:, slots] = np.where(code == MISSING, self.fills[slots], code == levels)
+        return values, None if self._label is None else codes[self._label]
 
-    def read_unchecked(self, X: Any) -> tuple[Floats, Integers | None]:
-        """As `read`, but missing values are still NaN."""
+    def read_columns(self, X: Any) -> tuple[Floats, dict[str, Integers]]:
+        """The number terms, still with NaN where they are missing, and each text column's levels."""
         if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f":
-            numbers, texts = self._from_array(X)
+            numbers, codes = self._from_array(X)
         elif type(X) is dict or (isinstance(X, Mapping) and not is_sparse(X)):
-            numbers, texts = self._from_dict(X)
+            numbers, codes = self._from_dict(X)
         elif isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping)):
-            numbers, texts = self._from_records(X)
+            numbers, codes = self._from_records(X)
         elif is_frame(X):
-            numbers, texts = self._from_frame(X)
+            numbers, codes = self._from_frame(X)
         else:
-            numbers, texts = self._from_array(as_table_array(X))
+            numbers, codes = self._from_array(as_table_array(X))
         if self._counts is not None:
             self._require_counts(numbers.take(self._counts, 1), self._counts)
-        if not texts:
-            return numbers, None
-        values = numbers
-        if self._indicators:
-            values = np.empty((len(numbers), len(self._names)))
-            values[:, self._number_slots] = numbers
-            for name, slots, table in self._indicators:
-                values[:, slots] = table.take(texts[name], 0)
-        return values, None if self._label is None else texts[self._label]
+        return numbers, codes
 
     def readable(self, X: Any) -> Flags:
         """Which rows have every value that is needed, and only labels that the model has seen."""
         lenient = copy.copy(self)
         lenient._strict = False
-        values, groups = lenient.read_unchecked(X)
-        known: Flags = np.asarray(np.isfinite(np.where(np.isnan(values), self._fills, values)).all(axis=1))
-        return known if groups is None else known & (groups >= 0)
+        numbers, codes = lenient.read_columns(X)
+        known: Flags = np.asarray(np.isfinite(self._filled(numbers)).all(axis=1))
+        for name, least in self._least_codes.items():
+            known &= codes[name] >= least
+        return known
 
     def _require_counts(self, counts: Floats, slots: Integers) -> None:
         if np.count_nonzero(wrong := abs(counts - 1) > 1):
@@ -92,15 +87,16 @@ class Encoder:
             fault = f"{counts[row, place]:g} is not a count of alleles, from 0 to 2; leave a missing call empty"
             raise CellError(self._numbers[slots[place]], fault, row)
 
-    def complete(self, values: Floats) -> Floats:
-        """Fill missing values where the model knows how, and refuse the rest."""
-        values = np.where(np.isnan(values), self._fills, values)
-        if len(bad := np.argwhere(~np.isfinite(values))):
-            remedy = "drop such rows, or fit with missing='impute' (--missing impute)"
-            raise CellError(
-                self._sources[bad[0, 1]], f"the value is missing (NaN) or infinite; {remedy}", int(bad[0, 0])
-            )
-        return values
+    def _filled(self, numbers: Floats) -> Floats:
+        return np.where(np.isnan(numbers), self.fills[self.number_slots], numbers)
+
+    def complete(self, numbers: Floats) -> Floats:
+        """Fill missing numbers where the model knows how, and refuse the rest."""
+        numbers = self._filled(numbers)
+        if len(bad := np.argwhere(~np.isfinite(numbers))):
+            fault = f"the value is missing (NaN) or infinite; {_gap_remedy()}"
+            raise CellError(self._numbers[bad[0, 1]], fault, int(bad[0, 0]))
+        return numbers
 
     def _from_array(self, array: Any) -> tuple[Floats, dict[str, Integers]]:
         if array.shape[1] != self._width:
@@ -114,7 +110,9 @@ class Encoder:
             cells = array.take(self._number_positions, 1)
         else:
             cells = array[:, self._number_positions]
-        texts = {name: self._level_codes(name, array[:, at].tolist()) for name, at in self._text_positions.items()}
+        texts = {
+            name: self._level_codes(name, array_column(array, at).tolist()) for name, at in self._text_positions.items()
+        }
         return self._floats(cells), texts
 
     def _from_dict(self, row: Mapping[str, Any]) -> tuple[Floats, dict[str, Integers]]:
@@ -144,30 +142,19 @@ class Encoder:
     def _from_frame(self, table: Any) -> tuple[Floats, dict[str, Integers]]:
         from hetreg.serving import frames
 
-        if not self._named and self._is_positional(table):
+        if not self._named and self._is_positional(frames.column_names(table)):
             frame = frames.to_polars(table)
             table = frame.rename({name: f"x{number}" for number, name in enumerate(frame.columns)})
         frame = frames.to_polars(table, self.columns)
-        texts = {}
-        for name in self._levels:
-            cells = frame.get_column(name)
-            if len(cells) <= FEW_ROWS:
-                texts[name] = self._level_codes(name, cells.to_list())
-            else:
-                codes, levels, _ = frames.encode_labels(cells)
-                try:
-                    texts[name] = self._level_codes(name, [*levels, None] if (codes < 0).any() else levels)[codes]
-                except CellError:  # its row is a level's number, so look for the real one
-                    texts[name] = self._level_codes(name, cells)
+        texts = {name: self._series_codes(name, frames.unnamed(frame.get_column(name))) for name in self._levels}
         distinct = {name: position for position, name in enumerate(dict.fromkeys(self._numbers))}
         values = frames.number_matrix(frames.pick(frame, list(distinct)))
         if len(distinct) < len(self._numbers):  # a column with both a shared and a per-group effect
             values = values[:, [distinct[name] for name in self._numbers]]
         return values, texts
 
-    def _is_positional(self, table: Any) -> bool:
+    def _is_positional(self, names: list[str]) -> bool:
         """After a fit to an array, a frame is read by position unless it uses our names x0, x1, … and no others."""
-        names = [str(name) for name in (table.columns if hasattr(table, "iloc") else table.collect_schema())]
         numbers = [int(name[1:]) for name in names if re.fullmatch(r"x\d+", name)]
         foreign = any(number >= self._width for number in numbers)
         if foreign and len(names) != self._width:
@@ -188,15 +175,38 @@ class Encoder:
         )
 
     def _level_codes(self, name: str, cells: Iterable[Any]) -> Integers:
-        known = self._codes[name]
+        levels, least = self._levels[name], self._least_codes[name]
+        spelled = levels.spelled
         codes: list[int] = []
         for cell in cells:
-            key = cell if type(cell) is str and cell in known else label_key(cell)
-            if key not in known and (key is not None or name == self._label) and self._strict:
-                found = "the value is missing" if key is None else f"it has {cell!r}, which the model has not seen"
-                raise CellError(name, f"{found}; it knows {listing(self._levels[name], 10)}", len(codes))
-            codes.append(known.get(key, -1))
+            code = spelled[cell] if type(cell) is str and cell in spelled else levels.find(cell)
+            if code < least and self._strict:
+                raise CellError(name, self._fault(name, cell), len(codes))
+            codes.append(code)
         return np.array(codes, np.int64)
+
+    def _series_codes(self, name: str, cells: Any) -> Integers:
+        if len(cells) > FEW_ROWS and not cells.dtype.is_nested() and not cells.dtype.is_object() and cells.count():
+            spellings = cells.unique()
+            with suppress(CellError):  # its row is a spelling's number, so look for the real one
+                codes: Integers = cells.replace_strict(spellings, self._level_codes(name, spellings)).to_numpy()
+                return codes
+        return self._level_codes(name, cells.to_list())
+
+    def _fault(self, name: str, cell: Any) -> str:
+        levels = self._levels[name]
+        known = f"it knows {listing(levels.names, 10)}"
+        if levels.is_ambiguous(cell):
+            return f"the number {cell} could be several of the model's levels, so give the column as text; {known}"
+        if label_text(cell) is not None:
+            return f"it has {cell!r}, which the model has not seen; {known}"
+        return (
+            f"the value is missing; {known if name == self._label or levels.find(cell) != MISSING else _gap_remedy()}"
+        )
+
+
+def _gap_remedy() -> str:
+    return f"drop such rows, or fit with {option('missing', 'impute')}"
 
 
 def _is_column(value: Any) -> bool:

@@ -1,8 +1,9 @@
 """The columns a model was fitted on, and the terms they become. NumPy only."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,19 @@ def indicator_name(column: str, level: str) -> str:
 
 
 def is_frame(X: Any) -> bool:
-    """Whether `X` is a polars or pandas frame, without importing either."""
-    return hasattr(type(X), "collect_schema") or (hasattr(X, "iloc") and X.ndim == 2)
+    """Whether `X` is an eager or lazy frame of any library that narwhals knows, or other Arrow data with columns."""
+    library = type(X).__module__.partition(".")[0]
+    if library == "polars":
+        return hasattr(type(X), "collect_schema")
+    if library in ("builtins", "numpy", "scipy", "hetreg") or isinstance(X, dict):  # these need no import
+        return False
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(X, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        return True
+    return isinstance(frame, nw.DataFrame | nw.LazyFrame) or (hasattr(X, "schema") and hasattr(X, "__arrow_c_stream__"))
 
 
 def has_named_columns(X: Any) -> bool:
@@ -51,6 +63,36 @@ def as_table_array(X: Any) -> Any:
     return array
 
 
+def array_column(array: Any, position: int) -> Any:
+    """One column of a dense or sparse array, as a vector."""
+    return array[:, position] if isinstance(array, np.ndarray) else array[:, [position]].toarray()[:, 0]
+
+
+class Names(Sequence[str]):
+    """The names of a panel's variants, and then some others.
+
+    The first stay in the panel's own polars series, so that the models of many traits hold them once between them.
+    """
+
+    def __init__(self, variants: Any, others: Sequence[str]) -> None:
+        self.variants, self.others, self._count = variants, others, len(variants)
+
+    def __len__(self) -> int:
+        return self._count + len(self.others)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return list(self)[position]
+        at = range(len(self))[position]
+        return self.variants[at] if at < self._count else self.others[at - self._count]
+
+    def __iter__(self) -> Iterator[str]:
+        return chain(self.variants.to_list(), self.others)
+
+    def index(self, name: Any, *bounds: Any) -> int:
+        return self._count + self.others.index(name) if name in self.others else list(self).index(name)
+
+
 @dataclass
 class Schema:
     """The columns of `X` at `fit`. A number column is one term; a text column has one for each level but the first."""
@@ -67,23 +109,29 @@ class Schema:
     """The columns in use that count alleles, and so lie between 0 and 2."""
 
     @cached_property
-    def terms(self) -> list[str]:
+    def terms(self) -> Any:
         if not self.levels:
             return self.columns
         terms = []
-        for name in self.columns:
+        for name in self.columns.others if isinstance(self.columns, Names) else self.columns:
             if name not in self.levels:
                 terms.append(name)
             elif name not in self.labels:
                 terms += [indicator_name(name, level) for level in self.levels[name][1:]]
-        return terms
+        return Names(self.columns.variants, terms) if isinstance(self.columns, Names) else terms
 
     @cached_property
+    def text_positions(self) -> dict[str, int]:
+        """Where the columns that have levels are."""
+        others = self.columns.others if isinstance(self.columns, Names) else self.columns if self.levels else ()
+        return {name: at for at, name in enumerate(others, len(self.columns) - len(others)) if name in self.levels}
+
+    @property
     def term_columns(self) -> Integers:
-        """For each term, the position of the column it comes from."""
+        """For each term, the position of the column it comes from. It is not kept, being as long as a genome."""
         counts = np.ones(len(self.columns), np.int64)
-        for name, levels in self.levels.items():
-            counts[self.columns.index(name)] = 0 if name in self.labels else len(levels) - 1
+        for name, position in self.text_positions.items():
+            counts[position] = 0 if name in self.labels else len(self.levels[name]) - 1
         return np.repeat(np.arange(len(self.columns)), counts)
 
     def terms_of(self, columns: str | Iterable[str | int], role: str) -> Integers:

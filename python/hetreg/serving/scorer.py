@@ -11,6 +11,7 @@ import numpy as np
 from hetreg._util.arrays import Floats, Integers
 from hetreg.errors import InputError
 from hetreg.serving.encoder import Encoder
+from hetreg.serving.labels import MISSING
 from hetreg.serving.schema import Schema
 
 
@@ -70,13 +71,32 @@ class Scorer:
         shapes = weights.intercepts.shape, weights.slopes.shape, weights.group_slopes.shape
         if shapes != ((groups, outputs), (len(weights.terms), outputs), (groups, len(weights.group_terms), outputs)):
             raise InputError(f"the model's weights have the shapes {shapes}, which do not fit together")
+        shared, numbers = len(weights.terms), self.encoder.number_slots
+        self._slopes = weights.slopes[numbers[numbers < shared]]
+        self._group_slopes = weights.group_slopes[:, numbers[numbers >= shared] - shared]
+        self._level_effects = {name: self._by_level(name) for name in self.encoder.indicators}
+
+    def _by_level(self, name: str) -> Floats:
+        """groups × levels × outputs: what a text column adds. One more level stands for a missing value.
+
+        Looking this up spares the rows their indicators, of which there may be thousands.
+        """
+        weights, (slots, levels) = self.weights, self.encoder.indicators[name]
+        groups, outputs = weights.intercepts.shape
+        effects = np.zeros((groups, len(self.schema.levels[name]) + 1, outputs))
+        for slot, level in zip(slots.tolist(), levels.tolist(), strict=True):
+            own = slot - len(weights.terms)
+            effect = weights.slopes[slot] if own < 0 else weights.group_slopes[:, own]
+            effects[:, level] += effect
+            effects[:, MISSING] += self.encoder.fills[slot] * effect
+        return effects
 
     def predict(self, X: Any) -> Floats:
-        values, groups = self.encoder.read_unchecked(X)
-        predictions = self._combine(values, groups)
+        numbers, codes = self.encoder.read_columns(X)
+        predictions = self._combine(numbers, codes)
         # A missing or infinite value spreads to its prediction, so the few predictions are checked, not the inputs.
         if not math.isfinite(predictions.item() if predictions.size == 1 else predictions.sum()):
-            predictions = self._combine(self.encoder.complete(values), groups)
+            predictions = self._combine(self.encoder.complete(numbers), codes)
             if not np.isfinite(predictions).all():
                 raise InputError("X holds values so large that the predictions overflow")
         if self._ranks is None:
@@ -86,13 +106,16 @@ class Scorer:
         ordered: Floats = predictions.take(self._ranks, 1)
         return ordered
 
-    def _combine(self, values: Floats, groups: Integers | None) -> Floats:
-        weights = self.weights
-        if groups is None and not weights.group_terms.size:
-            predictions: Floats = values.dot(weights.slopes) + weights.intercepts
+    def _combine(self, numbers: Floats, codes: dict[str, Integers]) -> Floats:
+        weights, shared = self.weights, len(self._slopes)
+        if weights.group is None and not self._group_slopes.size:
+            predictions: Floats = numbers.dot(self._slopes) + weights.intercepts
+            for name, effects in self._level_effects.items():
+                predictions += effects[0].take(codes[name], 0)
             return predictions
-        shared = len(weights.terms)
-        groups = np.zeros(len(values), np.int64) if groups is None else groups
-        own = (values[:, None, shared:] @ weights.group_slopes.take(groups, 0))[:, 0]
-        total: Floats = values[:, :shared].dot(weights.slopes) + weights.intercepts.take(groups, 0) + own
+        groups = np.zeros(len(numbers), np.int64) if weights.group is None else codes[weights.group]
+        total: Floats = numbers[:, :shared].dot(self._slopes) + weights.intercepts.take(groups, 0)
+        total += (numbers[:, None, shared:] @ self._group_slopes.take(groups, 0))[:, 0]
+        for name, effects in self._level_effects.items():
+            total += effects[groups, codes[name]]
         return total

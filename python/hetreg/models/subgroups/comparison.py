@@ -8,6 +8,7 @@ import polars as pl
 from scipy import special
 
 from hetreg._util.arrays import Floats, Integers
+from hetreg.data.columns import is_text
 from hetreg.errors import InputError, counted
 from hetreg.serving import frames
 from hetreg.serving.schema import is_frame
@@ -47,7 +48,7 @@ def compare(table: Any, labels: Integers, groups: Integers, used: Collection[str
         )
     rng, records = np.random.default_rng(seed), []
     for series in frame.get_columns():
-        if series.dtype == pl.Boolean or frames.is_text(series):
+        if series.dtype == pl.Boolean or is_text(series):
             record = _compare_categories(series, labels, groups, rng)
         else:
             record = _compare_numbers(series, labels, groups)

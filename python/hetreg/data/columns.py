@@ -1,0 +1,50 @@
+"""Whether a column of a frame holds numbers, categories or ids."""
+
+import polars as pl
+
+from hetreg.data.missing_codes import missing_values_option
+from hetreg.errors import InputError, listing, on_command_line
+from hetreg.serving import frames
+
+FEW_LEVELS = 10
+"""Text with no more levels than this is never taken for ids."""
+
+
+def is_text(series: pl.Series) -> bool:
+    """Whether a column holds categories, not numbers. Ids, and text that may be either, are refused."""
+    name = series.name
+    if series.dtype != pl.String:
+        if series.dtype.is_integer() and frames.is_id_name(name) and series.n_unique() == len(series):
+            raise _ids_error(series)
+        return series.dtype in (pl.Categorical, pl.Enum)
+    cells = frames.without_markers(series).drop_nulls()
+    spellings = cells.unique(maintain_order=True)
+    values, levels = spellings.cast(pl.Float64, strict=False), len(spellings)
+    categorical = f"mark the column as categorical with {'--categorical' if on_command_line() else 'pl.Categorical'}"
+    # Numbers with a stray word are most of the different values, or of the rows.
+    rows = cells.cast(pl.Float64, strict=False).count()
+    if values.has_nulls() and (values.count() > levels / 2 or rows > len(cells) / 2):
+        frames.numbers(series, f"correct it, declare it missing with {missing_values_option()}, or {categorical}")
+    are_codes = values.has_nulls() or frames.is_id_name(name) or spellings.str.contains(r"^0\d").any()
+    twice = values.filter(values.is_duplicated() & (values != 0))  # such as the codes 250.1 and 250.10
+    if not are_codes and levels <= len(cells) / 2 and len(twice):
+        alike = spellings.filter(values == twice[0])
+        raise InputError(f"column {name!r} has both {listing(alike)}; cast it to numbers, or {categorical}")
+    # Numbers stay text in polars when "NA" stands among them.
+    if not are_codes and (len(cells) < series.count() or not len(cells) or (values != values.round()).any()):
+        return False
+    if levels > FEW_LEVELS and not are_codes:
+        raise InputError(f"column {name!r} holds whole numbers as text; cast it to numbers, or {categorical}")
+    if levels > max(FEW_LEVELS, len(cells) / 2):
+        raise _ids_error(series)
+    return True
+
+
+def _ids_error(series: pl.Series) -> InputError:
+    remedy = (
+        "name it with --id or --exclude, or with --categorical if it is a feature"
+        if on_command_line()
+        else "leave it out, or cast it to floats or pl.Categorical if it is a feature"
+    )
+    counts = f"{series.n_unique():,} different values in {len(series):,} rows"
+    return InputError(f"column {series.name!r} looks like ids ({counts}); {remedy}")
