@@ -183,6 +183,7 @@ def test_decimal_marks(saved, cells, decimal, values):
         ("x\ty\n1,234\t1\n5\t2\n", "'x' has numbers like 1,234.*decimal="),
         ("x;y\n1.234;1\n5;2\n", "'x' has numbers like 1.234.*decimal="),
         ("x\ty\tz\n1,5\t1.5\t1.5\n2,5\t2.5\t1\n", "'x' has numbers with decimal commas"),
+        ("x;y\n1.700;1.5\n61;2\n", "'x' has numbers like 1.234"),
         ("", "is empty"),
         ("x,x\n1,2\n", "'x' is repeated"),
         ("x,y,z\n1,2,3\n4,5,6\n7,8", "line 4 .* has 2 cells where the table has 3"),
@@ -235,19 +236,6 @@ def test_labels_among_genes_in_rows(saved):
     assert table.rows() == [("a", "F", 1.5, "01"), ("b", "M", 2, "02"), ("c", "F", 3, "01")]
     with pytest.raises(InputError, match="transpose=True"):
         read_table(path, text=["sex"])
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("gene,a,b\nX,1,2\nX,3,4\n", "'X' has several rows"),
-        ("gene,symbol,a,b\nE1,X,1,2\nE2,Y,3,4\n", "'symbol' describes the features"),
-        ("gene,a,b\nX,1,2\n,3,4\n", "row 2 has no name"),
-    ],
-)
-def test_faults_in_a_transposed_file(saved, content, message):
-    with pytest.raises(InputError, match=message):
-        read_table(saved(content), transpose=True)
 
 
 def test_a_wide_table(saved):

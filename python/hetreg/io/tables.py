@@ -1,7 +1,6 @@
 """Tables as people save them: delimited text, workbooks and parquet."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,15 +10,13 @@ import polars as pl
 
 from hetreg._util.files import PathLike
 from hetreg._util.memory import require_memory
-from hetreg.errors import InputError, listing, option, require_choice, require_columns
+from hetreg.errors import InputError, option, require_choice, require_columns
 from hetreg.io.text import cells, missing, workbook
 from hetreg.io.text.layout import MOST_COLUMNS, column_names
-from hetreg.io.text.source import Source, existing_file, signature
+from hetreg.io.text.source import Source, existing_file
 from hetreg.io.text.texttable import TextTable
+from hetreg.io.text.transposed import transposed
 from hetreg.serving import frames
-
-SAMPLE_IDS = "sample"
-"""The column that a transposed table's header becomes."""
 
 _FEATURES = re.compile(r"(hugo|ensembl|entrez)?[ _.]?(genes?|probe|feature|protein|symbol)([ _.]?(id|name|symbol))?")
 
@@ -48,6 +45,7 @@ def read_table(
     transpose
         The file has a row for each feature, named in its first column, and a column for each sample. The samples'
         names become the column "sample", or take the name of the file's first column if that is in `text`.
+        Columns that describe the features, such as other ids and lengths, are left out with a warning.
     decimal
         "." or ",". Needed only if the file does not show which it is, as when all numbers look like 1,234.
     sheet
@@ -64,7 +62,8 @@ def read_table(
     with reading(file):
         table = open_table(file, decimal=decimal, sheet=sheet, header=header, missing_values=words)
         if transpose:
-            rows, ids = _transposed(table, text, file, decimal), [*ids, table.columns[0]]
+            rows = transposed(table, text, file, decimal)
+            ids.append(rows.columns[0])
         else:
             _require(table, text, file)
             rows = table.read(set(text))
@@ -165,7 +164,11 @@ def open_table(
     """A file of any kind, with its header read. Cells that are spelled as one of `missing_values` are null."""
     if decimal is not None:
         require_choice("decimal", decimal, (".", ","))
-    start, words = signature(path), missing.spellings(missing_values)
+    try:
+        with path.open("rb") as file:
+            start, words = file.read(8), missing.spellings(missing_values)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
     if start.startswith(workbook.SIGNATURES):
         return TextTable([workbook.sheet_text(path, sheet)], path, decimal, header, words, separator="\t")
     if sheet is not None:
@@ -192,49 +195,3 @@ def _require(table: TextTable | ParquetTable, names: list[str], path: Path) -> N
     if set(names) - set(table.columns):
         first = table.scan(table.columns[:1], set(table.columns[:1])).head(MOST_COLUMNS).collect()
         require_table_columns(names, table.columns, first.to_series(), path)
-
-
-def _transposed(table: TextTable | ParquetTable, text: list[str], path: Path, decimal: str | None) -> pl.DataFrame:
-    corner = table.columns[0]
-    id_name = corner if corner in text else SAMPLE_IDS
-    rows = table.read({corner}, ids=False)
-    features, values = rows.to_series(), frames.without(rows, [corner])
-    if features.has_nulls() and isinstance(table, TextTable):
-        # NaN is also a gene.
-        features = table.rows.scan({0: pl.String()}, raw=True).collect().to_series().str.strip_chars().replace("", None)
-    if features.has_nulls():
-        raise InputError(
-            f"{path}: row {features.is_null().arg_true()[0] + 1:,} has no name in {corner!r}; name or delete it"
-        )
-    if len(features) > MOST_COLUMNS or values.is_empty():
-        raise InputError(f"{path} has {len(features):,} features and {values.width:,} samples; it cannot be transposed")
-    names = [id_name, *features]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{path}: the feature {listing(repeated)} has several rows; keep one, or rename them")
-    require_columns(text, names, str(path))
-    require_memory(2.0 * rows.estimated_size(), f"transposing {path}", "keep fewer features")
-    if all(dtype.is_numeric() for dtype in set(values.dtypes)) and set(text) <= {id_name}:
-        flipped = pl.from_numpy(values.cast(pl.Float64).to_numpy(order="c"), schema=names[1:], orient="col")
-        flipped = flipped.fill_nan(None) if any(values.null_count().row(0)) else flipped
-    else:
-        flipped = _transposed_text(table, names[1:], set(text), cells.Numbering(path, decimal))
-    return flipped.insert_column(0, pl.Series(id_name, values.columns))
-
-
-def _transposed_text(
-    table: TextTable | ParquetTable, features: list[str], text: set[str], numbering: cells.Numbering
-) -> pl.DataFrame:
-    """Rows such as sex or cohort stand among the numbers, so types are settled after turning."""
-    spelled = frames.without(table.read(set(table.columns)), table.columns[:1])
-    words = cells.tally(spelled.get_columns()[:1])[0]
-    columns = spelled.transpose(column_names=features).get_columns()
-    counts = cells.tally(columns)
-    if words[cells.Kind.WORD] > len(features) / 2 > (counts[:, cells.Kind.WORD] > spelled.width / 2).sum():
-        raise InputError(
-            f"{numbering.path}: column {spelled.columns[0]!r} describes the features and is not a sample; "
-            "to transpose, keep one column of feature names"
-        )
-    counts[[name in text or frames.is_id_name(name) for name in features]] = [
-        kind == cells.Kind.WORD for kind in cells.Kind
-    ]
-    return pl.DataFrame(cells.convert(columns, numbering.readings(features, counts)))

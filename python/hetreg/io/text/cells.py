@@ -38,6 +38,10 @@ class Kind(IntEnum):
     WORD = 8
 
 
+ONE_WORD = np.arange(len(Kind)) == Kind.WORD
+"""The counts that keep a column as text."""
+
+
 def _pattern(mark: str, grouping: str) -> str:
     whole = rf"(\d*|[1-9]\d{{0,2}}(({grouping}|{_GAP})\d{{3}})+)"
     return rf"^[-+]?{whole}({mark}\d*)?([eE][-+]?\d+)?$".replace(r"\d", "[0-9]")
@@ -84,7 +88,7 @@ def _kinds_by_pattern(cells: pl.Series) -> pl.Series:
 
 def count_kinds(cells: pl.Series, columns: Integers, width: int) -> Integers:
     """columns × kinds: how often each spelling occurs, given each cell's column."""
-    counts = np.bincount(columns * len(Kind) + _kinds(cells), minlength=width * len(Kind))
+    counts = np.bincount(columns * len(Kind) + _kinds(cells.alias("cell")), minlength=width * len(Kind))
     return counts.reshape(width, len(Kind))
 
 
@@ -169,7 +173,8 @@ class Numbering:
             # A mark is taken to group thousands only where the column itself shows the other to be decimal.
             if count[Kind.EITHER_COMMA] and mark != "," and not count[Kind.POINT]:
                 raise self._doubt(name, "like 1,234, where the comma may be a decimal mark or may group thousands")
-            may_group = mark == "," or (mark is None and self.semicolons)
+            mostly_whole = count[Kind.WHOLE] >= count[Kind.EITHER_POINT] and not count[Kind.POINT]
+            may_group = mark == "," or (self.semicolons and (mark is None or mostly_whole))
             if count[Kind.EITHER_POINT] and may_group and not count[Kind.COMMA]:
                 raise self._doubt(name, "like 1.234, where the point may be a decimal mark or may group thousands")
             if mark == "." and 2 * count[Kind.COMMA] > filled:

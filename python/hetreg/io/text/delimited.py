@@ -19,12 +19,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hetreg.errors import InputError, counted
-from hetreg.io.text.layout import Layout, lines_of, split_lines
+from hetreg.io.text.layout import Layout
+from hetreg.io.text.lines import COMMENTS, REMARKS, has_numbers, lines_of, mark_of, split_lines
 from hetreg.io.text.missing import without_words
 from hetreg.io.text.source import Source
 from hetreg.serving.labels import MISSING_MARKERS
 
-_LINE_FEED, _RETURN, _QUOTE, _SPACE, _ZERO = b'\n\r" 0'
+_LINE_FEED, _QUOTE, _SPACE, _ZERO, _HASH = b'\n" 0#'
 _NAN = {marker for marker in MISSING_MARKERS if marker.lower() == "nan"}
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum|average", re.IGNORECASE)
 
@@ -40,7 +41,7 @@ class Delimited:
         """Whether any cell starts like 007."""
         self.has_quoted_breaks = False
         """Whether any cell holds a separator or a line break."""
-        self._has_points = self.decimal_commas = False
+        self._has_footer = self._has_points = self.decimal_commas = False
         # Polars compares every cell with every marker. One that is left out here only costs a second reading.
         self._markers = {
             "NA",
@@ -49,7 +50,8 @@ class Delimited:
         }
         self._file: Path | IO[bytes] = path
         self._skip = layout.start
-        if not (isinstance(blocks, Source) and all(same and blocks.verbatim for _, same in self._rows(blocks))):
+        is_plain = isinstance(blocks, Source) and all(same and blocks.verbatim for _, same in self._rows(blocks))
+        if self._has_footer or not is_plain:
             try:
                 self._file, self._skip = tempfile.TemporaryFile(), 0  # noqa: SIM115 (it outlives this call)
                 self._file.writelines(block for block, _ in self._rows(blocks))
@@ -108,7 +110,7 @@ class Delimited:
     def _rows(self, blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
         """Each block of regular rows, and whether it is unchanged."""
         self.height, line, last = 0, self.layout.start, b""
-        for block in _whole_rows(_after_lines(blocks, self.layout.start)):
+        for block in _whole_rows(self._above_footer(_after_lines(blocks, self.layout.start))):
             rows = _squeezed(block) if self._separator == _SPACE else block
             lines = height = self._regular_rows(rows)
             if not height:
@@ -123,13 +125,36 @@ class Delimited:
             yield rows, rows is block
         self._refuse_totals(last)
 
+    def _above_footer(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """The blocks without the marked and blank lines that end the file."""
+        held: list[bytes] = []
+        for block in blocks:
+            end = len(block)
+            while end and self._may_be_footer(block[(start := block.rfind(b"\n", 0, end - 1) + 1) : end]):
+                end = start
+            if end:
+                yield from (*held, block[:end])
+                held = []
+            held += filter(None, [block[end:]])
+        self._has_footer = bool(held)
+
+    def _may_be_footer(self, line: bytes) -> bool:
+        start, separator = line[:1000].decode(errors="ignore"), self.layout.separator
+        mark = mark_of(start, separator)
+        # A line with an odd number of quotes may end a cell that began above.
+        if mark in {"", *self.layout.value_marks} or line.count(b'"') % 2:
+            return not line.strip(b' \t\n"' + separator.encode())
+        cells = (cell.strip(' \n"') for cell in start.split(separator))
+        is_comment = mark.startswith(COMMENTS) and not re.match(r'"?#\d', start)  # #12 is an id
+        return is_comment or (any(map(has_numbers, self.layout.sample[:1])) and not has_numbers(cells))
+
     def _regular_rows(self, block: bytes) -> int:
         """The number of rows in a block that needs no change, or else zero."""
         codes = np.frombuffer(block, np.uint8)
         is_separator, is_end = codes == self._separator, codes == _LINE_FEED
         if b'"' in block:
             quotes = np.flatnonzero(codes == _QUOTE)
-            edges = [self._separator, _LINE_FEED, _RETURN, _QUOTE]
+            edges = [self._separator, _LINE_FEED, _QUOTE]
             if len(quotes) % 2 or not np.isin(codes[np.r_[quotes[::2] - 1, quotes[1::2] + 1]], edges).all():
                 return 0
             runs = np.diff(quotes, prepend=0, append=len(codes))
@@ -141,22 +166,23 @@ class Delimited:
         starts = np.r_[0, ends[:-1] + 1]
         if (_counts_by_row(is_separator, ends) != self._width - 1).any():
             return 0
+        first, second = codes[starts], codes[np.minimum(starts + 1, ends)]
+        if ((first == _HASH) & ((second == _SPACE) | (second == _HASH))).any():
+            return 0
         # Only a row that starts with no value can be blank.
-        first = codes[starts]
-        for row in np.flatnonzero(
-            (first == self._separator) | (first <= _QUOTE) & (codes[np.minimum(starts + 1, ends)] <= _QUOTE)
-        ):
-            if not block[starts[row] : ends[row]].strip(b' \t\r"' + bytes([self._separator])):
+        for row in np.flatnonzero((first == self._separator) | (first <= _QUOTE) & (second <= _QUOTE)):
+            if not block[starts[row] : ends[row]].strip(b' \t"' + bytes([self._separator])):
                 return 0
         return len(ends)
 
     def _rewritten(self, block: bytes, line: int) -> tuple[bytes, int]:
         """A block with plain quoting and without blank or comment lines, and its number of rows."""
-        rows = []
-        for at, cells in split_lines(lines_of(block), self.layout.separator):
+        rows, lines = [], lines_of(block)
+        for at, cells in split_lines(lines, self.layout.separator):
+            mark = mark_of(lines[at], self.layout.separator)
+            if mark.startswith(REMARKS) or (len(cells) != self._width and mark not in {"", *self.layout.value_marks}):
+                continue
             if len(cells) != self._width:
-                if cells[0].startswith(("#", "```")):
-                    continue
                 lacks_cells = not set(self.layout.names[len(cells) :]) <= set(self.layout.padding)
                 if lacks_cells or any(cell.strip() for cell in cells[self._width :]):
                     raise self._wrong_width(line + at + 1, cells)
@@ -221,7 +247,7 @@ def _squeezed(block: bytes) -> bytes:
     """Columns aligned by spaces or tabs, with one space between cells. Quoted spaces leave a block as it is."""
     if b'"' in block:
         return block
-    codes = np.frombuffer(block.replace(b"\t", b" ").replace(b"\r", b""), np.uint8)
+    codes = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
     codes = codes[~((codes == _SPACE) & (np.roll(codes, 1) <= _SPACE))]
     squeezed = codes.tobytes().replace(b" \n", b"\n")
     return block if squeezed == block else squeezed

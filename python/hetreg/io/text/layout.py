@@ -1,15 +1,16 @@
-"""Where a text file's table starts, what separates its cells, and what its columns are called."""
+"""Where a text file's table starts, and what its columns are called."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from hetreg.errors import InputError, listing
-from hetreg.io.text.source import BLOCK_BYTES
+from hetreg.io.text.lines import COMMENTS, NUMBER, REMARKS, find_separator, has_numbers, lines_of, mark_of, split_lines
+from hetreg.io.text.source import BLOCK_BYTES, SMALL_BYTES
 from hetreg.serving.frames import is_id_name
 from hetreg.serving.labels import MISSING_MARKERS
 
@@ -19,9 +20,6 @@ SAMPLE_ROWS = (6, 200)
 """The least and most rows that show the layout. Between the two, a sample is one block long."""
 ROW_NAMES = "row_id"
 """The name of a first column that has none, as R and pandas write it."""
-
-_FIRST_CELLS = re.compile(r"^[^\t,;]{0,1000}(?:[\t,;][^\t,;]{0,1000}){0,100}")
-_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
 class NoHeaderError(InputError):
@@ -45,69 +43,61 @@ class Layout:
     """The lines above the header."""
     words: list[str]
     """What the user says this file writes for a missing value, beside the usual markers."""
+    value_marks: set[str]
+    """Marks that start the table's own rows, as in ids such as #12."""
 
 
-def split_lines(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that holds something, with the position of its first line."""
-    if separator == " ":
-        lines = [line.replace("\t", " ").strip(" ") for line in lines]
-    start = 0
-    while start < len(lines):
-        line, used = lines[start], 1
-        cells = line.split(separator)
-        if separator == " ":
-            cells = [cell for cell in cells if cell]
-        if '"' in line:
-            rest = (lines[at] + "\n" for at in range(start, len(lines)))
-            reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
-            try:
-                cells, used = next(reader), reader.line_num
-            except csv.Error:
-                # The quotes are not CSV's: they are part of the text, or spaces follow them.
-                cells = [re.sub(r'^\s*"([^"]*)"\s*$', r"\1", cell) for cell in cells]
-        if any(cell.strip() for cell in cells):
-            yield start, cells
-        start += used
-
-
-def lines_of(block: bytes) -> list[str]:
-    """A block's lines. `str.splitlines` would also split at characters that cells may hold."""
-    return block.decode().replace("\r\n", "\n").split("\n")[:-1]
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+    mark: str
 
 
 def find_layout(
-    blocks: Iterable[bytes], path: Path, header: bool, words: Iterable[str], separator: str | None
+    blocks: Iterable[bytes], path: Path, header: bool, words: Collection[str], separator: str | None
 ) -> Layout:
     """The layout that the first lines of a file show."""
-    lines = _first_lines(blocks)
-    separator = separator or _separator(lines)
-    rows = [(at, [cell.strip() for cell in cells]) for at, cells in split_lines(lines, separator)]
-    rows = [(at, cells) for at, cells in rows if not re.match(r"##|\s*(#|sep=.?)\s*$", lines[at])]
+    lines, markers = _first_lines(blocks), {*MISSING_MARKERS, *words} - {""}
+    shown = [line for line in lines if line.strip() and not re.match(r"[#!]|.* ", mark_of(line))] or lines[-1:]
+    separator = separator or _as_meant(find_separator(shown), shown)
+    rows = [
+        _Row(at, [cell.strip() for cell in cells], mark_of(lines[at], separator))
+        for at, cells in split_lines(lines, separator)
+        if not re.match(r"##|\s*(#|sep=.?)\s*$", lines[at])
+    ]
     if not rows:
         raise InputError(f"{path} is empty")
-    body = [cells for at, cells in rows if not lines[at].startswith("#")] or [rows[-1][1]]
-    width = max(Counter(map(len, body)).items(), key=lambda pair: pair[::-1])[0]
+    # Other marks than a comment's need a space after them, or must be the one that the file starts with.
+    marks = {row.mark for row in rows if row.mark.startswith(COMMENTS) or row.mark.endswith(" ")} | {rows[0].mark}
+    plain = [row for row in rows if not row.mark or row.mark not in marks]
+    plain = plain or [row for row in rows if row.mark not in REMARKS] or rows[-1:]
+    width = max(Counter(len(row.cells) for row in plain).items(), key=lambda pair: pair[::-1])[0]
     if width > MOST_COLUMNS:
         raise InputError(f"{path} has {width:,} columns and the limit is {MOST_COLUMNS:,}; leave some out")
     if header:
-        top = _header_position(rows, lines, separator, width)
-        given = _without_hash(rows[top][1], separator)
-        title, rows = lines[: rows[top][0]], rows[top + 1 :]
-        if len(given) == width - 1 and given[-1] and any(cells[-1] for _, cells in rows):
+        top = _below_titles(plain, separator, width, markers)
+        top = _marked_header(rows, top, separator, width, markers) or top
+        given, title, rows = top.cells, lines[: top.line], [row for row in rows if row.line > top.line]
+        if len(given) == width - 1 and given[-1] and any(row.cells[-1] for row in rows):
             given = ["", *given]
+        # TCGA's clinical files have a second row of names, and then each column's id in a data dictionary.
+        rows = rows[2:] if len(rows) > 1 and rows[1].cells[0].startswith("CDE_ID:") else rows
     else:
-        rows = [(at, cells) for at, cells in rows if not lines[at].startswith("#")]
-        title, given = [], [f"column_{number + 1}" for number in range(width)]
+        given, title = [f"column_{number + 1}" for number in range(width)], []
+        rows = [row for row in rows if row.line >= plain[0].line or not row.mark.startswith(COMMENTS)]
+    start = rows[0].line if rows else len(lines)
     # The header has the last word on the width, so that a row that differs is reported as such.
     width = max(len(given), width) if not given[-1] or len(given) > width else len(given)
-    width = next((len(cells) for _, cells in rows[:1] if len(cells) > width and not any(cells[width:])), width)
-    sample = [(cells + [""] * width)[:width] for at, cells in rows if not lines[at].startswith("# ")]
+    width = next((len(row.cells) for row in rows[:1] if len(row.cells) > width and not any(row.cells[width:])), width)
+    rows = [row for row in rows if not row.mark or (len(row.cells) == width and row.mark not in REMARKS)]
+    rows = [row for row in rows if row.line <= plain[-1].line] or rows
+    sample = [(row.cells + [""] * width)[:width] for row in rows[: SAMPLE_ROWS[1]]]
     given = given + [""] * (width - len(given))
-    if header and _are_values(given, sample):
+    if header and _are_values(given, sample[0] if sample else given, markers):
         raise NoHeaderError(f"{path} has no header: it starts with {listing(given, 4)}; add a row of column names")
     names = column_names(given, path)
     padding = [names[at] for at, name in enumerate(given) if not name and not any(row[at] for row in sample)]
-    return Layout(separator, names, padding, rows[0][0] if rows else len(lines), sample, title, sorted(set(words)))
+    return Layout(separator, names, padding, start, sample, title, sorted(set(words)), {row.mark for row in rows})
 
 
 def column_names(given: list[str], path: Path) -> list[str]:
@@ -123,88 +113,69 @@ def column_names(given: list[str], path: Path) -> list[str]:
 
 def _first_lines(blocks: Iterable[bytes]) -> list[str]:
     lines: list[str] = []
-    rows = size = 0
+    rows = size = total = 0
     for line in islice((line for block in blocks for line in lines_of(block)), MOST_TITLE_LINES):
         lines.append(line)
-        if line.strip() and not line.startswith("#"):
+        if line.strip() and not mark_of(line):
             rows, size = rows + 1, size + len(line)
-        if rows >= SAMPLE_ROWS[1] or (rows >= SAMPLE_ROWS[0] and size > BLOCK_BYTES):
+        total += len(line)
+        if rows >= SAMPLE_ROWS[1] or (rows >= SAMPLE_ROWS[0] and size > BLOCK_BYTES) or total > 2 * SMALL_BYTES:
             break
     return lines
 
 
-def _separator(lines: list[str]) -> str:
-    shown = [line for line in lines if line.strip() and not line.startswith("#")] or lines[-1:]
-    # The start of a very wide line shows the dialect, and the detector is slow on the whole of it.
-    starts = (_FIRST_CELLS.findall(re.sub(" +", " ", line[:20_000]).strip(" "))[0] for line in shown[:40])
-    sample = "\n".join(starts)
-    # Prose is full of spaces, so they are on offer only where most lines have nothing else to go by.
-    marked = re.findall(r"(?m)^.*?(?:[\t;]|\D,|,\D)", re.sub(r'"[^"\n]*"', "_", sample))
-    delimiters = [",", "\t", ";"] + [" "] * (2 * len(marked) <= len(shown[:40]))
-    delimiters = [delimiter for delimiter in delimiters if delimiter in sample]
-    if len(delimiters) > 1:
-        from clevercsv import Detector  # slow to import
-
-        dialect = Detector().detect(sample, delimiters=delimiters)
-        delimiters = [dialect.delimiter] if dialect and dialect.delimiter else []
-    separator = delimiters[0] if delimiters else "\t"
-    if separator == " " and sum(len(line.split()) == 1 for line in shown) >= len(shown) / 2:
-        return "\t"  # one column, with spaces in some of its cells
-    if (
-        shown
-        and separator not in shown[0]
-        and all(_NUMBER.fullmatch(line.strip()) or separator not in line for line in shown[1:])
-    ):
+def _as_meant(separator: str, lines: list[str]) -> str:
+    """Two kinds of table that no CSV dialect describes."""
+    parted = [line for at, line in enumerate(lines) if separator in line and not (at and NUMBER.fullmatch(line))]
+    if not parted:
         return "\t"  # one column, with decimal commas
-    # PLINK's files may mix tabs and spaces.
-    if separator == "\t" and len({line.count("\t") for line in shown}) > 1 == len({len(x.split()) for x in shown}):
-        return " "
-    return separator
+    is_uneven = len({line.count("\t") for line in lines}) > 1 and separator == "\t"
+    return " " if is_uneven and len({len(line.split()) for line in lines}) == 1 else separator  # PLINK mixes the two
 
 
-def _without_hash(cells: list[str], separator: str) -> list[str]:
-    """NumPy writes a header as "# x y"."""
-    return cells[1:] if separator == " " and cells[0] == "#" and len(cells) > 1 else cells
+def _are_names(cells: list[str], markers: set[str]) -> bool:
+    return not has_numbers(cells) and markers.isdisjoint(cells)
 
 
-def _has_numbers(cells: list[str]) -> bool:
-    return any(map(_NUMBER.fullmatch, cells))
-
-
-def _header_position(rows: list[tuple[int, list[str]]], lines: list[str], separator: str, width: int) -> int:
+def _below_titles(rows: list[_Row], separator: str, width: int, markers: set[str]) -> _Row:
     """The first row that names most columns, unless it is a title and the next row is plainly the header."""
-    used = max(sum(map(bool, cells[:width])) for at, cells in rows)
-    for position, (at, cells) in enumerate(rows[:-1]):
-        cells = _without_hash(cells, separator)
-        below_at, below = rows[position + 1]
-        filled = sum(map(bool, cells))
-        is_comment = re.match(r"#(?![A-Za-z_]*$)", cells[0]) or lines[at].startswith("# ")
-        is_complete = filled >= used and len(cells) <= width + 1 and not is_comment
-        if is_complete and (separator != " " or below_at == at + 1):
-            return position
-        names_follow = (
-            sum(map(bool, below)) >= max(used - 1, 1)
-            and not _has_numbers(below)
-            and not set(MISSING_MARKERS[1:]).intersection(below)
-            and any(_has_numbers(later) for _, later in rows[position + 2 : position + 3])
-        )
-        heads_numbers = len(cells) == width > 1 and _has_numbers(below) and not lines[below_at].startswith("#")
-        if names_follow or (is_comment and not heads_numbers):
+    used = max(sum(map(bool, row.cells[:width])) for row in rows)
+    for row, below, later in zip(rows, rows[1:], [*rows[2:], rows[-1]], strict=False):
+        filled, is_adjacent = sum(map(bool, row.cells)), below.line == row.line + 1
+        if filled >= used and len(row.cells) <= width + 1 and (separator != " " or is_adjacent):
+            return row
+        if sum(map(bool, below.cells)) >= used - 1 and _are_names(below.cells, markers) and has_numbers(later.cells):
             continue
-        lacks_corner = filled == used - 1 and (not cells[0] or (len(cells) < width and below_at == at + 1))
-        if filled > used / 2 or lacks_corner:
-            return position
-    return len(rows) - 1
+        if filled > used / 2 or (filled == used - 1 and (not row.cells[0] or (len(row.cells) < width and is_adjacent))):
+            return row
+    return rows[-1]
 
 
-def _are_values(header: list[str], sample: list[list[str]]) -> bool:
-    """Whether a header looks like the rows below it. Samples and wavelengths are named by numbers too."""
-    numeric = [
-        name for name, cell in zip(header, sample[0] if sample else header, strict=True) if _NUMBER.fullmatch(cell)
-    ]
-    if not numeric or not all(_NUMBER.fullmatch(name) or name in MISSING_MARKERS[1:] for name in numeric):
+def _marked_header(rows: list[_Row], top: _Row, separator: str, width: int, markers: set[str]) -> _Row | None:
+    """The last marked line above `top`, if it names the columns as `#FID IID` does, and no line below it does."""
+    at = max((at for at, row in enumerate(rows) if row.line < top.line and row.mark), default=None)
+    if at is None:
+        return None
+    row, below, later = rows[at], rows[at + 1].cells, rows[at : at + 3][-1].cells
+    if separator == " " and row.cells[1:] and row.cells[0] == row.mark.strip():  # NumPy writes "# x y"
+        row = row._replace(cells=row.cells[1:])
+    if len(row.cells) > width or len(below) < width or sum(map(bool, row.cells)) < sum(map(bool, top.cells)):
+        return None
+    # cBioPortal and GEO describe the columns in several lines, each as wide as the table.
+    in_series = at > 0 and (rows[at - 1].mark, len(rows[at - 1].cells)) == (row.mark, width)
+    if not _are_names(below, markers):
+        return row if not in_series or _are_values(below, later, markers) else None
+    if in_series or row.mark.endswith(" ") or is_id_name(below[0]):
+        return None
+    return row if is_id_name(row.cells[0]) or not has_numbers(later) else None
+
+
+def _are_values(header: list[str], below: list[str], markers: set[str]) -> bool:
+    """Whether a header looks like the row below it. Samples and wavelengths are named by numbers too."""
+    numeric = [name for name, cell in zip(header, below, strict=False) if NUMBER.fullmatch(cell)]
+    if not numeric or not all(NUMBER.fullmatch(name) or name in markers for name in numeric):
         return False
     if is_id_name(header[0]) or header == [str(number) for number in range(max(2, len(header)))]:
         return False
     numbered = len(numeric) > 1 and all(map(str.isdecimal, numeric)) and len(set(header)) == len(header)
-    return not numbered or bool(_NUMBER.fullmatch(header[0]))
+    return not numbered or bool(NUMBER.fullmatch(header[0]))

@@ -148,13 +148,15 @@ class TextTable:
         """The types to read with, the file's way with numbers, and the columns that stay text."""
         names, counts = self.layout.names, self._sample_counts.copy()
         as_text = [at for at, name in enumerate(names) if name in text or (ids and frames.is_id_name(name))]
-        counts[as_text] = np.arange(len(Kind)) == Kind.WORD
+        counts[as_text] = cells.ONE_WORD
         numbering = Numbering(self._path, self._decimal, cells.evident_mark(counts), self.layout.separator == ";")
         mark = self._decimal or numbering.evident or ("," if numbering.semicolons else ".")
         numbers = counts[:, [Kind.CODE, Kind.WORD]].sum(axis=1) == 0
         plain = numbers & (counts[:, [Kind.COMMA, Kind.EITHER_COMMA]].sum(axis=1) == 0)
         real = plain & (counts[:, [Kind.REAL, Kind.POINT, Kind.EITHER_POINT]].sum(axis=1) > 0)
         whole = plain & ~real & (not self.rows.has_padded_numbers)
+        if numbering.semicolons and len(names) <= WIDE:  # 1.700 among whole numbers needs a closer look
+            real &= (counts[:, Kind.WHOLE] == 0) | (counts[:, Kind.POINT] > 0)
         if len(names) > WIDE and real.any():
             real |= whole
         whole &= counts[:, Kind.WHOLE] > 0

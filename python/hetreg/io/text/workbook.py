@@ -1,6 +1,7 @@
 """A workbook's sheet as lines of text, so that it is read by the same rules as any table."""
 
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import polars as pl
 
 from hetreg._util.memory import require_memory
 from hetreg.errors import InputError, listing, option
-from hetreg.io.text.source import SMALL_BYTES, composed, require_modest_expansion
+from hetreg.io.text.source import SMALL_BYTES, require_modest_expansion
 
 if TYPE_CHECKING:
     import fastexcel
@@ -46,7 +47,8 @@ def sheet_text(path: Path, sheet: str | None) -> bytes:
             "unzip it if it is an archive, or else save it as CSV"
         ) from None
     cells = [_in_full(text, numbers) for text, numbers in zip(shown, exact, strict=True) if text.count()]
-    return composed(pl.DataFrame(cells).write_csv(separator="\t", include_header=False).encode()) if cells else b""
+    text = pl.DataFrame(cells).write_csv(separator="\t", include_header=False) if cells else ""
+    return unicodedata.normalize("NFC", text).encode()
 
 
 def _require_compact(sheet: bytes, path: Path) -> None:

@@ -1,0 +1,67 @@
+"""Lines of text as cells, and the marks that set a line apart from the table."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+
+NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+COMMENTS = ("#", "!", "%", "//", "__")
+"""Marks that seldom start a value, as others do in *1/*2 and >90. htseq-count puts `__` before its totals."""
+REMARKS = ("# ", "##")
+"""Marks that never do, as `#` does in the id #12."""
+
+_MARK = re.compile(r"""[ "]*(?!#N/?A\b|#[A-Z/0]+[!?]|'--)((?:[^\w\s"(\[<.,+−-]+|__|--+) ?)""")
+_FIRST_CELLS = re.compile(r"[^\t,;]{0,1000}(?:[\t,;][^\t,;]{0,1000}){0,100}")
+
+
+def lines_of(block: bytes) -> list[str]:
+    """A block's lines. `str.splitlines` would also split at characters that cells may hold."""
+    return block.decode().split("\n")[:-1]
+
+
+def mark_of(line: str, separator: str = "\t") -> str:
+    """The punctuation that may set a line apart as annotation. A spreadsheet's errors are not marks."""
+    found = _MARK.match(line)
+    return found[1] if found and not found[1].startswith(separator) else ""
+
+
+def has_numbers(cells: Iterable[str]) -> bool:
+    return any(map(NUMBER.fullmatch, cells))
+
+
+def find_separator(lines: list[str]) -> str:
+    """What parts the cells of some lines. A space stands for any run of spaces and tabs."""
+    # Quoted text, alignment and all but the start of a wide line say nothing about the dialect.
+    text = re.sub(r'(?<![^\s,;])("[^"]*")+', "q", "\n".join(lines[:20] + lines[20:][-20:]))
+    sample = [_FIRST_CELLS.findall(re.sub(" +", " ", line[:20_000]).strip(" "))[0] for line in text.split("\n")]
+    rows = sample[len(sample) // 2 :]
+    offered = [mark for mark in "\t;, " if 2 * sum(mark in row for row in rows) >= len(rows)]
+    if len(offered) < 2:  # spare the import, which takes as long as reading 40 MB
+        return "".join(offered) or "\t"
+    from clevercsv import Detector
+
+    dialect = Detector().detect("\n".join(sample), delimiters=offered)
+    return (dialect and dialect.delimiter) or offered[0]
+
+
+def split_lines(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that holds something, with the position of its first line."""
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip(" ") for line in lines]
+    start = 0
+    while start < len(lines):
+        line, used = lines[start], 1
+        cells = line.split(separator)
+        if separator == " ":
+            cells = [cell for cell in cells if cell]
+        if '"' in line:
+            rest = (lines[at] + "\n" for at in range(start, len(lines)))
+            reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+            try:
+                cells, used = next(reader), reader.line_num
+            except csv.Error:
+                # The quotes are not CSV's: they are part of the text, or spaces follow them.
+                cells = [re.sub(r'^\s*"([^"]*)"\s*$', r"\1", cell) for cell in cells]
+        if any(cell.strip() for cell in cells):
+            yield start, cells
+        start += used
