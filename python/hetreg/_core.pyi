@@ -82,22 +82,21 @@ class FusionProblem:
 # Spatial networks
 _Expression: TypeAlias = Floats | tuple[Integers, NDArray[np.int32], Floats, int]
 
-def network_cell_types(
+class Network(TypedDict):
+    field: Integers
+    genes: Integers
+    probability: Floats
+    summary: Floats
+    coefficients: Floats
+    adjustments: list[tuple[int, int, NDArray[np.bool_]] | None]
+    density: float
+    local_correlation: float
+    global_correlation: float
+    rounds: int
+    converged: bool
+
+def network_reassign_types(
     matrix: _Expression, cells: Integers, labels: Integers, depths: Floats | None, run: Run
 ) -> Integers: ...
-def network_fit(
-    matrix: _Expression,
-    *,
-    counts: bool,
-    x: Floats,
-    y: Floats,
-    depths: Floats | None,
-    types: Integers | None,
-    fields: list[tuple[Integers, int, int]],
-    basis: str,
-    borrow: bool,
-    fdr: float,
-    seed: int,
-    run: Run,
-) -> dict[str, Any]: ...
+def network_fit(tissue: Any, settings: Any, run: Run) -> Network: ...
 def network_basis(x: Floats, y: Floats, basis: str) -> Floats: ...

@@ -2,6 +2,7 @@
 
 use faer::Mat;
 
+use super::settings::{FIRST_MEAN_SQUARE, KERNEL_A, KERNEL_B, LEAST_STRENGTH};
 use crate::numeric::stats::median;
 
 pub type Point = [f64; 2];
@@ -12,10 +13,6 @@ pub type Terms = [f64; TERMS];
 pub const TERMS: usize = 10;
 const DEGREE: usize = 3;
 const DEGREE_OF_TERM: [usize; TERMS] = [0, 1, 1, 2, 2, 2, 3, 3, 3, 3];
-
-/// The kernel exp(−a(|s|² + |t|²) − b|s − t|²): a mild fall towards the rim, and about one turn across a field.
-const KERNEL_A: f64 = 0.1;
-const KERNEL_B: f64 = 0.25;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Basis {
@@ -127,13 +124,14 @@ pub struct SlabVariances {
 
 impl SlabVariances {
     /// The starting values, for fields with these degrees of freedom.
-    pub fn new(basis: Basis, freedoms: impl Iterator<Item = f64>) -> Self {
-        // An edge is at least as strong as a partial correlation of 0.1, and as two standard errors. Weaker ones
-        // look like no edge, so that any share of the pairs could be said to have them.
-        let least_total = (4.0 / median(&mut freedoms.collect::<Vec<_>>())).max(0.01);
+    pub fn new(basis: Basis, degrees_of_freedom: impl Iterator<Item = f64>) -> Self {
+        let least_total = (4.0 / median(&mut degrees_of_freedom.collect::<Vec<_>>())).max(LEAST_STRENGTH.powi(2));
         let of_term = match basis {
-            Basis::Legendre => DEGREE_OF_TERM.map(|degree| 0.04 * 0.25f64.powi(degree as i32) / (degree + 1) as f64),
-            Basis::Hermite => [0.05 / TERMS as f64; TERMS],
+            // Each degree starts with a quarter of the last one's variance.
+            Basis::Legendre => {
+                DEGREE_OF_TERM.map(|degree| 0.8 * FIRST_MEAN_SQUARE * 0.25f64.powi(degree as i32) / (degree + 1) as f64)
+            }
+            Basis::Hermite => [FIRST_MEAN_SQUARE / TERMS as f64; TERMS],
         };
         Self { basis, of_term, least_total }
     }

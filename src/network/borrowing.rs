@@ -6,22 +6,14 @@
 
 use faer::{Accum, Mat, MatMut, MatRef};
 
-use super::kinship::{Kinship, Layout};
-use super::selection::MOST_EVIDENCE;
+use super::layout::{Layout, SpatialCorrelation};
+use super::settings::{CAVITY_DAMPING, CAVITY_STEPS, MOST_EVIDENCE, MOST_PRIOR, SHARED_VARIANCE};
 use crate::error::Result;
 use crate::numeric::linalg::multiply;
 use crate::numeric::simd::vectorized;
 use crate::numeric::special::{exp, ln, normal_pdf_cdf, normal_quantile};
 use crate::runtime::Monitor;
 
-/// The share of the latent variance that fields can have in common. With more, the overestimate of ρ costs false edges.
-const SHARED: f64 = 0.85;
-/// However unanimous the other fields are, one field in twenty may differ, and its own data must be able to show it.
-const MOST_PRIOR: f64 = 0.95;
-/// Steps of the cavity iteration. The calls then agree with those of full expectation propagation.
-const STEPS: usize = 10;
-/// A step is divided by one plus this many times the other fields' hold on the cavity. With one, it can oscillate.
-const CAUTION: f32 = 2.0;
 /// Cavity means are held within this many standard deviations, where Φ still has digits on both sides.
 const MOST_DEVIATIONS: f64 = 7.0;
 /// Smaller covariances and precisions count as zero: they would only bring subnormal products, which are slow.
@@ -43,10 +35,10 @@ struct Cavities {
 }
 
 impl Prior {
-    pub fn new(layout: &Layout, kinship: Kinship, density: f64) -> Self {
+    pub fn new(layout: &Layout, correlation: SpatialCorrelation, density: f64) -> Self {
         let fields = layout.fields();
         let covariance = Mat::from_fn(fields, fields, |a, b| {
-            let shared = (SHARED * kinship.correlation(layout.distance(a, b))) as f32;
+            let shared = (SHARED_VARIANCE * correlation.at(layout.distance(a, b))) as f32;
             if a == b || shared < NEGLIGIBLE { 0.0 } else { shared }
         });
         let squared_covariance = Mat::from_fn(fields, fields, |a, b| covariance[(a, b)].powi(2));
@@ -61,7 +53,7 @@ impl Prior {
     pub fn log_odds(&self, evidence: &[f32], monitor: &Monitor) -> Result<Vec<f32>> {
         let size = evidence.len();
         let mut cavities = Cavities { means: vec![self.mean; size], explained: vec![0.0; size] };
-        let [mut factors, mut pulls, mut precisions] = [(); 3].map(|()| vec![0.0f32; size]);
+        let [mut factors, mut scores, mut precisions] = [(); 3].map(|()| vec![0.0f32; size]);
         vectorized(
             #[inline(always)]
             || {
@@ -70,22 +62,23 @@ impl Prior {
                 }
             },
         );
-        let [mut pulled, mut holds, mut gains, mut overlaps] = [(); 4].map(|()| vec![0.0f32; size]);
-        for _ in 0..STEPS {
+        let [mut summed_scores, mut holds, mut gains, mut overlaps] = [(); 4].map(|()| vec![0.0f32; size]);
+        for _ in 0..CAVITY_STEPS {
             monitor.check()?;
-            cavities.sites(&factors, &mut pulls, &mut precisions);
-            sum_over_others(&mut pulled, &pulls, &self.covariance);
+            cavities.sites(&factors, &mut scores, &mut precisions);
+            sum_over_others(&mut summed_scores, &scores, &self.covariance);
             sum_over_others(&mut holds, &precisions, &self.covariance);
             sum_over_others(&mut gains, &precisions, &self.squared_covariance);
             precisions.iter_mut().for_each(|precision| *precision *= *precision);
             sum_over_others(&mut overlaps, &precisions, &self.squared_covariance);
-            let own = cavities.means.iter_mut().zip(&mut cavities.explained).zip(&pulls);
-            let others = pulled.iter().zip(&holds).zip(gains.iter().zip(&overlaps));
+            let own = cavities.means.iter_mut().zip(&mut cavities.explained).zip(&scores);
+            let others = summed_scores.iter().zip(&holds).zip(gains.iter().zip(&overlaps));
             vectorized(
                 #[inline(always)]
                 || {
-                    for (((mean, explained), pull), ((pulled, hold), (gain, overlap))) in own.zip(others) {
-                        *mean += (self.mean + pulled + *explained * pull - *mean) / (1.0 + CAUTION * hold);
+                    for (((mean, explained), score), ((summed_scores, hold), (gain, overlap))) in own.zip(others) {
+                        *mean +=
+                            (self.mean + summed_scores + *explained * score - *mean) / (1.0 + CAVITY_DAMPING * hold);
                         *explained = gain / (1.0 + hold - overlap / hold.max(f32::MIN_POSITIVE));
                     }
                 },
@@ -103,19 +96,20 @@ fn sum_over_others(sums: &mut [f32], values: &[f32], weights: &Mat<f32>) {
 
 impl Cavities {
     /// The slope of each field's log likelihood in its cavity's mean, and the precision τ of the field's message.
-    fn sites(&self, bayes_factors: &[f32], pulls: &mut [f32], precisions: &mut [f32]) {
+    fn sites(&self, bayes_factors: &[f32], scores: &mut [f32], precisions: &mut [f32]) {
         let inputs = bayes_factors.iter().zip(self.means.iter().zip(&self.explained));
         vectorized(
             #[inline(always)]
             || {
-                for ((&factor, (&mean, &explained)), (pull, precision)) in inputs.zip(pulls.iter_mut().zip(precisions))
+                for ((&factor, (&mean, &explained)), (score, precision)) in
+                    inputs.zip(scores.iter_mut().zip(precisions))
                 {
                     let (deviations, inverse) = standardised(mean, explained);
                     let (density, present) = normal_pdf_cdf(deviations);
                     let excess = f64::from(factor) - 1.0;
                     let slope = (excess * density * inverse) as f32 / (1.0 + excess * present) as f32;
                     let curvature = slope * (slope + (deviations * inverse) as f32);
-                    *pull = slope;
+                    *score = slope;
                     *precision = if curvature < NEGLIGIBLE { 0.0 } else { curvature / (1.0 + explained * curvature) };
                 }
             },
@@ -147,7 +141,7 @@ fn standardised(mean: f32, explained: f32) -> (f64, f64) {
 mod tests {
     use super::*;
     use crate::network::FieldOfView;
-    use crate::network::kinship::indicator_covariance;
+    use crate::network::layout::indicator_covariance;
     use crate::network::selection::logit;
     use crate::numeric::special::sigmoid;
 
@@ -159,8 +153,8 @@ mod tests {
 
     #[test]
     fn a_sure_neighbour_gives_the_conditional_probability() {
-        let prior = Prior::new(&row_of_fields(&[0, 0]), Kinship { local: 0.9, global: 0.0 }, 0.05);
-        let exact = 0.05 + indicator_covariance(normal_quantile(0.05), SHARED * 0.9) / 0.05;
+        let prior = Prior::new(&row_of_fields(&[0, 0]), SpatialCorrelation { local: 0.9, global: 0.0 }, 0.05);
+        let exact = 0.05 + indicator_covariance(normal_quantile(0.05), SHARED_VARIANCE * 0.9) / 0.05;
         for own in [-5.0, 0.0, 5.0] {
             let probability = sigmoid(prior.log_odds(&[own, 30.0], &Monitor::default()).unwrap()[0].into());
             assert!((probability - exact).abs() < 0.04, "{own}: {probability} against {exact}");
@@ -169,7 +163,7 @@ mod tests {
 
     #[test]
     fn evidence_stays_in_its_region_and_fades_with_distance() {
-        let prior = Prior::new(&row_of_fields(&[1, 0, 0, 0]), Kinship { local: 0.7, global: 0.0 }, 0.05);
+        let prior = Prior::new(&row_of_fields(&[1, 0, 0, 0]), SpatialCorrelation { local: 0.7, global: 0.0 }, 0.05);
         let log_odds = prior.log_odds(&[0.0, 30.0, 0.0, 0.0], &Monitor::default()).unwrap();
         let unmoved = logit(0.05) as f32;
         assert!((log_odds[0] - unmoved).abs() < 1e-4 && (log_odds[1] - unmoved).abs() < 1e-4);

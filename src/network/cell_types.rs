@@ -7,14 +7,12 @@ use faer::Mat;
 use rayon::prelude::*;
 
 use super::expression::Expression;
+use super::settings::{FIRST_LABEL_ERROR, TYPE_PASSES};
 use crate::error::{Result, require};
 use crate::numeric::simd::axpy;
 use crate::numeric::stats::mean;
 use crate::runtime::Monitor;
 
-/// Profiles start out blurred by the wrong labels. Few passes sharpen them; many would cluster the cells afresh.
-const PASSES: usize = 4;
-const FIRST_ERROR_RATE: f64 = 0.05;
 /// Cells are summed in this many shares, whatever the number of threads.
 const SHARES: usize = 16;
 
@@ -32,9 +30,9 @@ pub fn reassign_types(
     let aligned = labels.len() == rows && depths.is_none_or(|depths| depths.len() == rows);
     require(aligned && cells.iter().all(|&cell| cell < rows), "the cells' labels do not match the matrix")?;
     let types = cells.iter().map(|&cell| labels[cell] + 1).max().unwrap_or(0);
-    let (mut assigned, mut error_rate) = (labels.to_vec(), FIRST_ERROR_RATE);
-    monitor.begin("Checking cell types", PASSES);
-    for _ in 0..PASSES {
+    let (mut assigned, mut error_rate) = (labels.to_vec(), FIRST_LABEL_ERROR);
+    monitor.begin("Checking cell types", TYPE_PASSES);
+    for _ in 0..TYPE_PASSES {
         let sums = Sums::over(expression, cells, &assigned, depths, types, monitor)?;
         let classifier = Classifier::new(&sums, depths.is_some());
         let if_wrong: Vec<f64> =
@@ -55,12 +53,12 @@ pub fn reassign_types(
             let odds = |score: &f64| (score - scores[best]).exp();
             Ok((best, 1.0 - odds(&scores[labels[cell]]) / scores.iter().map(odds).sum::<f64>()))
         };
-        let (chosen, doubts): (Vec<usize>, Vec<f64>) = cells.par_iter().map(likeliest).collect::<Result<_>>()?;
+        let (chosen, wrong): (Vec<usize>, Vec<f64>) = cells.par_iter().map(likeliest).collect::<Result<_>>()?;
         if cells.iter().zip(&chosen).all(|(&cell, &choice)| assigned[cell] == choice) {
             break;
         }
         cells.iter().zip(chosen).for_each(|(&cell, choice)| assigned[cell] = choice);
-        error_rate = mean(&doubts).min(0.5);
+        error_rate = mean(&wrong).min(0.5);
         monitor.step()?;
     }
     Ok(assigned)

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::basis::TERMS;
 use super::field::Field;
 use super::kernels::Aligned;
-use super::regression::{Design, Node, Spectrum, integrated_log_bayes_factor};
+use super::regression::{Node, Regressions, Spectrum, integrated_log_bayes_factor};
 use crate::error::Result;
 use crate::numeric::linalg::multiply;
 use crate::numeric::simd::vectorized;
@@ -20,15 +20,20 @@ const CELLS_A_BLOCK: usize = 512;
 /// Log Bayes factors, with that of gene j in the regression of gene i at `j * genes + i`.
 ///
 /// They take κ to be one, and hold only for a gene that is not yet in the regression.
-pub fn of_new_links(design: Design, nodes: &[Node], residuals: &[f32], monitor: &Monitor) -> Result<Vec<f32>> {
-    let genes = design.field.genes;
+pub fn of_new_links(
+    regressions: Regressions,
+    nodes: &[Node],
+    residuals: &[f32],
+    monitor: &Monitor,
+) -> Result<Vec<f32>> {
+    let genes = regressions.field.genes;
     let precisions: Vec<f32> = nodes.iter().map(|node| node.precision as f32).collect();
     let mut evidence = vec![0.0; genes * genes];
     evidence.par_chunks_mut(GENES_A_BLOCK * genes).enumerate().try_for_each(|(block, evidence)| -> Result<()> {
         let (first, count) = (block * GENES_A_BLOCK, evidence.len() / genes);
-        let products = products(design.field, first, count, residuals, monitor)?;
+        let products = products(regressions.field, first, count, residuals, monitor)?;
         let mut rotated = vec![0.0; genes * TERMS];
-        let sources = products.chunks_exact(genes * TERMS).zip(&design.spectra[first..]);
+        let sources = products.chunks_exact(genes * TERMS).zip(&regressions.spectra[first..]);
         for ((products, spectrum), evidence) in sources.zip(evidence.chunks_exact_mut(genes)) {
             let rotation = spectrum.rotation.map(|row| row.map(|entry| entry as f32));
             multiply(
@@ -38,7 +43,7 @@ pub fn of_new_links(design: Design, nodes: &[Node], residuals: &[f32], monitor: 
                 MatRef::from_column_major_slice(products, genes, TERMS),
                 MatRef::from_row_major_array(&rotation),
             );
-            weigh_source(&rotated, spectrum, &precisions, design.field.freedom, evidence);
+            weigh_source(&rotated, spectrum, &precisions, regressions.field.degrees_of_freedom, evidence);
         }
         Ok(())
     })?;
@@ -77,7 +82,13 @@ fn products(field: &Field, first: usize, count: usize, residuals: &[f32], monito
 }
 
 /// One gene's log Bayes factor in every regression, from its rotated products with their residuals.
-fn weigh_source(rotated: &[f32], spectrum: &Spectrum, precisions: &[f32], freedom: f64, evidence: &mut [f32]) {
+fn weigh_source(
+    rotated: &[f32],
+    spectrum: &Spectrum,
+    precisions: &[f32],
+    degrees_of_freedom: f64,
+    evidence: &mut [f32],
+) {
     let genes = evidence.len();
     let (mut determinants, mut explained) = (vec![1.0f64; genes], vec![0.0f32; genes]);
     vectorized(
@@ -93,8 +104,11 @@ fn weigh_source(rotated: &[f32], spectrum: &Spectrum, precisions: &[f32], freedo
                 }
             }
             for (evidence, (&determinant, &explained)) in evidence.iter_mut().zip(determinants.iter().zip(&explained)) {
-                *evidence =
-                    integrated_log_bayes_factor(ln(determinant), f64::from(explained) / freedom, freedom) as f32;
+                *evidence = integrated_log_bayes_factor(
+                    ln(determinant),
+                    f64::from(explained) / degrees_of_freedom,
+                    degrees_of_freedom,
+                ) as f32;
             }
         },
     );

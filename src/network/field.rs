@@ -4,19 +4,19 @@ use faer::{Accum, Mat, MatRef};
 
 use super::FieldOfView;
 use super::basis::{Basis, Point, TERMS, Terms};
-use super::covariates::Covariates;
+use super::covariates;
 use super::expression::Expression;
 use super::kernels::{Aligned, Overlap, PADDING, Regressors};
 use super::neighbourhood::add_local_patterns;
+use super::settings::LEAST_DEGREES_OF_FREEDOM;
 use crate::error::{Result, require};
 use crate::numeric::linalg::multiply;
+use crate::numeric::projection::{LEAST_NEW_SHARE, Projection};
 use crate::numeric::random::Generator;
-use crate::numeric::simd::{dot, largest_magnitude, vectorized};
+use crate::numeric::simd::{dot, vectorized};
 use crate::numeric::special::ln;
+use crate::numeric::standardise::standardise;
 use crate::runtime::Monitor;
-
-/// With fewer degrees of freedom than this after depth and cell type, a field gets no calls.
-const LEAST_FREEDOM: usize = 25;
 
 /// What is known of every cell. Only the cells of some field are read.
 #[derive(Clone, Copy, Debug)]
@@ -54,9 +54,9 @@ pub struct Field {
     /// The length of a padded column.
     pub stride: usize,
     pub genes: usize,
-    pub freedom: f64,
+    pub degrees_of_freedom: f64,
     pub adjustment: Adjustment,
-    /// The genes, one after another, each with a sum of squares of `freedom` or of zero.
+    /// The genes, one after another, each with a sum of squares of its degrees of freedom, or of zero.
     pub values: Aligned,
     basis: Aligned,
     /// H_jᵀH_j, flat, in column j.
@@ -77,30 +77,37 @@ impl Field {
         monitor: &Monitor,
     ) -> Result<Option<Self>> {
         let cells = members.len();
-        if cells <= LEAST_FREEDOM {
+        if cells <= LEAST_DEGREES_OF_FREEDOM {
             return Ok(None);
         }
         let (depths, types) = (all.depths.map(|d| pick(d, members)), all.types.map(|t| pick(t, members)));
-        let mut covariates = Covariates::of_cells(cells, depths, types, monitor)?;
-        if cells < covariates.count() + LEAST_FREEDOM {
+        let mut covariates = covariates::of_cells(cells, depths, types, monitor)?;
+        if cells < covariates.rank() + LEAST_DEGREES_OF_FREEDOM {
             return Ok(None);
         }
         let positions = pick(all.positions, members);
         let mut values = all.expression.gather(members);
         for gene in 0..values.ncols() {
             monitor.check()?;
-            normalise(values.col_as_slice_mut(gene), all.are_counts);
+            let gene = values.col_as_slice_mut(gene);
+            if all.are_counts {
+                vectorized(
+                    #[inline(always)]
+                    || gene.iter_mut().for_each(|count| *count = ln(1.0 + *count)),
+                );
+            }
+            standardise(gene);
         }
         let mut removed = 0;
-        let mut adjust = |values: &mut Mat<f64>, covariates: &Covariates| {
-            if covariates.count() > removed {
-                covariates.remove_from(values.as_mut(), removed);
-                rescale(values, (cells - covariates.count()) as f64);
-                removed = covariates.count();
+        let mut adjust = |values: &mut Mat<f64>, covariates: &Projection| {
+            if covariates.rank() > removed {
+                covariates.remove_beyond(removed, values.as_mut());
+                rescale(values, (cells - covariates.rank()) as f64);
+                removed = covariates.rank();
             }
         };
         adjust(&mut values, &covariates);
-        let trend_degree = covariates.add_trend(&values, &positions, monitor)?;
+        let trend_degree = covariates::add_trend(&mut covariates, &values, &positions, monitor)?;
         adjust(&mut values, &covariates);
         let local_patterns = add_local_patterns(&mut covariates, values.as_ref(), &positions, rng, monitor)?;
         adjust(&mut values, &covariates);
@@ -108,7 +115,7 @@ impl Field {
 
         let varying = (0..values.ncols()).map(|gene| values.col_as_slice(gene).iter().any(|&y| y != 0.0)).collect();
         let adjustment = Adjustment { trend_degree, local_patterns, varying };
-        Ok(Some(Self::from_residuals(values, covariates.matrix(), basis.evaluate(&positions).as_ref(), adjustment)))
+        Ok(Some(Self::from_residuals(values, covariates.basis(), basis.evaluate(&positions).as_ref(), adjustment)))
     }
 
     fn from_residuals(
@@ -118,7 +125,7 @@ impl Field {
         adjustment: Adjustment,
     ) -> Self {
         let (cells, genes) = residuals.shape();
-        let (stride, freedom) = (cells.next_multiple_of(PADDING), (cells - covariates.ncols()) as f64);
+        let (stride, degrees_of_freedom) = (cells.next_multiple_of(PADDING), (cells - covariates.ncols()) as f64);
         let (values, basis) = (padded(residuals.as_ref(), stride), padded(basis, stride));
         drop(residuals);
         let squares: Vec<f32> = values.iter().map(|value| value * value).collect();
@@ -133,7 +140,7 @@ impl Field {
             basis.chunks_exact(stride).for_each(|second| products.extend(first.iter().zip(second).map(|(a, b)| a * b)));
         }
         let grams = moments(&products, 1.0);
-        let variance_profiles = moments(&padded(covariates, stride), (cells as f64).sqrt() / freedom);
+        let variance_profiles = moments(&padded(covariates, stride), (cells as f64).sqrt() / degrees_of_freedom);
 
         // Σ y_i²y_j² over the pairs i < j, cell by cell.
         let (mut earlier, mut pairs) = (vec![0.0f32; stride], vec![0.0f32; stride]);
@@ -145,8 +152,19 @@ impl Field {
         }
         let varying = adjustment.varying.iter().filter(|&&varies| varies).count().max(2);
         let mean = pairs.iter().map(|&sum| f64::from(sum)).sum::<f64>() / (varying * (varying - 1) / 2) as f64;
-        let typical_inflation = mean * cells as f64 / (freedom * freedom);
-        Self { cells, stride, genes, freedom, adjustment, values, basis, grams, variance_profiles, typical_inflation }
+        let typical_inflation = mean * cells as f64 / (degrees_of_freedom * degrees_of_freedom);
+        Self {
+            cells,
+            stride,
+            genes,
+            degrees_of_freedom,
+            adjustment,
+            values,
+            basis,
+            grams,
+            variance_profiles,
+            typical_inflation,
+        }
     }
 
     pub fn gene(&self, gene: usize) -> &[f32] {
@@ -186,30 +204,12 @@ fn pick<T: Copy>(values: &[T], cells: &[usize]) -> Vec<T> {
     cells.iter().map(|&cell| values[cell]).collect()
 }
 
-/// Brings a gene to a range of about one, whatever its units. A constant gene becomes exactly zero.
-fn normalise(gene: &mut [f64], are_counts: bool) {
-    /// Differences below this share of the values are rounding errors.
-    const LEAST_RANGE: f64 = 1e-14;
-    if are_counts {
-        vectorized(
-            #[inline(always)]
-            || gene.iter_mut().for_each(|count| *count = ln(1.0 + *count)),
-        );
-    }
-    let first = gene[0];
-    gene.iter_mut().for_each(|value| *value -= first);
-    let range = largest_magnitude(gene);
-    let scale = if range > (LEAST_RANGE * first.abs()).max(f64::MIN_POSITIVE) { range.recip() } else { 0.0 };
-    gene.iter_mut().for_each(|value| *value *= scale);
-}
-
-/// Gives each column the sum of squares `freedom`, or zero if the covariates explained all of it.
-fn rescale(values: &mut Mat<f64>, freedom: f64) {
-    const LEAST_MEAN_SQUARE: f64 = 1e-18;
+/// Gives each column the sum of squares `degrees_of_freedom`, or zero if the covariates explained all of it.
+fn rescale(values: &mut Mat<f64>, degrees_of_freedom: f64) {
     for gene in 0..values.ncols() {
         let column = values.col_as_slice_mut(gene);
-        let mean_square = dot(column, column) / freedom;
-        let scale = if mean_square > LEAST_MEAN_SQUARE { mean_square.sqrt().recip() } else { 0.0 };
+        let mean_square = dot(column, column) / degrees_of_freedom;
+        let scale = if mean_square > LEAST_NEW_SHARE { mean_square.sqrt().recip() } else { 0.0 };
         column.iter_mut().for_each(|value| *value *= scale);
     }
 }

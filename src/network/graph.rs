@@ -7,14 +7,11 @@ use super::basis::{SlabVariances, TERMS, Terms};
 use super::evidence;
 use super::field::Field;
 use super::kernels::Aligned;
-use super::regression::{Design, LEAST_CHECKED, Link, Node, Spectrum};
+use super::regression::{Link, Node, Regressions, Spectrum};
 use super::selection::{Call, Pairs, logit, pair_index};
+use super::settings::{LEAST_ACTIVE, LEAST_CHECKED, MOST_NEW_LINKS, SWEEPS};
 use crate::error::Result;
 use crate::runtime::Monitor;
-
-const SWEEPS: usize = 3;
-/// A round adds only the likeliest genes to a regression, since those explain most of the others away.
-const MOST_NEW_LINKS: usize = 20;
 
 /// A called edge of one field.
 #[derive(Clone, Debug)]
@@ -38,8 +35,8 @@ impl Graph {
         Self { nodes: (0..field.genes).map(Node::new).collect(), spectra: Vec::new(), field }
     }
 
-    fn design(&self) -> Design<'_> {
-        Design { field: &self.field, spectra: &self.spectra }
+    fn regressions(&self) -> Regressions<'_> {
+        Regressions { field: &self.field, spectra: &self.spectra }
     }
 
     fn set_prior(&mut self, variances: &SlabVariances) -> Result<()> {
@@ -51,41 +48,35 @@ impl Graph {
     /// Weighs each pair on its own, to choose the first links.
     pub fn screen(&mut self, variances: &SlabVariances, pairs: Pairs, monitor: &Monitor) -> Result<()> {
         self.set_prior(variances)?;
-        let directed = evidence::of_new_links(self.design(), &self.nodes, &self.field.values, monitor)?;
+        let directed = evidence::of_new_links(self.regressions(), &self.nodes, &self.field.values, monitor)?;
         self.average(&directed, pairs.evidence);
         pairs.log_odds.iter_mut().zip(pairs.evidence).for_each(|(log_odds, evidence)| *log_odds += *evidence);
         Ok(())
     }
 
-    /// Sweeps the pairs that are at least `least_active` probable, and then weighs all pairs again.
-    pub fn refit(
-        &mut self,
-        variances: &SlabVariances,
-        pairs: Pairs,
-        least_active: f64,
-        monitor: &Monitor,
-    ) -> Result<()> {
+    /// Sweeps the pairs that are at least `LEAST_ACTIVE` probable, and then weighs all pairs again.
+    pub fn refit(&mut self, variances: &SlabVariances, pairs: Pairs, monitor: &Monitor) -> Result<()> {
         self.set_prior(variances)?;
-        self.choose_links(&pairs, least_active);
-        let design = Design { field: &self.field, spectra: &self.spectra };
+        self.choose_links(&pairs);
+        let regressions = Regressions { field: &self.field, spectra: &self.spectra };
         let mut residuals = Aligned::zeros(self.field.values.len());
         self.nodes.par_iter_mut().zip(residuals.par_chunks_mut(self.field.stride)).try_for_each(
             |(node, residual)| {
-                node.write_residual(design.field, residual);
+                node.write_residual(regressions.field, residual);
                 (0..SWEEPS).try_for_each(|sweep| {
-                    node.sweep(design, residual, sweep == 0, |_, _| ());
+                    node.sweep(regressions, residual, sweep == 0);
                     monitor.check()
                 })
             },
         )?;
-        let directed = evidence::of_new_links(design, &self.nodes, &residuals, monitor)?;
+        let directed = evidence::of_new_links(regressions, &self.nodes, &residuals, monitor)?;
         self.average(&directed, pairs.evidence);
         self.check_pairs(&residuals, pairs.evidence, monitor)
     }
 
-    fn choose_links(&mut self, pairs: &Pairs, least_active: f64) {
+    fn choose_links(&mut self, pairs: &Pairs) {
         let (genes, varying) = (self.field.genes, &self.field.adjustment.varying);
-        let threshold = logit(least_active) as f32;
+        let threshold = logit(LEAST_ACTIVE) as f32;
         let mut candidates = vec![Vec::new(); genes];
         for a in (0..genes).filter(|&a| varying[a]) {
             let row = (a + 1..genes).zip(&pairs.log_odds[pair_index(genes, a, a + 1)..]);
@@ -97,7 +88,7 @@ impl Graph {
         for (node, mut candidates) in self.nodes.iter_mut().zip(candidates) {
             let target = node.gene;
             let pair = |source: usize| pair_index(genes, target.min(source), target.max(source));
-            node.links.retain(|link| link.inclusion >= least_active || pairs.log_odds[pair(link.source)] >= threshold);
+            node.links.retain(|link| link.inclusion >= LEAST_ACTIVE || pairs.log_odds[pair(link.source)] >= threshold);
             candidates.retain(|&(_, source)| node.link(source).is_none());
             candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
             node.links.extend(candidates.iter().take(MOST_NEW_LINKS).map(|&(_, source)| Link::new(source, 0.0)));
@@ -128,7 +119,7 @@ impl Graph {
         }
         let mut rest = evidence;
         let rows: Vec<&mut [f32]> = (1..genes).rev().filter_map(|length| rest.split_off_mut(..length)).collect();
-        let weigh = |a: usize, b| self.nodes[a].weigh(self.design(), b, &residuals[a * stride..][..stride]).0;
+        let weigh = |a: usize, b| self.nodes[a].weigh(self.regressions(), b, &residuals[a * stride..][..stride]).0;
         rows.into_par_iter().enumerate().try_for_each(|(a, row)| {
             for (b, evidence) in (a + 1..).zip(row).filter(|(_, evidence)| **evidence >= LEAST_CHECKED as f32) {
                 monitor.check()?;
@@ -150,7 +141,7 @@ impl Graph {
             let ratio = (node.precision / self.nodes[source].precision).sqrt();
             let strength = node.link(source).map(|link| link.strength).unwrap_or_else(|| {
                 node.write_residual(&self.field, residual);
-                node.weigh(self.design(), source, residual).1
+                node.weigh(self.regressions(), source, residual).1
             });
             strength.map(|term| term * ratio)
         };

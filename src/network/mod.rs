@@ -14,10 +14,11 @@ mod expression;
 mod field;
 mod graph;
 mod kernels;
-mod kinship;
+mod layout;
 mod neighbourhood;
 mod regression;
 mod selection;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -28,7 +29,8 @@ pub use cell_types::reassign_types;
 pub use expression::{Expression, Storage};
 pub use field::{Adjustment, Cells};
 pub use graph::Edge;
-pub use kinship::Kinship;
+pub use layout::SpatialCorrelation;
+pub use settings::Settings;
 
 use crate::error::{Result, require};
 use crate::numeric::random::generator;
@@ -36,12 +38,9 @@ use crate::runtime::Monitor;
 use basis::SlabVariances;
 use field::Field;
 use graph::Graph;
-use kinship::Layout;
+use layout::Layout;
 use selection::Selection;
-
-/// The fit has converged when a round moves the likely edges' probabilities by less than this, on average.
-const TOLERANCE: f64 = 0.02;
-const MOST_ROUNDS: usize = 10;
+use settings::{MOST_ROUNDS, TOLERANCE};
 
 /// A field of view: its cells, and the group (a region of one slide) within which distance counts.
 #[derive(Clone, Debug)]
@@ -49,16 +48,6 @@ pub struct FieldOfView {
     pub cells: Vec<usize>,
     pub slide: usize,
     pub region: usize,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    pub basis: Basis,
-    /// Whether fields share evidence about which pairs are edges.
-    pub borrow: bool,
-    /// The expected share of false edges among those called.
-    pub fdr: f64,
-    pub seed: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -69,24 +58,13 @@ pub struct Network {
     pub adjustments: Vec<Option<Adjustment>>,
     /// The prior probability of an edge, π.
     pub density: f64,
-    pub kinship: Kinship,
+    pub correlation: SpatialCorrelation,
     pub rounds: usize,
     pub converged: bool,
 }
 
 /// Calls the edges of every field.
 pub fn fit(cells: &Cells, views: &[FieldOfView], settings: Settings, monitor: &Monitor) -> Result<Network> {
-    fit_above(regression::LEAST_ACTIVE, cells, views, settings, monitor)
-}
-
-/// [`fit`], sweeping the pairs whose probability is at least `least_active`.
-fn fit_above(
-    least_active: f64,
-    cells: &Cells,
-    views: &[FieldOfView],
-    settings: Settings,
-    monitor: &Monitor,
-) -> Result<Network> {
     cells.check(views)?;
     monitor.begin("Adjusting the fields", views.len());
     let prepare = |(number, view): (usize, &FieldOfView)| {
@@ -102,7 +80,7 @@ fn fit_above(
     let mut graphs: Vec<Graph> = fields.into_iter().flatten().map(Graph::empty).collect();
     let layout = (settings.borrow && usable.len() > 1)
         .then(|| Layout::new(usable.iter().map(|&number| &views[number]), cells.positions));
-    let mut variances = SlabVariances::new(settings.basis, graphs.iter().map(|graph| graph.field.freedom));
+    let mut variances = SlabVariances::new(settings.basis, graphs.iter().map(|graph| graph.field.degrees_of_freedom));
     let mut selection = Selection::new(cells.expression.genes, graphs.len());
 
     monitor.begin("Screening pairs", graphs.len());
@@ -115,7 +93,7 @@ fn fit_above(
     while rounds < MOST_ROUNDS && !converged {
         monitor.begin("Weighing pairs", graphs.len());
         graphs.par_iter_mut().zip(selection.by_field()).try_for_each(|(graph, pairs)| {
-            graph.refit(&variances, pairs, least_active, monitor)?;
+            graph.refit(&variances, pairs, monitor)?;
             monitor.step()
         })?;
         variances.learn(graphs.iter().flat_map(Graph::weighted_second_moments));
@@ -129,6 +107,6 @@ fn fit_above(
     let described = graphs.par_iter().zip(calls).map(|(graph, calls)| graph.describe(&calls, monitor));
     let described: Vec<Vec<Edge>> = described.collect::<Result<_>>()?;
     let edges = usable.iter().zip(described).flat_map(|(&field, edges)| edges.into_iter().map(move |e| (field, e)));
-    let Selection { density, kinship, .. } = selection;
-    Ok(Network { edges: edges.collect(), adjustments, density, kinship, rounds, converged })
+    let Selection { density, correlation, .. } = selection;
+    Ok(Network { edges: edges.collect(), adjustments, density, correlation, rounds, converged })
 }

@@ -6,31 +6,20 @@ use faer::{Mat, MatRef};
 use rand::RngExt;
 
 use super::basis::{Point, bounds};
-use super::covariates::Covariates;
+use super::settings::{
+    FIRST_RING, KRIGING_NOISE, KRIGING_WIDTHS, MOST_GENES_COUNTED, MOST_PATTERNS, NEIGHBOURS, POWER_STEPS,
+};
 use crate::error::Result;
 use crate::numeric::linalg::{Cholesky, column_mut, product, symmetric_eigen};
+use crate::numeric::projection::Projection;
 use crate::numeric::random::Generator;
 use crate::runtime::Monitor;
-
-/// About two rings of cells.
-const NEIGHBOURS: usize = 12;
-/// Patterns are detected in the first ring alone, since the finest ones cancel over two.
-const CLOSEST: usize = 6;
-const MOST_PATTERNS: usize = 8;
-/// Patterns strong enough to matter stand out after a few steps of subspace iteration.
-const POWER_STEPS: usize = 4;
-/// In a wider panel a chance pattern is spread so thinly that adjusting for it does no harm, so the bar stops rising.
-const MOST_GENES_COUNTED: usize = 100;
-/// The kriging kernels' widths, in distances to the farthest neighbour. The regression mixes their predictions.
-const WIDTHS: [f64; 3] = [0.45, 0.8, 1.4];
-/// The kriging's ratio of noise to signal.
-const NOISE: f64 = 0.05;
 
 type Neighbours = [usize; NEIGHBOURS];
 
 /// Adds covariates for the patterns in `residuals`, whose columns have one scale, and returns how many it found.
 pub fn add_local_patterns(
-    covariates: &mut Covariates,
+    covariates: &mut Projection,
     residuals: MatRef<f64>,
     positions: &[Point],
     mut rng: Generator,
@@ -51,14 +40,14 @@ pub fn add_local_patterns(
     let scores = product(scores.as_ref(), rotation.as_ref());
 
     // The edge of the semicircle law: the largest autocorrelation that a mix of unrelated genes reaches.
-    let by_chance = (2.0 * (genes.min(MOST_GENES_COUNTED) as f64).sqrt() + 2.0) / ((cells * CLOSEST) as f64).sqrt();
+    let by_chance = (2.0 * (genes.min(MOST_GENES_COUNTED) as f64).sqrt() + 2.0) / ((cells * FIRST_RING) as f64).sqrt();
     let is_real = |&pattern: &usize| covariances[pattern] > by_chance * scores.col(pattern).squared_norm_l2();
-    let affordable = (cells - covariates.count()) / (8 * WIDTHS.len());
+    let affordable = (cells - covariates.rank()) / (8 * KRIGING_WIDTHS.len());
     let patterns: Vec<usize> = (0..scores.ncols()).rev().filter(is_real).take(affordable).collect();
     if patterns.is_empty() {
         return Ok(0);
     }
-    for width in WIDTHS {
+    for width in KRIGING_WIDTHS {
         let weigh =
             |cell: usize| monitor.check().and_then(|()| kriging_weights(&points, cell, &neighbours[cell], width));
         let weights: Vec<[f64; NEIGHBOURS]> = (0..cells).map(weigh).collect::<Result<_>>()?;
@@ -139,19 +128,19 @@ fn smooth(columns: &Mat<f64>, neighbours: &[Neighbours]) -> Mat<f64> {
     let (rows, mut sums): (Vec<Row>, Vec<Row>) = ((0..cells).map(row).collect(), vec![[0.0; MOST_PATTERNS]; cells]);
     let add = |sum: &mut Row, row: &Row| sum.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
     for (cell, near) in neighbours.iter().enumerate() {
-        for &other in &near[..CLOSEST] {
+        for &other in &near[..FIRST_RING] {
             add(&mut sums[cell], &rows[other]);
             add(&mut sums[other], &rows[cell]);
         }
     }
-    Mat::from_fn(cells, count, |cell, column| sums[cell][column] / (2 * CLOSEST) as f64)
+    Mat::from_fn(cells, count, |cell, column| sums[cell][column] / (2 * FIRST_RING) as f64)
 }
 
 /// The weights that best predict a Gaussian process at `cell` from noisy values at its neighbours.
 fn kriging_weights(points: &[Point], cell: usize, near: &Neighbours, width: f64) -> Result<[f64; NEIGHBOURS]> {
     let reach = squared_distance(points[cell], points[near[NEIGHBOURS - 1]]).max(f64::MIN_POSITIVE);
     let kernel = |a: usize, b: usize| (-0.5 * squared_distance(points[a], points[b]) / (reach * width * width)).exp();
-    let lower = |a: usize, b: usize| if a > b { kernel(near[a], near[b]) } else { 1.0 + NOISE };
+    let lower = |a: usize, b: usize| if a > b { kernel(near[a], near[b]) } else { 1.0 + KRIGING_NOISE };
     let mut weights = near.map(|other| kernel(cell, other));
     Cholesky::new(Mat::from_fn(NEIGHBOURS, NEIGHBOURS, lower).as_ref())?.solve(column_mut(&mut weights));
     Ok(weights)

@@ -6,18 +6,10 @@ use faer::Mat;
 
 use super::basis::{SlabVariances, TERMS, Terms};
 use super::field::Field;
+use super::settings::{LEAST_CHECKED, NOISE_PRIOR, WEAK_SHARE};
 use crate::error::Result;
 use crate::numeric::linalg::symmetric_eigen;
 use crate::numeric::special::{ln, sigmoid};
-
-/// A pair less probable than this is left out of the sweeps, which it would barely move.
-pub const LEAST_ACTIVE: f64 = 0.01;
-/// A log Bayes factor below this calls no edge, so it is not worth a pass over the cells to correct it by κ.
-pub const LEAST_CHECKED: f64 = 1.0;
-/// An edge is discounted if its mean square strength is below this share of the slab's.
-const WEAK: f64 = 0.4;
-/// The shape and rate of the noise precision's gamma prior.
-pub const NOISE_PRIOR: f64 = 0.01;
 
 fn inner(a: &Terms, b: &Terms) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
@@ -47,13 +39,13 @@ impl Spectrum {
 }
 
 /// The posterior of a strength if its edge is present, in the coordinates of a [`Spectrum`].
-pub struct Slab {
+struct Slab {
     /// Tᵀ·Hᵀ·(the residual without this edge)
     projection: Terms,
     /// μ
-    pub mean: Terms,
+    mean: Terms,
     /// s
-    pub variance: Terms,
+    variance: Terms,
 }
 
 impl Slab {
@@ -84,13 +76,13 @@ impl Slab {
     /// A normal slab is densest at zero, so in a large field it would credit flukes as the tiny edges that it expects.
     fn log_weakness_discount(&self, spectrum: &Spectrum) -> f64 {
         let typical: f64 = spectrum.rotation.iter().map(|row| inner(row, row)).sum();
-        (self.second_moments(spectrum).iter().sum::<f64>() / (WEAK * typical)).min(1.0).ln()
+        (self.second_moments(spectrum).iter().sum::<f64>() / (WEAK_SHARE * typical)).min(1.0).ln()
     }
 
-    /// What the doubt about this edge adds to the expected residual sum of squares.
-    fn spread(&self, spectrum: &Spectrum, inclusion: f64) -> f64 {
-        let doubt = from_fn(|l| self.variance[l] + (1.0 - inclusion) * self.mean[l].powi(2));
-        inclusion * inner(&spectrum.eigenvalues, &doubt)
+    /// What the uncertainty of this edge adds to the expected residual sum of squares.
+    fn excess_squares(&self, spectrum: &Spectrum, inclusion: f64) -> f64 {
+        let variance = from_fn(|l| self.variance[l] + (1.0 - inclusion) * self.mean[l].powi(2));
+        inclusion * inner(&spectrum.eigenvalues, &variance)
     }
 }
 
@@ -124,12 +116,12 @@ impl Link {
 
 /// What every regression of a field reads.
 #[derive(Clone, Copy)]
-pub struct Design<'a> {
+pub struct Regressions<'a> {
     pub field: &'a Field,
     pub spectra: &'a [Spectrum],
 }
 
-impl Design<'_> {
+impl Regressions<'_> {
     fn slab(self, link: &Link, residual: &[f32], precision: f64) -> Slab {
         let mut products = self.field.regressors(link.source).project(residual);
         if link.inclusion > 0.0 {
@@ -178,51 +170,51 @@ impl Node {
         }
     }
 
-    /// Updates each link in turn and then the noise, keeping `residual` current. It shows `watch` each new slab.
+    /// Updates each link in turn and then the noise, keeping `residual` current.
     ///
     /// Unless it is told to `reweigh` the links' κ, and while those are one, this never lowers the ELBO.
-    pub fn sweep(&mut self, design: Design, residual: &mut [f32], reweigh: bool, mut watch: impl FnMut(&Link, &Slab)) {
-        let mut spread = 0.0;
+    pub fn sweep(&mut self, regressions: Regressions, residual: &mut [f32], reweigh: bool) {
+        let mut excess_squares = 0.0;
         for link in &mut self.links {
-            let (spectrum, slab) = (&design.spectra[link.source], design.slab(link, residual, self.precision));
+            let (spectrum, slab) =
+                (&regressions.spectra[link.source], regressions.slab(link, residual, self.precision));
             if reweigh {
-                link.inflation = design.inflation(self.gene, link, &slab, residual);
+                link.inflation = regressions.inflation(self.gene, link, &slab, residual);
             }
             let before = link.coefficients();
             link.inclusion = sigmoid(slab.log_bayes_factor(link.inflation) + link.prior_log_odds);
             link.strength = slab.strength(spectrum);
             link.second_moments = slab.second_moments(spectrum);
             let after = link.coefficients();
-            design.field.regressors(link.source).subtract(&from_fn(|term| after[term] - before[term]), residual);
-            spread += slab.spread(spectrum, link.inclusion);
-            watch(link, &slab);
+            regressions.field.regressors(link.source).subtract(&from_fn(|term| after[term] - before[term]), residual);
+            excess_squares += slab.excess_squares(spectrum, link.inclusion);
         }
         let residual_view = faer::ColRef::from_slice(residual);
-        let expected = f64::from(residual_view.squared_norm_l2()) + spread;
-        self.precision = (design.field.freedom / 2.0 + NOISE_PRIOR) / (expected / 2.0 + NOISE_PRIOR);
+        let expected = f64::from(residual_view.squared_norm_l2()) + excess_squares;
+        self.precision = (regressions.field.degrees_of_freedom / 2.0 + NOISE_PRIOR) / (expected / 2.0 + NOISE_PRIOR);
     }
 
     /// The log Bayes factor of `source`, linked or not, and its strength if it is an edge.
     ///
     /// The noise is integrated out, so that an edge does not vouch for itself through the precision it has raised.
-    pub fn weigh(&self, design: Design, source: usize, residual: &[f32]) -> (f64, Terms) {
+    pub fn weigh(&self, regressions: Regressions, source: usize, residual: &[f32]) -> (f64, Terms) {
         let unlinked = Link::new(source, 0.0);
-        let (link, spectrum) = (self.link(source).unwrap_or(&unlinked), &design.spectra[source]);
-        let slab = design.slab(link, residual, self.precision);
+        let (link, spectrum) = (self.link(source).unwrap_or(&unlinked), &regressions.spectra[source]);
+        let slab = regressions.slab(link, residual, self.precision);
         let fitted = slab.mean.map(|mean| link.inclusion * mean);
         let removed = 2.0 * inner(&fitted, &slab.projection)
             - inner(&spectrum.eigenvalues, &fitted.map(|value| value * value))
-            - slab.spread(spectrum, link.inclusion);
-        let without_edge = design.field.freedom + self.precision * removed.max(0.0);
-        let share = slab.explained() / (without_edge * design.inflation(self.gene, link, &slab, residual));
-        let evidence = integrated_log_bayes_factor(slab.log_determinant(), share, design.field.freedom);
+            - slab.excess_squares(spectrum, link.inclusion);
+        let without_edge = regressions.field.degrees_of_freedom + self.precision * removed.max(0.0);
+        let share = slab.explained() / (without_edge * regressions.inflation(self.gene, link, &slab, residual));
+        let evidence = integrated_log_bayes_factor(slab.log_determinant(), share, regressions.field.degrees_of_freedom);
         (evidence + slab.log_weakness_discount(spectrum), slab.strength(spectrum))
     }
 }
 
 /// The log Bayes factor of an edge that explains `share` of the residual sum of squares.
 #[inline(always)]
-pub fn integrated_log_bayes_factor(log_determinant: f64, share: f64, freedom: f64) -> f64 {
+pub fn integrated_log_bayes_factor(log_determinant: f64, share: f64, degrees_of_freedom: f64) -> f64 {
     const LEAST_LEFT: f64 = 1e-6;
-    0.5 * (log_determinant - freedom * ln((1.0 - share).max(LEAST_LEFT)))
+    0.5 * (log_determinant - degrees_of_freedom * ln((1.0 - share).max(LEAST_LEFT)))
 }

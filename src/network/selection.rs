@@ -4,13 +4,12 @@ use faer::MatRef;
 use rayon::prelude::*;
 
 use super::borrowing::Prior;
-use super::kinship::{Kinship, Layout};
+use super::layout::{Layout, SpatialCorrelation};
+use super::settings::{EXPECTED_DEGREE, MOST_EVIDENCE};
 use crate::error::Result;
 use crate::numeric::special::sigmoid;
 use crate::runtime::Monitor;
 
-/// Evidence beyond this is certainty either way.
-pub const MOST_EVIDENCE: f64 = 30.0;
 /// The pairs whose probabilities are updated together.
 const PAIRS_A_BLOCK: usize = 192;
 
@@ -45,19 +44,18 @@ pub struct Selection {
     log_odds: Vec<f32>,
     /// π
     pub density: f64,
-    pub kinship: Kinship,
+    pub correlation: SpatialCorrelation,
 }
 
 impl Selection {
     pub fn new(genes: usize, fields: usize) -> Self {
         let (pairs, density) = (genes * (genes - 1) / 2, Self::expected_density(genes));
         let (evidence, log_odds) = (vec![0.0; pairs * fields], vec![logit(density) as f32; pairs * fields]);
-        Self { genes, pairs, evidence, log_odds, density, kinship: Kinship::default() }
+        Self { genes, pairs, evidence, log_odds, density, correlation: SpatialCorrelation::default() }
     }
 
-    /// Two edges for each gene.
     fn expected_density(genes: usize) -> f64 {
-        (2.0 / (genes - 1) as f64).min(0.25)
+        (EXPECTED_DEGREE / (genes - 1) as f64).min(0.25)
     }
 
     pub fn by_field(&mut self) -> impl IndexedParallelIterator<Item = Pairs<'_>> {
@@ -72,8 +70,8 @@ impl Selection {
         let evidence = MatRef::from_column_major_slice(&self.evidence, self.pairs, fields);
         let mut prior = None;
         if let Some(layout) = layout {
-            self.kinship = layout.learn(evidence, self.density, monitor)?;
-            prior = Some(Prior::new(layout, self.kinship, self.density));
+            self.correlation = layout.learn(evidence, self.density, monitor)?;
+            prior = Some(Prior::new(layout, self.correlation, self.density));
         }
         let mut blocks: Vec<Vec<&mut [f32]>> = (0..self.pairs.div_ceil(PAIRS_A_BLOCK)).map(|_| Vec::new()).collect();
         for field in self.log_odds.chunks_mut(self.pairs) {

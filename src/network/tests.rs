@@ -4,8 +4,9 @@ use faer::Mat;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::regression::{Design, Link, NOISE_PRIOR, Node, Spectrum};
+use super::regression::{Link, Node, Regressions, Spectrum};
 use super::selection::logit;
+use super::settings::NOISE_PRIOR;
 use super::*;
 
 const GENES: usize = 12;
@@ -39,9 +40,9 @@ fn the_elbo_never_falls() {
         let cells = continuous(&values, &positions);
         let field =
             Field::prepare(&cells, &views[0].cells, basis, generator(0, 0), &Monitor::default()).unwrap().unwrap();
-        let variances = SlabVariances::new(basis, [field.freedom].into_iter());
+        let variances = SlabVariances::new(basis, [field.degrees_of_freedom].into_iter());
         let spectra: Vec<_> = (0..GENES).map(|gene| Spectrum::new(field.gram(gene), &variances).unwrap()).collect();
-        let (design, prior) = (Design { field: &field, spectra: &spectra }, 0.3);
+        let (regressions, prior) = (Regressions { field: &field, spectra: &spectra }, 0.3);
         let mut gained = 0.0;
         for gene in 0..GENES {
             let mut node = Node::new(gene);
@@ -49,40 +50,24 @@ fn the_elbo_never_falls() {
                 (0..GENES).filter(|&other| other != gene).map(|other| Link::new(other, logit(prior))).collect();
             let mut residual = field.gene(gene).to_vec();
             let sweep = |_| {
-                let mut divergence = 0.0;
-                node.sweep(design, &mut residual, false, |link, slab| {
-                    let terms =
-                        slab.mean.iter().zip(slab.variance).map(|(mean, s)| 0.5 * (s + mean * mean - 1.0 - s.ln()));
-                    let entropy = |ours: f64, theirs: f64| ours * (ours.max(1e-300) / theirs).ln();
-                    divergence += link.inclusion * terms.sum::<f64>();
-                    divergence += entropy(link.inclusion, prior) + entropy(1.0 - link.inclusion, 1.0 - prior);
-                });
+                let precision = node.precision;
+                node.sweep(regressions, &mut residual, false);
+                let entropy = |ours: f64, theirs: f64| ours * (ours.max(1e-300) / theirs).ln();
+                let divergence = |link: &Link| {
+                    let moments = link.second_moments.iter().zip(variances.of_term).map(|(moment, d)| moment / d - 1.0);
+                    let volumes = spectra[link.source].eigenvalues.map(|eigenvalue| (precision * eigenvalue).ln_1p());
+                    0.5 * link.inclusion * moments.chain(volumes).sum::<f64>()
+                        + entropy(link.inclusion, prior)
+                        + entropy(1.0 - link.inclusion, 1.0 - prior)
+                };
+                let divergence: f64 = node.links.iter().map(divergence).sum();
                 // With q(ω) at its optimum, the likelihood and ω's prior add up to shape · log(mean) and a constant.
-                (field.freedom / 2.0 + NOISE_PRIOR) * node.precision.ln() - divergence
+                (field.degrees_of_freedom / 2.0 + NOISE_PRIOR) * node.precision.ln() - divergence
             };
             let trace: Vec<f64> = (0..15).map(sweep).collect();
             assert!(trace.windows(2).all(|pair| pair[1] > pair[0] - 1e-4), "{trace:?}");
             gained += trace[14] - trace[0];
         }
         assert!(gained > 0.1);
-    }
-}
-
-#[test]
-fn the_active_set_agrees_with_full_sweeps() {
-    let (values, positions, views) = chain();
-    let settings = Settings { basis: Basis::Legendre, borrow: true, fdr: 0.05, seed: 0 };
-    let edges = |least_active| {
-        let network = fit_above(least_active, &continuous(&values, &positions), &views, settings, &Monitor::default());
-        let mut edges = network.unwrap().edges;
-        edges.sort_by_key(|(field, edge)| (*field, edge.genes));
-        edges
-    };
-    let (active, full) = (edges(regression::LEAST_ACTIVE), edges(0.0));
-    assert!(active.len() >= 24 && active.len() == full.len());
-    for ((field, edge), (full_field, full_edge)) in active.iter().zip(&full) {
-        assert_eq!((field, edge.genes), (full_field, full_edge.genes));
-        assert!((edge.probability - full_edge.probability).abs() < 0.02);
-        assert!((edge.summary[0] - full_edge.summary[0]).abs() < 0.005);
     }
 }

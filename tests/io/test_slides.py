@@ -109,8 +109,8 @@ def test_join_by_field_from_a_file(tmp_path):
     ("table", "message"),
     [
         ({"cell_ID": [1, 2], "type": ["a", "b"]}, "starts again in each field"),
-        ({"fov": [1, 1], "region": ["a", "b"]}, "the key '1' is repeated"),
-        ({"fov": [8], "region": ["a"]}, "no cell matches"),
+        ({"fov": [1, 1], "region": ["a", "b"]}, "the id '1' is repeated"),
+        ({"fov": [8], "region": ["a"]}, "no id in 'fov'"),
         ({"cell": ["c_1_1_1", "c_2_1_2"], "type": ["a", "b"]}, "several slides"),
     ],
 )

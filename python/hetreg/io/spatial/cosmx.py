@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from hetreg._util.files import PathLike
+from hetreg.data.join import match_ids
 from hetreg.errors import InputError, counted, listing
 from hetreg.io.spatial.slide import BATCH_VALUES, Slide, find_column, stack_sparse, without_controls
 from hetreg.io.tables import ParquetTable, open_table, read_table, reading
@@ -41,14 +42,15 @@ def read_cosmx(folder: PathLike) -> Slide:
     if unassigned := int((keys["cell_ID"] == 0).sum()):
         notes.append(f"Dropped {counted(unassigned, 'row')} with cell_ID 0, which holds the counts outside any cell.")
     keys, metadata = _cells_only(keys, counts_file), _cells_only(metadata, metadata_file)
-    pairs = keys.join(metadata.select(_KEYS).with_row_index("cell"), on=_KEYS, maintain_order="left")
-    if pairs.is_empty():
-        raise InputError(f"no cell of {counts_file} is in {metadata_file}; check that they are of one slide")
-    for whole, lack in (keys, "metadata"), (metadata, "counts"):
-        if whole.height > pairs.height:
-            notes.append(f"Dropped {counted(whole.height - pairs.height, 'cell')} without {lack}.")
-    kept = matrix if pairs.height == matrix.shape[0] else matrix[pairs["row"].to_numpy()]
-    return Slide(metadata[pairs["cell"]], genes, kept, notes)
+    match = match_ids(
+        keys.select(_KEYS), metadata.select(_KEYS), str(metadata_file), "check that they are of one slide"
+    )
+    for count, lack in (match.unmatched, "metadata"), (match.unused, "counts"):
+        if count:
+            notes.append(f"Dropped {counted(count, 'cell')} without {lack}.")
+    ours, theirs = match.pairs()
+    kept = matrix if len(ours) == matrix.shape[0] else matrix[keys["row"].to_numpy()[ours]]
+    return Slide(metadata[theirs], genes, kept, notes)
 
 
 def _files(place: Path) -> tuple[Path, Path]:

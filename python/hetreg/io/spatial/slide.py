@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from hetreg._util.memory import require_memory
+from hetreg.data.join import match_ids
 from hetreg.errors import InputError, counted, listing, require_columns
 from hetreg.serving import frames
 
@@ -59,21 +60,16 @@ class Slide:
         table = frames.to_polars(table)
         names = self._default_key(table) if on is None else [on] if isinstance(on, str) else list(on)
         ours, theirs = self._keys(frames.pick(table, names, "on"))
-        theirs = theirs.with_row_index("row").drop_nulls()
-        if len(repeated := theirs.filter(theirs.drop("row").is_duplicated())["row"]):
-            key = " ".join(map(str, frames.pick(table, names).row(repeated[0])))
-            raise InputError(f"the key {key!r} is repeated in {listing(names)}; keep one row for each, or add to on=")
-        rows = ours.join(theirs, on=ours.columns, how="left", maintain_order="left")["row"]
-        if not rows.count():
-            raise InputError(f"no cell matches the table on {listing(names)}; check that it is of this slide")
+        match = match_ids(ours, theirs, "the table", "check that it is of this slide")
+        rows = match.rows
         added = frames.without(
             table, [*names, *(name for name in ("fov", "cell_ID") if name in table and name in self.cells)]
         )
         notes = [f"Joined on {listing(names)}: {counted(rows.count(), 'cell')} matched."]
-        if unmatched := rows.null_count():
-            notes.append(f"The table has no row for {counted(unmatched, 'cell')}.")
-        if unused := table.height - rows.drop_nulls().n_unique():
-            notes.append(f"No cell matches {counted(unused, 'row')} of the table.")
+        if match.unmatched:
+            notes.append(f"The table has no row for {counted(match.unmatched, 'cell')}.")
+        if match.unused:
+            notes.append(f"No cell matches {counted(match.unused, 'row')} of the table.")
         if replaced := [name for name in added.columns if name in self.cells]:
             notes.append(f"The table's {listing(replaced)} replaced the slide's.")
         cells = frames.without(self.cells, replaced).hstack(added[rows]) if added.width else self.cells
@@ -88,13 +84,13 @@ class Slide:
         return [cell] if cell else table.columns[:1]
 
     def _keys(self, given: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The slide's keys and the table's, under the same names and in the same types."""
-        first = given.to_series()
+        """The slide's keys and the table's, in one order."""
+        first = frames.unnamed(given.to_series())
         if given.width == 1 and _are_cell_keys(first):
             first = first.cast(pl.String).str.strip_chars()
             for series in self.cells:
                 if _are_cell_keys(series) and series.cast(pl.String)[0][0] == first.drop_nulls()[0][0]:
-                    return series.cast(pl.String).to_frame("key"), first.to_frame("key")
+                    return series.to_frame(), given
             parts = first.str.extract_groups(_CELL_KEY).struct.unnest()
             if parts["slide"].drop_nulls().n_unique() > 1:
                 raise InputError(f"the keys in {first.name!r} are of several slides; keep the rows of this one")
@@ -105,10 +101,11 @@ class Slide:
         require_columns(names, self.cells.columns, "the slide's cells")
         ours = frames.pick(self.cells, names)
         if names == ["cell_ID"] and ours.is_duplicated().any():
-            raise InputError("cell_ID starts again in each field of view; join on ['fov', 'cell_ID']")
-        pairs = [(_key(mine, mine), _key(other, mine)) for mine, other in zip(ours, given, strict=True)]
-        left, right = ({f"key{at}": pair[side] for at, pair in enumerate(pairs)} for side in (0, 1))
-        return pl.DataFrame(left), pl.DataFrame(right)
+            raise InputError(
+                "cell_ID starts again in each field of view; give the table the columns 'fov' and 'cell_ID', "
+                "or keys such as c_1_2_7 or f2_c7 for cell 7 of field 2"
+            )
+        return ours, given
 
 
 def find_column(names: Sequence[str], wanted: str) -> str | None:
@@ -119,14 +116,7 @@ def find_column(names: Sequence[str], wanted: str) -> str | None:
 def _are_cell_keys(series: pl.Series) -> bool:
     if series.dtype not in (pl.String, pl.Categorical) or not series.count():
         return False
-    return series.drop_nulls().head(100).cast(pl.String).str.strip_chars().str.contains(_CELL_KEY).all()
-
-
-def _key(values: pl.Series, like: pl.Series) -> pl.Series:
-    text = frames.without_markers(values.cast(pl.String))
-    if like.dtype.is_numeric():
-        return text.cast(pl.Float64, strict=False)
-    return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+    return frames.unnamed(series).drop_nulls().head(100).cast(pl.String).str.strip_chars().str.contains(_CELL_KEY).all()
 
 
 def without_controls(names: Iterable[str], notes: list[str]) -> list[str]:

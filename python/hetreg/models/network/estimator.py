@@ -93,7 +93,9 @@ class SpatialNetwork(Estimator[Result, Rows]):
         from hetreg.models.network.fitting import Options, fit
 
         with self._running() as run:
-            result, rows, account, resolved = fit(Options.of(self.get_params()), data, self._seed(), run)
+            result, rows, account, resolved = fit(
+                Options.of(self.get_params() | {"random_state": self._seed()}), data, run
+            )
         self._keep(result, rows, account, **resolved)
         return self
 

@@ -39,6 +39,7 @@ class Options:
     fdr: float
     basis: str
     recheck_types: bool
+    random_state: int
 
     @classmethod
     def of(cls, parameters: dict[str, Any]) -> "Options":
@@ -64,7 +65,21 @@ class Options:
                 raise InputError(f"{name} must be True or False, not {value!r}")
 
 
-def fit(options: Options, data: Any, seed: int, run: Run) -> tuple[Result, Rows, Account, dict[str, Any]]:
+@dataclass(frozen=True)
+class Tissue:
+    """The cells as the core takes them."""
+
+    matrix: Any
+    are_counts: bool
+    x: Floats
+    y: Floats
+    depths: Floats | None
+    types: Integers | None
+    fields: list[tuple[Integers, int, int]]
+    """Each field's rows, slide and region."""
+
+
+def fit(options: Options, data: Any, run: Run) -> tuple[Result, Rows, Account, dict[str, Any]]:
     """The fit's results and account, and plain values for the parameters that are objects."""
     counts, by_column = options.values == "counts", isinstance(options.region, str)
     roles = [
@@ -111,23 +126,13 @@ def fit(options: Options, data: Any, seed: int, run: Run) -> tuple[Result, Rows,
         type_codes = _cell_types(types, options.recheck_types, genes, cells, depths if counts else None, run)
     region_codes = np.unique(fields.regions, return_inverse=True)[1]
     large = [rows if len(rows) >= LEAST_CELLS else rows[:0] for rows in members]
+    views = list(zip(large, fields.slides.tolist(), region_codes.tolist(), strict=True))
     found = _core.network_fit(
-        genes.for_core(whole=False),
-        counts=counts,
-        x=x,
-        y=y,
-        depths=depths,
-        types=type_codes,
-        fields=list(zip(large, fields.slides.tolist(), region_codes.tolist(), strict=True)),
-        basis=options.basis,
-        borrow=bool(options.borrow),
-        fdr=float(options.fdr),
-        seed=seed,
-        run=run,
+        Tissue(genes.for_core(whole=False), counts, x, y, depths, type_codes, views), options, run
     )
     adjustments = _adjustments(found["adjustments"], fields, genes.chosen, account)
-    edges = Edges(found["field"], found["genes"], found["probability"], found["summary"])
-    local, shared = found["kinship"]
+    edges = Edges(found["field"], found["genes"].reshape(-1, 2), found["probability"], found["summary"])
+    local, shared = found["local_correlation"], found["global_correlation"]
     result = Result(
         genes.chosen, fields, adjustments, edges, found["density"], local, shared, found["rounds"], found["converged"]
     )
@@ -166,7 +171,7 @@ def _cell_types(
     if not recheck or len(types.names) < 2:
         return types.codes
     rows = np.flatnonzero(cells.used)
-    codes = _core.network_cell_types(genes.for_core(whole=True), rows, types.codes, depths, run)
+    codes = _core.network_reassign_types(genes.for_core(whole=True), rows, types.codes, depths, run)
     if moved := np.count_nonzero(codes[rows] != types.codes[rows]):
         cells.account.notes.append(
             f"Adjusted {counted(moved, 'cell')} ({moved / len(rows):.1%}) as the type that their expression fits, "

@@ -21,15 +21,15 @@ const MOST_STEPS: usize = 400;
 
 /// How alike the fields' networks are.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Kinship {
+pub struct SpatialCorrelation {
     /// ρ, the correlation of neighbouring fields of one region.
     pub local: f64,
     /// w, the correlation of any two fields.
     pub global: f64,
 }
 
-impl Kinship {
-    pub(super) fn correlation(self, distance: Option<f64>) -> f64 {
+impl SpatialCorrelation {
+    pub(super) fn at(self, distance: Option<f64>) -> f64 {
         self.global + (1.0 - self.global) * distance.map_or(0.0, |distance| self.local.powf(distance))
     }
 }
@@ -75,12 +75,12 @@ impl Layout {
         (self.groups[a] == self.groups[b]).then(|| (self.separation(a, b) / self.spacing).max(0.5))
     }
 
-    /// The ρ and w under which the fields' separate verdicts would agree as much as they do.
+    /// The ρ and w under which the fields' separate posteriors would agree as much as they do.
     ///
-    /// A verdict is a noisy copy of the edge's indicator, so two fields' verdicts have the indicators' covariance
-    /// times both reliabilities, which are the shares of the indicators' variance that the verdicts have.
-    pub fn learn(&self, evidence: MatRef<f32>, density: f64, monitor: &Monitor) -> Result<Kinship> {
-        let agreement = verdict_correlations(evidence, density, monitor)?;
+    /// A posterior is a noisy copy of the edge's indicator, so two fields' posteriors have the indicators' covariance
+    /// times both reliabilities, which are the shares of the indicators' variance that the posteriors have.
+    pub fn learn(&self, evidence: MatRef<f32>, density: f64, monitor: &Monitor) -> Result<SpatialCorrelation> {
+        let agreement = posterior_correlations(evidence, density, monitor)?;
         // The normal equations of least squares for each rounded distance; the last is for unrelated fields.
         let mut sums = vec![[0.0; 2]; MOST_STEPS + 2];
         for a in 0..self.fields() {
@@ -92,26 +92,25 @@ impl Layout {
             }
         }
         let threshold = normal_quantile(density);
-        let misfit = |kinship: Kinship| -> f64 {
+        let misfit = |correlation: SpatialCorrelation| -> f64 {
             let terms = sums.iter().enumerate().filter(|(_, sum)| sum[1] > 0.0).map(|(step, [observed, weight])| {
                 let distance = (step <= MOST_STEPS).then(|| step as f64 / STEPS_A_SPACING);
-                let expected =
-                    indicator_covariance(threshold, kinship.correlation(distance)) / (density * (1.0 - density));
+                let expected = indicator_covariance(threshold, correlation.at(distance)) / (density * (1.0 - density));
                 expected * (weight * expected - 2.0 * observed)
             });
             terms.sum()
         };
         let grid = || (0..20).map(|step| f64::from(step) / 20.0).chain([0.99]);
-        let candidates: Vec<Kinship> =
-            grid().flat_map(|global| grid().map(move |local| Kinship { local, global })).collect();
-        let misfits: Vec<f64> = candidates.par_iter().map(|&kinship| misfit(kinship)).collect();
+        let candidates: Vec<SpatialCorrelation> =
+            grid().flat_map(|global| grid().map(move |local| SpatialCorrelation { local, global })).collect();
+        let misfits: Vec<f64> = candidates.par_iter().map(|&correlation| misfit(correlation)).collect();
         let best = candidates.into_iter().zip(misfits).min_by(|a, b| a.1.total_cmp(&b.1));
-        Ok(best.map(|(kinship, _)| kinship).unwrap_or_default())
+        Ok(best.map(|(correlation, _)| correlation).unwrap_or_default())
     }
 }
 
 /// The mean products, over pairs, of the fields' (probability − π), in units of π(1 − π).
-fn verdict_correlations(evidence: MatRef<f32>, density: f64, monitor: &Monitor) -> Result<Mat<f64>> {
+fn posterior_correlations(evidence: MatRef<f32>, density: f64, monitor: &Monitor) -> Result<Mat<f64>> {
     const PAIRS_A_BLOCK: usize = 1024;
     let (pairs, fields) = evidence.shape();
     let (prior, mut total) = (logit(density), Mat::zeros(fields, fields));
@@ -119,15 +118,18 @@ fn verdict_correlations(evidence: MatRef<f32>, density: f64, monitor: &Monitor) 
     for first in (0..pairs).step_by(PAIRS_A_BLOCK) {
         monitor.check()?;
         let block = evidence.subrows(first, PAIRS_A_BLOCK.min(pairs - first)).to_owned();
-        let mut verdicts = Mat::zeros(block.nrows(), fields);
+        let mut posteriors = Mat::zeros(block.nrows(), fields);
         for field in 0..fields {
-            let entries = verdicts.col_as_slice_mut(field).iter_mut().zip(block.col_as_slice(field));
+            let entries = posteriors.col_as_slice_mut(field).iter_mut().zip(block.col_as_slice(field));
             vectorized(
                 #[inline(always)]
-                || entries.for_each(|(verdict, &evidence)| *verdict = sigmoid(f64::from(evidence) + prior) - density),
+                || {
+                    entries
+                        .for_each(|(posterior, &evidence)| *posterior = sigmoid(f64::from(evidence) + prior) - density)
+                },
             );
         }
-        multiply(total.as_mut(), Accum::Add, factor, verdicts.transpose(), verdicts.as_ref());
+        multiply(total.as_mut(), Accum::Add, factor, posteriors.transpose(), posteriors.as_ref());
     }
     Ok(total)
 }
