@@ -46,19 +46,26 @@ def quantile_path(
 def quantile_rank_scores(problem: Problem, level: float, run: Run) -> tuple[list[float], list[bool]]: ...
 
 # Several cohorts
-def multisource_fit(
-    matrix: Floats,
-    response: Floats,
-    source: NDArray[np.uintp],
-    shared: NDArray[np.uintp],
-    specific: NDArray[np.uintp],
-    quantiles: list[float],
-    select_specific: bool,
-    correction: bool,
-    hyperparameters: dict[str, float] | None,
-    run: Run,
-) -> list[dict[str, Any]]: ...
-def gig_moments(chi: float, psi: float) -> tuple[float, float]: ...
+class CohortFit(TypedDict):
+    intercepts: Floats
+    estimates: Floats
+    predictive: tuple[Floats, Floats] | None
+    estimable: NDArray[np.bool_]
+    probabilities: Floats
+    if_added: Floats
+    errors: Floats
+    active: list[int]
+    alternatives: list[tuple[int, int, float]]
+    scales: Floats
+    residuals: Floats
+    fitted_sds: Floats
+    case_influence: Floats
+    prior_influence: Floats
+    source_influence: Floats
+    elbo: Floats
+    converged: bool
+
+def multisource_fit(matrix: Matrix, response: Floats, cohort: Integers, settings: Any, run: Run) -> list[CohortFit]: ...
 
 # Subgroups
 def fit_subgroups(

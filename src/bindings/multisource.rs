@@ -2,39 +2,84 @@
 
 use std::collections::HashMap;
 
-use ndarray::Array2;
-use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
+use faer::Mat;
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
+use super::arrays::{Table, Vector, positions};
+use super::matrix::MatrixInput;
 use super::run::Run;
-use crate::error::Error;
-use crate::multisource::{self, Data, Fit, Hyperparameters, Method, Settings};
+use crate::multisource::{self, Data, Fit, Hyperparameters, Measures, Method, Settings};
 
-/// One dict of arrays for each quantile. `matrix` is column-major. `hyperparameters` chooses the mean-field method.
-#[pyfunction]
-#[expect(clippy::too_many_arguments)]
-fn multisource_fit<'py>(
-    py: Python<'py>,
-    matrix: PyReadonlyArray2<f64>,
-    response: PyReadonlyArray1<f64>,
-    source: PyReadonlyArray1<usize>,
-    shared: PyReadonlyArray1<usize>,
-    specific: PyReadonlyArray1<usize>,
+/// `hetreg.models.multisource.result.Settings`.
+#[derive(FromPyObject)]
+struct SettingsInput<'py> {
+    shared: PyReadonlyArray1<'py, i64>,
+    specific: PyReadonlyArray1<'py, i64>,
     quantiles: Vec<f64>,
     select_specific: bool,
     correction: bool,
+    /// Chooses the mean-field method.
     hyperparameters: Option<HashMap<String, f64>>,
+}
+
+#[derive(IntoPyObject)]
+struct CohortFit {
+    intercepts: Vector,
+    estimates: Vector,
+    predictive: Option<(Vector, Vector)>,
+    estimable: Vector<bool>,
+    probabilities: Vector,
+    if_added: Vector,
+    errors: Vector,
+    active: Vec<usize>,
+    alternatives: Vec<(usize, usize, f64)>,
+    scales: Vector,
+    residuals: Vector,
+    fitted_sds: Vector,
+    case_influence: Table,
+    prior_influence: Table,
+    source_influence: Table,
+    elbo: Vector,
+    converged: bool,
+}
+
+impl From<Fit> for CohortFit {
+    fn from(fit: Fit) -> Self {
+        let table = |rows: Vec<Measures>| Table(Mat::from_fn(rows.len(), 5, |i, j| rows[i][j]));
+        Self {
+            intercepts: Vector(fit.coefficients.intercepts),
+            estimates: Vector(fit.coefficients.slopes),
+            predictive: fit.predictive.map(|wide| (Vector(wide.intercepts), Vector(wide.slopes))),
+            estimable: Vector(fit.effects.estimable),
+            probabilities: Vector(fit.effects.probabilities),
+            if_added: Vector(fit.effects.if_added),
+            errors: Vector(fit.effects.errors),
+            active: fit.active,
+            alternatives: fit.alternatives.iter().map(|it| (it.selected, it.candidate, it.correlation)).collect(),
+            scales: Vector(fit.scales),
+            residuals: Vector(fit.cases.residuals),
+            fitted_sds: Vector(fit.cases.sds),
+            case_influence: table(fit.cases.influence),
+            prior_influence: table(fit.prior_influence),
+            source_influence: table(fit.cohort_influence),
+            elbo: Vector(fit.elbo),
+            converged: fit.converged,
+        }
+    }
+}
+
+/// One fit for each quantile.
+#[pyfunction]
+fn multisource_fit(
+    py: Python<'_>,
+    matrix: MatrixInput<'_>,
+    response: PyReadonlyArray1<f64>,
+    cohort: PyReadonlyArray1<i64>,
+    settings: SettingsInput<'_>,
     run: Run,
-) -> PyResult<Vec<Bound<'py, PyDict>>> {
-    let cells = matrix.as_array().reversed_axes().to_slice();
-    let data = Data {
-        matrix: cells.ok_or_else(|| Error::Input("the matrix must be in column-major order".into()))?,
-        response: response.as_slice()?,
-        source: source.as_slice()?,
-        shared: shared.as_slice()?,
-        specific: specific.as_slice()?,
-    };
+) -> PyResult<Vec<CohortFit>> {
+    let SettingsInput { shared, specific, quantiles, select_specific, correction, hyperparameters } = settings;
     let method = hyperparameters.map_or(Method::Search, |given| {
         Method::Cavi(Hyperparameters {
             spike_variance: given.get("spike_variance").copied(),
@@ -46,49 +91,15 @@ fn multisource_fit<'py>(
             prior_excluded: given.get("prior_excluded").copied(),
         })
     });
-    let settings = Settings { method, select_specific, correction };
-    let fits = run.call(py, |monitor| multisource::fit(data, &quantiles, settings, monitor))?;
-    fits.into_iter().map(|fit| to_dict(py, fit)).collect()
-}
-
-fn to_dict(py: Python<'_>, fit: Fit) -> PyResult<Bound<'_, PyDict>> {
-    let dict = PyDict::new(py);
-    let predictive = fit.predictive.map(|wide| (wide.intercepts.into_pyarray(py), wide.slopes.into_pyarray(py)));
-    let alternatives: Vec<_> = fit.alternatives.iter().map(|it| (it.selected, it.candidate, it.correlation)).collect();
-    dict.set_item("predictive", predictive)?;
-    dict.set_item("alternatives", alternatives)?;
-    dict.set_item("active", fit.active)?;
-    dict.set_item("converged", fit.converged)?;
-    dict.set_item("estimable", fit.effects.estimable.into_pyarray(py))?;
-    for (name, values) in [
-        ("intercepts", fit.coefficients.intercepts),
-        ("estimates", fit.coefficients.slopes),
-        ("probabilities", fit.effects.probabilities),
-        ("if_added", fit.effects.if_added),
-        ("errors", fit.effects.errors),
-        ("spreads", fit.spreads),
-        ("elbo", fit.elbo),
-        ("residuals", fit.cases.residuals),
-        ("fitted_sds", fit.cases.sds),
-    ] {
-        dict.set_item(name, values.into_pyarray(py))?;
-    }
-    for (name, measures) in [
-        ("case_influence", fit.cases.influence),
-        ("prior_influence", fit.prior_influence),
-        ("source_influence", fit.source_influence),
-    ] {
-        dict.set_item(name, Array2::from(measures).into_pyarray(py))?;
-    }
-    Ok(dict)
-}
-
-#[pyfunction]
-fn gig_moments(chi: f64, psi: f64) -> (f64, f64) {
-    multisource::gig_moments(chi, psi)
+    let (stored, response) = (matrix.borrow()?, response.as_slice()?);
+    let [cohort, shared, specific] = &[&cohort, &shared, &specific].map(positions);
+    let fits = run.call(py, |monitor| {
+        let data = Data { matrix: &*stored.open(false, monitor)?, response, cohort, shared, specific };
+        multisource::fit(data, &quantiles, Settings { method, select_specific, correction }, monitor)
+    })?;
+    Ok(fits.into_iter().map(CohortFit::from).collect())
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(multisource_fit, module)?)?;
-    module.add_function(wrap_pyfunction!(gig_moments, module)?)
+    module.add_function(wrap_pyfunction!(multisource_fit, module)?)
 }

@@ -12,23 +12,20 @@ use statrs::function::beta::ln_beta;
 use statrs::function::gamma::{digamma, ln_gamma};
 
 use super::descent::FullModel;
-use super::gram::{Tiled, factor_shifted};
 use super::loss::{Evaluation, SmoothedLoss};
 use super::newton::Model;
-use super::posterior::Problem;
+use super::newton::factor_shifted;
+use super::posterior::Task;
 use super::search::State;
+use super::settings::{MOST_SWEEPS, SPIKE_TOTAL, SWEEP_TOLERANCE};
 use crate::error::Result;
+use crate::numeric::gram::Tiled;
 use crate::numeric::simd;
 use crate::numeric::special::sigmoid;
 use crate::runtime::Monitor;
 
-const MOST_SWEEPS: usize = 500;
-/// Sweeps end when one raises the ELBO by less than this.
-const TOLERANCE: f64 = 1e-4;
 /// Each round of ξ and σ, or of γ and π, cuts the distance to their joint optimum to about a third.
 const INNER_ROUNDS: usize = 4;
-/// The default spike variances add up to this share of the response's variance.
-const SPIKE_TOTAL: f64 = 0.01;
 
 /// The priors. Variances and the rate are in the user's units; `None` takes a default in standardised ones.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,7 +45,7 @@ pub struct Hyperparameters {
 }
 
 /// E ξ and E 1/ξ under the density ∝ ξ^(−½)·exp(−(χ/ξ + ψξ)/2). At order ½ the Bessel functions cancel.
-pub fn gig_moments(chi: f64, psi: f64) -> (f64, f64) {
+fn gig_moments(chi: f64, psi: f64) -> (f64, f64) {
     let ratio = (chi / psi).sqrt();
     (ratio + 1.0 / psi, 1.0 / ratio)
 }
@@ -63,20 +60,18 @@ pub struct Variational {
     pub converged: bool,
 }
 
-pub fn fit(problem: Problem, start: &State, given: &Hyperparameters, correction: bool) -> Result<Variational> {
-    let own_design = given
-        .specific_variance
-        .map(|variance| problem.design.with_dense_prior(variance, problem.monitor))
-        .transpose()?;
-    let own = Problem { design: own_design.as_ref().unwrap_or(problem.design), ..problem };
-    let fitted_variances = start.posterior.fitted_variances(problem.design, &start.calibration);
+pub fn fit(task: Task, start: &State, given: &Hyperparameters, correction: bool) -> Result<Variational> {
+    let own_design =
+        given.specific_variance.map(|variance| task.design.with_dense_prior(variance, task.monitor)).transpose()?;
+    let own = Task { design: own_design.as_ref().unwrap_or(task.design), ..task };
+    let fitted_variances = start.posterior.fitted_variances(task.design, &start.calibration);
     let field = MeanField::fit(own, &start.posterior.model.in_design(own.design), fitted_variances, given)?;
     let mut model = field.selected(own);
     if correction {
         field.correct(own, &mut model)?;
     }
     let MeanField { inclusion, elbo, converged, .. } = field;
-    Ok(Variational { model: model.in_design(problem.design), inclusion, elbo, converged })
+    Ok(Variational { model: model.in_design(task.design), inclusion, elbo, converged })
 }
 
 /// The variational distribution.
@@ -104,16 +99,16 @@ struct Covariances {
 
 impl MeanField {
     /// Runs from the search's model: from a cold start the mean field loses most effects once p passes N.
-    fn fit(problem: Problem, model: &Model, fitted_variances: Vec<f64>, given: &Hyperparameters) -> Result<Self> {
-        let design = problem.design;
+    fn fit(task: Task, model: &Model, fitted_variances: Vec<f64>, given: &Hyperparameters) -> Result<Self> {
+        let design = task.design;
         let usable = design.usable.iter().sum::<usize>() as f64;
         let prior = |&sd: &f64| {
-            let standardised = |variance: f64| variance * (sd / design.sources.scale).powi(2);
+            let standardised = |variance: f64| variance * (sd / design.cohorts.scale).powi(2);
             let spike = given.spike_variance.map_or(SPIKE_TOTAL / usable, standardised);
             if sd > 0.0 { [spike, given.slab_variance.map_or(1.0, standardised)] } else { [0.0; 2] }
         };
         let mut field = Self {
-            means: FullModel::from_sparse(problem, model),
+            means: FullModel::from_sparse(task, model),
             inclusion: vec![0.0; design.candidates()],
             elbo: Vec::new(),
             converged: false,
@@ -122,11 +117,11 @@ impl MeanField {
             priors: design.sds.iter().map(prior).collect(),
         };
         model.active.iter().for_each(|&active| field.inclusion[active] = 1.0);
-        field.precision = design.sources.rows() as f64 / field.loss(problem.quantile, &model.residuals).total;
-        field.update_scale(problem, given);
+        field.precision = design.cohorts.rows() as f64 / field.loss(task.quantile, &model.residuals).total;
+        field.update_scale(task, given);
         while !field.converged && field.elbo.len() < MOST_SWEEPS {
-            let elbo = field.sweep(problem, given)?;
-            field.converged = field.elbo.last().is_some_and(|last| elbo - last < TOLERANCE);
+            let elbo = field.sweep(task, given)?;
+            field.converged = field.elbo.last().is_some_and(|last| elbo - last < SWEEP_TOLERANCE);
             field.elbo.push(elbo);
         }
         Ok(field)
@@ -157,29 +152,29 @@ impl MeanField {
     }
 
     /// One update of every factor. Returns the ELBO.
-    fn sweep(&mut self, problem: Problem, given: &Hyperparameters) -> Result<f64> {
+    fn sweep(&mut self, task: Task, given: &Hyperparameters) -> Result<f64> {
         let variances = self.prior_variances();
-        let covariances = self.covariances(problem, &variances)?;
+        let covariances = self.covariances(task, &variances)?;
         self.fitted_variances = covariances.rows;
         let mut means = self.means.clone();
-        means.descend(problem, |residuals| self.loss(problem.quantile, residuals), &variances, 0.01 * TOLERANCE)?;
+        means.descend(task, |residuals| self.loss(task.quantile, residuals), &variances, 0.01 * SWEEP_TOLERANCE)?;
         self.means = means;
 
         let mut elbo = 0.5 * covariances.log_determinant;
-        let dense = self.means.dense.iter().zip(&covariances.dense).zip(&problem.design.sources.precisions);
+        let dense = self.means.dense.iter().zip(&covariances.dense).zip(&task.design.cohorts.precisions);
         elbo +=
             dense.map(|((mean, variance), precision)| 0.5 * (1.0 - precision * (mean * mean + variance))).sum::<f64>();
-        for block in problem.design.blocks() {
+        for block in task.design.blocks() {
             let members: Vec<usize> = block.filter(|&j| variances[j] > 0.0).collect();
             elbo += members.iter().map(|&j| 0.5 * (1.0 + variances[j].ln())).sum::<f64>();
             elbo += self.update_inclusion(&members, &covariances.candidates, given);
         }
-        Ok(elbo + self.update_scale(problem, given))
+        Ok(elbo + self.update_scale(task, given))
     }
 
-    /// Equations 9 and 12: Σ = (XᵀWX + D)⁻¹ for the shared block and for each source's.
-    fn covariances(&self, problem: Problem, variances: &[f64]) -> Result<Covariances> {
-        let (design, sources) = (problem.design, &problem.design.sources);
+    /// Equations 9 and 12: Σ = (XᵀWX + D)⁻¹ for the shared block and for each cohort's.
+    fn covariances(&self, task: Task, variances: &[f64]) -> Result<Covariances> {
+        let (design, cohorts) = (task.design, &task.design.cohorts);
         let moments = self.means.residuals.iter().zip(&self.fitted_variances).map(|(r, v)| (r * r + v).sqrt());
         let roots: Vec<f64> = moments.map(|root| (0.5 * self.precision / root).sqrt()).collect();
         let tile = |rows: Range<usize>, columns: Range<usize>| {
@@ -190,22 +185,22 @@ impl MeanField {
             }
             tile
         };
-        let (mut candidates, mut dense, mut leverages) = (Vec::new(), Vec::new(), vec![0.0; sources.rows()]);
-        let shared = Tiled { rows: 0..sources.rows(), columns: design.blocks()[0].clone(), tile: &tile };
-        let mut log_determinant = normal_block(&shared, &mut candidates, &mut leverages, problem.monitor)?;
-        for (index, source) in sources.list.iter().enumerate() {
-            let specific = Tiled { rows: source.rows.clone(), columns: design.candidates_of(index), tile: &tile };
-            log_determinant += normal_block(&specific, &mut candidates, &mut leverages, problem.monitor)?;
-            let precisions = sources.precisions_of(index);
+        let (mut candidates, mut dense, mut leverages) = (Vec::new(), Vec::new(), vec![0.0; cohorts.rows()]);
+        let shared = Tiled { rows: 0..cohorts.rows(), columns: design.blocks()[0].clone(), tile: &tile };
+        let mut log_determinant = normal_block(&shared, &mut candidates, &mut leverages, task.monitor)?;
+        for (index, cohort) in cohorts.list.iter().enumerate() {
+            let specific = Tiled { rows: cohort.rows.clone(), columns: design.candidates_of(index), tile: &tile };
+            log_determinant += normal_block(&specific, &mut candidates, &mut leverages, task.monitor)?;
+            let precisions = cohorts.precisions_of(index);
             let tile = |rows: Range<usize>, columns: Range<usize>| {
-                let cell = |row: usize, j: usize| roots[row] * sources.basis[(row, j)] / precisions[j].sqrt();
+                let cell = |row: usize, j: usize| roots[row] * cohorts.basis[(row, j)] / precisions[j].sqrt();
                 Mat::from_fn(rows.len(), columns.len(), |i, j| cell(rows.start + i, columns.start + j))
             };
-            let own = Tiled { rows: source.rows.clone(), columns: 0..sources.width(), tile };
-            log_determinant += normal_block(&own, &mut dense, &mut leverages, problem.monitor)?;
+            let own = Tiled { rows: cohort.rows.clone(), columns: 0..cohorts.width(), tile };
+            log_determinant += normal_block(&own, &mut dense, &mut leverages, task.monitor)?;
         }
         candidates.iter_mut().zip(variances).for_each(|(share, variance)| *share *= variance);
-        dense.iter_mut().zip(&sources.precisions).for_each(|(share, precision)| *share /= precision);
+        dense.iter_mut().zip(&cohorts.precisions).for_each(|(share, precision)| *share /= precision);
         let rows = leverages.iter().zip(&roots).map(|(leverage, root)| leverage / (root * root)).collect();
         Ok(Covariances { candidates, dense, rows, log_determinant })
     }
@@ -240,12 +235,12 @@ impl MeanField {
     }
 
     /// Equations 10 and 11. Returns the ELBO's terms in ξ and σ, the expected log-likelihood among them.
-    fn update_scale(&mut self, problem: Problem, given: &Hyperparameters) -> f64 {
-        let (sources, spread) = (&problem.design.sources, problem.quantile * (1.0 - problem.quantile));
-        let (skew, stretch) = ((1.0 - 2.0 * problem.quantile) / spread, 2.0 / spread); // κ₁ and κ₂²
+    fn update_scale(&mut self, task: Task, given: &Hyperparameters) -> f64 {
+        let (cohorts, spread) = (&task.design.cohorts, task.quantile * (1.0 - task.quantile));
+        let (skew, stretch) = ((1.0 - 2.0 * task.quantile) / spread, 2.0 / spread); // κ₁ and κ₂²
         let prior_shape = 0.5 * given.scale_shape.unwrap_or(4.0);
-        let prior_rate = 0.5 * given.scale_rate.map_or(1.0, |rate| rate / sources.scale);
-        let (rows, mut elbo) = (sources.rows() as f64, 0.0);
+        let prior_rate = 0.5 * given.scale_rate.map_or(1.0, |rate| rate / cohorts.scale);
+        let (rows, mut elbo) = (cohorts.rows() as f64, 0.0);
         for _ in 0..INNER_ROUNDS {
             let psi = self.precision / (2.0 * spread);
             let terms = self.means.residuals.iter().zip(&self.fitted_variances).map(|(residual, variance)| {
@@ -261,10 +256,10 @@ impl MeanField {
     }
 
     /// The candidates with γ above ½, at γ·μ.
-    fn selected(&self, problem: Problem) -> Model {
+    fn selected(&self, task: Task) -> Model {
         let chosen = (0..self.inclusion.len()).filter(|&j| self.inclusion[j] > 0.5);
         Model::new(
-            problem.design,
+            task.design,
             self.means.dense.clone(),
             chosen.map(|j| (j, self.inclusion[j] * self.means.effects[j])),
         )
@@ -272,13 +267,13 @@ impl MeanField {
 
     /// The low-rank correction (equation 15) with the unselected effects at zero: minimises the expected check loss
     /// and the prior over the rest.
-    fn correct(&self, problem: Problem, model: &mut Model) -> Result<()> {
+    fn correct(&self, task: Task, model: &mut Model) -> Result<()> {
         let bandwidths: Vec<f64> = self.fitted_variances.iter().map(|variance| variance.sqrt()).collect();
         let multipliers = vec![self.precision; bandwidths.len()];
-        let loss = SmoothedLoss { quantile: problem.quantile, multipliers, bandwidths };
+        let loss = SmoothedLoss { quantile: task.quantile, multipliers, bandwidths };
         let variances = self.prior_variances();
         let precisions: Vec<f64> = model.active.iter().map(|&active| 1.0 / variances[active]).collect();
-        model.minimise(&problem.design.sources, &loss, &precisions, problem.monitor).map(drop)
+        model.minimise(&task.design.cohorts, &loss, &precisions, task.monitor).map(drop)
     }
 }
 

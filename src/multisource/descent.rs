@@ -3,12 +3,12 @@
 use super::calibration::Calibration;
 use super::loss::{Evaluation, SmoothedLoss};
 use super::newton::{Model, backtrack, moved, penalty};
-use super::posterior::Problem;
+use super::posterior::Task;
+use super::settings::MOST_GRADIENT_STEPS;
 use crate::error::Result;
 use crate::numeric::{simd, stats};
 
-const MOST_STEPS: usize = 300;
-/// Residuals this close, in their source's scale, are equal but for rounding.
+/// Residuals this close, in their cohort's scale, are equal but for rounding.
 const TIED: f64 = 1e-9;
 
 /// A fit in which every candidate may have an effect.
@@ -20,64 +20,62 @@ pub struct FullModel {
 }
 
 impl FullModel {
-    pub fn from_sparse(problem: Problem, model: &Model) -> Self {
-        let effects = model.all_effects(problem.design);
+    pub fn from_sparse(task: Task, model: &Model) -> Self {
+        let effects = model.all_effects(task.design);
         Self { dense: model.dense.clone(), effects, residuals: model.residuals.clone() }
     }
 
     /// Sets the intercepts so that the right share of new rows falls below the fit. `loss` is the one it minimises.
     ///
-    /// Each goes to its source's residual quantile, which smoothing misses. A fit draws its own residuals in, which
+    /// Each goes to its cohort's residual quantile, which smoothing misses. A fit draws its own residuals in, which
     /// narrows the tails, so all then move by the pooled quantile of the held-out residuals.
     pub fn reset_intercepts(
         &mut self,
-        problem: Problem,
+        task: Task,
         calibration: &Calibration,
         loss: &SmoothedLoss,
         fitted_variances: &[f64],
     ) {
-        let (sources, spreads) = (&problem.design.sources, &calibration.spreads);
+        let (cohorts, scales) = (&task.design.cohorts, &calibration.scales);
         let held_out = calibration.held_out(&self.residuals, &loss.at(&self.residuals).slopes, fitted_variances);
-        let own = sources.quantiles(&self.residuals, problem.quantile);
-        let mut pooled = Vec::with_capacity(sources.rows());
-        for (index, source) in sources.list.iter().enumerate().filter(|(_, source)| source.freedom() > 0) {
-            pooled
-                .extend(held_out[source.rows.clone()].iter().map(|residual| (residual - own[index]) / spreads[index]));
+        let own = cohorts.quantiles(&self.residuals, task.quantile);
+        let mut pooled = Vec::with_capacity(cohorts.rows());
+        for (index, cohort) in cohorts.list.iter().enumerate().filter(|(_, cohort)| cohort.residual_df() > 0) {
+            pooled.extend(held_out[cohort.rows.clone()].iter().map(|residual| (residual - own[index]) / scales[index]));
         }
         // Rows that tie at the quantile pin it: leaving one out moves nothing.
         let pinned = |index: usize| {
-            let tied = |residual: &&f64| (**residual - own[index]).abs() <= TIED * spreads[index];
-            self.residuals[sources.list[index].rows.clone()].iter().filter(tied).count() > 1
+            let tied = |residual: &&f64| (**residual - own[index]).abs() <= TIED * scales[index];
+            self.residuals[cohorts.list[index].rows.clone()].iter().filter(tied).count() > 1
         };
-        let common = if pooled.is_empty() { 0.0 } else { stats::quantile(&mut pooled, problem.quantile) };
-        let shifts: Vec<f64> = (0..own.len())
-            .map(|index| own[index] + if pinned(index) { 0.0 } else { common * spreads[index] })
-            .collect();
-        self.dense.iter_mut().step_by(sources.width()).zip(&shifts).for_each(|(intercept, shift)| *intercept += shift);
-        simd::axpy(&mut self.residuals, -1.0, &sources.by_row(|index| shifts[index]));
+        let common = if pooled.is_empty() { 0.0 } else { stats::quantile(&mut pooled, task.quantile) };
+        let shifts: Vec<f64> =
+            (0..own.len()).map(|index| own[index] + if pinned(index) { 0.0 } else { common * scales[index] }).collect();
+        self.dense.iter_mut().step_by(cohorts.width()).zip(&shifts).for_each(|(intercept, shift)| *intercept += shift);
+        simd::axpy(&mut self.residuals, -1.0, &cohorts.by_row(|index| shifts[index]));
     }
 
     /// Lowers the loss plus the priors until a step gains less than `tolerance`. No step raises them.
     /// A candidate whose prior variance is zero stays where it is.
     pub fn descend(
         &mut self,
-        problem: Problem,
+        task: Task,
         loss: impl Fn(&[f64]) -> Evaluation,
         variances: &[f64],
         tolerance: f64,
     ) -> Result<()> {
-        let (design, sources, split) = (problem.design, &problem.design.sources, self.dense.len());
-        let mut precisions = sources.precisions.clone();
+        let (design, cohorts, split) = (task.design, &task.design.cohorts, self.dense.len());
+        let mut precisions = cohorts.precisions.clone();
         precisions.extend(variances.iter().map(|&variance| if variance > 0.0 { 1.0 / variance } else { 0.0 }));
         let mut point = [&self.dense[..], &self.effects].concat();
         let mut evaluation = loss(&self.residuals);
         let mut objective = evaluation.total + penalty(&point, &precisions);
-        let scales = inverse_diagonal(problem, &evaluation.curvatures, variances);
+        let scales = inverse_diagonal(task, &evaluation.curvatures, variances);
 
         let (mut direction, mut last_descent, mut last_size) = (vec![0.0; point.len()], vec![0.0; point.len()], 1.0);
-        for _ in 0..MOST_STEPS {
-            problem.monitor.check()?;
-            let mut descent = sources.products(&evaluation.slopes);
+        for _ in 0..MOST_GRADIENT_STEPS {
+            task.monitor.check()?;
+            let mut descent = cohorts.products(&evaluation.slopes);
             descent.extend(design.products(&evaluation.slopes));
             descent.iter_mut().zip(point.iter().zip(&precisions)).for_each(|(slot, (x, d))| *slot -= d * x);
             let scaled: Vec<f64> = descent.iter().zip(&scales).map(|(descent, scale)| descent * scale).collect();
@@ -89,7 +87,7 @@ impl FullModel {
             }
             let rate = simd::dot(&descent, &direction);
             let mut change = design.combine(&direction[split..]);
-            sources.add_fitted(&mut change, 1.0, &direction[..split]);
+            cohorts.add_fitted(&mut change, 1.0, &direction[..split]);
             let curvature = 2.0 * (penalty(&change, &evaluation.curvatures) + penalty(&direction, &precisions));
             let Some(reached) = backtrack(rate / curvature, rate, objective, |length| {
                 let (point, residuals) = (moved(&point, length, &direction), moved(&self.residuals, -length, &change));
@@ -111,14 +109,14 @@ impl FullModel {
     }
 }
 
-/// The reciprocal of the Hessian's diagonal, with each source's rows at their mean curvature.
-fn inverse_diagonal(problem: Problem, curvatures: &[f64], variances: &[f64]) -> Vec<f64> {
-    let sources = &problem.design.sources;
-    let weights: Vec<f64> = sources.list.iter().map(|source| stats::mean(&curvatures[source.rows.clone()])).collect();
-    let dense = sources.precisions.iter().enumerate().map(|(coordinate, precision)| {
-        let source = coordinate / sources.width();
-        1.0 / (weights[source] * sources.list[source].rows.len() as f64 + precision)
+/// The reciprocal of the Hessian's diagonal, with each cohort's rows at their mean curvature.
+fn inverse_diagonal(task: Task, curvatures: &[f64], variances: &[f64]) -> Vec<f64> {
+    let cohorts = &task.design.cohorts;
+    let weights: Vec<f64> = cohorts.list.iter().map(|cohort| stats::mean(&curvatures[cohort.rows.clone()])).collect();
+    let dense = cohorts.precisions.iter().enumerate().map(|(coordinate, precision)| {
+        let cohort = coordinate / cohorts.width();
+        1.0 / (weights[cohort] * cohorts.list[cohort].rows.len() as f64 + precision)
     });
-    let squares = problem.design.weighted_squares(&weights);
+    let squares = task.design.weighted_squares(&weights);
     dense.chain(squares.iter().zip(variances).map(|(square, variance)| variance / (1.0 + square * variance))).collect()
 }

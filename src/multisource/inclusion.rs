@@ -3,19 +3,15 @@
 use faer::Accum;
 use rayon::prelude::*;
 
-use super::gram::weighted;
-use super::posterior::{Problem, prior_odds};
+use super::posterior::{Task, prior_odds};
+use super::scores::{Swap, log_bayes_factor};
 use super::search::Found;
-use super::survey::{Swap, log_bayes_factor};
+use super::settings::{ALTERNATIVE_OVERLAP, LEAST_REPORTED_RATIO};
 use crate::error::Result;
+use crate::numeric::gram::weighted;
 use crate::numeric::linalg::{column, column_mut, multiply, product};
 use crate::numeric::simd;
 use crate::numeric::special::sigmoid;
-
-/// Columns whose squared partial correlation exceeds this compete for one effect.
-const RIVAL_OVERLAP: f64 = 0.5;
-/// A rival is reported if it is at least this likely, against the selected column.
-const LEAST_REPORTED_RATIO: f64 = 0.05;
 
 /// A candidate that could take the place of a selected one.
 pub struct Alternative {
@@ -47,11 +43,11 @@ struct Rival {
 
 impl Inclusion {
     /// `given` are probabilities that replace the search's own before they are shared.
-    pub fn new(problem: Problem, found: &Found, given: Option<&[f64]>) -> Result<Self> {
-        let design = problem.design;
-        let (posterior, prospects) = (&found.state.posterior, &found.survey.prospects);
+    pub fn new(task: Task, found: &Found, given: Option<&[f64]>) -> Result<Self> {
+        let design = task.design;
+        let (posterior, statistics) = (&found.state.posterior, &found.survey.statistics);
         let slab = found.state.calibration.slab;
-        let (adding, keeping) = (prospects.odds(design), posterior.odds_of_keeping(design, slab));
+        let (adding, keeping) = (statistics.odds(design), posterior.odds_of_keeping(design, slab));
         let mut probabilities: Vec<f64> =
             adding.iter().map(|&odds| if odds.is_finite() { sigmoid(odds) } else { 0.0 }).collect();
         posterior.model.active.iter().zip(&keeping).for_each(|(&active, &odds)| probabilities[active] = sigmoid(odds));
@@ -63,10 +59,10 @@ impl Inclusion {
             (score * variance, variance.sqrt())
         };
         let (effects, errors) =
-            prospects.scores.iter().zip(&prospects.informations).map(|(&u, &i)| estimate(u, i)).unzip();
+            statistics.scores.iter().zip(&statistics.informations).map(|(&u, &i)| estimate(u, i)).unzip();
         let mut inclusion = Self { probabilities, effects, errors, alternatives: Vec::new() };
 
-        for rivals in rivals(problem, found, &keeping)?.chunk_by(|a, b| a.slot == b.slot) {
+        for rivals in rivals(task, found, &keeping)?.chunk_by(|a, b| a.slot == b.slot) {
             // The effect belongs to the selected column, to one of its rivals, or to none.
             let selected = posterior.model.active[rivals[0].slot];
             let top = rivals.iter().map(|rival| rival.gain).fold(0.0, f64::max);
@@ -88,11 +84,11 @@ impl Inclusion {
 }
 
 /// The rivals, slot by slot. A swap's gain is a small difference of large terms, so it is redone in double precision.
-fn rivals(problem: Problem, found: &Found, keeping: &[f64]) -> Result<Vec<Rival>> {
-    let (design, calibration, posterior) = (problem.design, &found.state.calibration, &found.state.posterior);
+fn rivals(task: Task, found: &Found, keeping: &[f64]) -> Result<Vec<Rival>> {
+    let (design, calibration, posterior) = (task.design, &found.state.calibration, &found.state.posterior);
     let (model, slab, variances) = (&posterior.model, calibration.slab, posterior.variances());
     let rival = |Swap { slot, candidate, .. }| {
-        problem.monitor.check()?;
+        task.monitor.check()?;
         let mut values = design.column(candidate);
         let mut regression =
             product(model.columns().transpose(), weighted(column(&values), &calibration.weights).as_ref());
@@ -112,5 +108,5 @@ fn rivals(problem: Problem, found: &Found, keeping: &[f64]) -> Result<Vec<Rival>
         let correlation = loading / (left + loading * loading).sqrt();
         Ok(Rival { slot, candidate, gain, score, information, correlation })
     };
-    found.survey.swaps(design, posterior, RIVAL_OVERLAP).into_par_iter().map(rival).collect()
+    found.survey.swaps(design, posterior, ALTERNATIVE_OVERLAP).into_par_iter().map(rival).collect()
 }

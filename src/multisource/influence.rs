@@ -4,14 +4,14 @@ use faer::{Accum, Mat};
 use rayon::prelude::*;
 use statrs::function::gamma::gamma_ur;
 
-use super::design::Design;
-use super::gram::weighted;
+use super::candidates::Candidates;
+use super::cohorts::{Cohort, Cohorts};
 use super::loss::smoothed_check;
 use super::newton::factor_with_prior;
-use super::posterior::Problem;
+use super::posterior::Task;
 use super::search::State;
-use super::sources::{Source, Sources};
 use crate::error::Result;
+use crate::numeric::gram::weighted;
 use crate::numeric::linalg::{column, multiply, product, symmetric_eigen};
 use crate::numeric::simd;
 use crate::numeric::special::normal_pdf_cdf;
@@ -27,15 +27,15 @@ fn measures(gradient: f64, variance: f64, distance: f64, metric: f64) -> Measure
 }
 
 /// Each row's weight, with ∂ℓ/∂ω = 1 − ρ(r)/σ, so that G = I. Residuals are normal with the given means and
-/// variances, and each source's 1/σ is gamma with its number of rows as the shape.
-pub fn of_cases(sources: &Sources, quantile: f64, residuals: &[f64], variances: &[f64]) -> Vec<Measures> {
+/// variances, and each cohort's 1/σ is gamma with its number of rows as the shape.
+pub fn of_cases(cohorts: &Cohorts, quantile: f64, residuals: &[f64], variances: &[f64]) -> Vec<Measures> {
     let mut all = Vec::with_capacity(residuals.len());
-    for source in &sources.list {
+    for cohort in &cohorts.list {
         let smoothed = |row: usize| smoothed_check(quantile, residuals[row], variances[row].sqrt());
-        let losses: Vec<_> = source.rows.clone().map(smoothed).collect();
+        let losses: Vec<_> = cohort.rows.clone().map(smoothed).collect();
         let shape = losses.len() as f64;
         let precision = shape / losses.iter().map(|loss| loss.0).sum::<f64>();
-        all.extend(source.rows.clone().zip(losses).map(|(row, (loss, slope, _))| {
+        all.extend(cohort.rows.clone().zip(losses).map(|(row, (loss, slope, _))| {
             let (residual, sd, loss) =
                 (precision * residuals[row], precision * variances[row].sqrt(), precision * loss);
             let (density, above) = normal_pdf_cdf(residual / sd);
@@ -66,18 +66,18 @@ pub fn of_prior(state: &State) -> Vec<Measures> {
     [of_slots(0, means.len())].into_iter().chain((0..means.len()).map(|slot| of_slots(slot, 1))).collect()
 }
 
-/// Each source's weight in the shared effects.
+/// Each cohort's weight in the shared effects.
 ///
-/// ∂ℓ/∂ω is the source's log-likelihood below its own maximum, centred, so G is half the number of effects that the
-/// source informs. The score statistic tests whether the source's effects equal the others'.
-pub fn of_sources(problem: Problem, state: &State) -> Result<Vec<Measures>> {
-    /// A source with less than this share of the information on a direction, or all but this, has no say to compare.
+/// ∂ℓ/∂ω is the cohort's log-likelihood below its own maximum, centred, so G is half the number of effects that the
+/// cohort informs. The score statistic tests whether the cohort's effects equal the others'.
+pub fn of_cohorts(task: Task, state: &State) -> Result<Vec<Measures>> {
+    /// A cohort with less than this share of the information on a direction, or all but this, has no say to compare.
     const LEAST_SHARE: f64 = 1e-6;
     const NO_INFLUENCE: Measures = [0.0, 0.0, 0.0, 0.0, 1.0];
-    let (design, State { calibration, posterior }) = (problem.design, state);
+    let (design, State { calibration, posterior }) = (task.design, state);
     let mut columns = shared_columns(design, state)?;
     if columns.ncols() == 0 {
-        return Ok(vec![NO_INFLUENCE; design.sources.list.len()]);
+        return Ok(vec![NO_INFLUENCE; design.cohorts.list.len()]);
     }
     let gram = product(columns.transpose(), weighted(columns.as_ref(), &calibration.weights).as_ref());
     let precisions = vec![1.0 / calibration.slab; columns.ncols()];
@@ -85,17 +85,17 @@ pub fn of_sources(problem: Problem, state: &State) -> Result<Vec<Measures>> {
     let prior_pull = product(columns.transpose(), column(&posterior.slopes));
     let row_pulls = weighted(columns.as_ref(), &posterior.slopes);
     let scatter = product(row_pulls.transpose(), row_pulls.as_ref());
-    let of_source = |(source, weight): (&Source, &f64)| {
-        problem.monitor.check()?;
-        let own = columns.subrows(source.rows.start, source.rows.len());
+    let of_cohort = |(cohort, weight): (&Cohort, &f64)| {
+        task.monitor.check()?;
+        let own = columns.subrows(cohort.rows.start, cohort.rows.len());
         let (shares, directions) = symmetric_eigen((product(own.transpose(), own) * *weight).as_ref())?;
-        let pulls = product(own.transpose(), column(&posterior.slopes[source.rows.clone()]));
+        let pulls = product(own.transpose(), column(&posterior.slopes[cohort.rows.clone()]));
         let [pulls, prior_pulls] = [&pulls, &prior_pull].map(|pulls| product(directions.transpose(), pulls.as_ref()));
-        let own_pulls = product(row_pulls.subrows(source.rows.start, source.rows.len()), directions.as_ref());
+        let own_pulls = product(row_pulls.subrows(cohort.rows.start, cohort.rows.len()), directions.as_ref());
         let all_scatter = product(scatter.as_ref(), directions.as_ref());
         let (mut gradient, mut variance, mut distance, mut score, mut count) = (0.0, 0.0, 0.0, 0.0, 0.0);
         for (j, share) in shares.into_iter().enumerate().filter(|&(_, share)| share > LEAST_SHARE) {
-            // All sources pull together against the prior; that is no disagreement.
+            // All cohorts pull together against the prior; that is no disagreement.
             let square = (pulls[(j, 0)] - share * prior_pulls[(j, 0)]).powi(2);
             gradient += 0.5 * (1.0 - square / share - share);
             variance += square + 0.5 * share * share;
@@ -115,11 +115,11 @@ pub fn of_sources(problem: Problem, state: &State) -> Result<Vec<Measures>> {
             if score > 0.0 && score.is_finite() { gamma_ur(0.5 * count, 0.5 * score) } else { f64::from(score == 0.0) };
         Ok([bayes_factor, divergence, distance, score, p_value])
     };
-    design.sources.list.par_iter().zip(&calibration.source_weights).map(of_source).collect()
+    design.cohorts.list.par_iter().zip(&calibration.cohort_weights).map(of_cohort).collect()
 }
 
 /// The active shared columns, less what the active specific ones explain.
-fn shared_columns(design: &Design, state: &State) -> Result<Mat<f64>> {
+fn shared_columns(design: &Candidates, state: &State) -> Result<Mat<f64>> {
     let (model, calibration) = (&state.posterior.model, &state.calibration);
     let [mut shared, specific] = [0, 1].map(|block| {
         let slots: Vec<usize> =

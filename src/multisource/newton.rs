@@ -3,21 +3,19 @@
 use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
-use super::design::Design;
-use super::gram::{weighted, weighted_gram};
+use super::candidates::Candidates;
+use super::cohorts::Cohorts;
 use super::loss::{Evaluation, SmoothedLoss};
-use super::sources::Sources;
+use super::settings::{MOST_NEWTON_STEPS, NEWTON_TOLERANCE};
 use crate::error::Result;
+use crate::numeric::gram::{weighted, weighted_gram};
 use crate::numeric::linalg::{Cholesky, column, column_mut, multiply, product};
 use crate::numeric::simd;
 use crate::runtime::Monitor;
 
-const MOST_STEPS: usize = 100;
-/// Steps end when they promise less than this, in units of log-likelihood.
-const LEAST_DECREMENT: f64 = 1e-5;
 /// A Hessian serves again as long as each step cuts the promise to this share.
 const STALE_PROGRESS: f64 = 0.05;
-/// The share of the reweighted-least-squares curvature that every row keeps. Without it, a small source whose
+/// The share of the reweighted-least-squares curvature that every row keeps. Without it, a small cohort whose
 /// residuals all lie outside the bandwidth has no curvature, and its step would stall the line search for all.
 const CURVATURE_FLOOR: f64 = 0.01;
 /// The share of a Hessian's diagonal that is added to it, so that duplicate columns survive rounding.
@@ -37,20 +35,20 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn new(design: &Design, dense: Vec<f64>, effects: impl IntoIterator<Item = (usize, f64)>) -> Self {
-        let mut residuals = design.sources.response.clone();
-        design.sources.add_fitted(&mut residuals, -1.0, &dense);
+    pub fn new(design: &Candidates, dense: Vec<f64>, effects: impl IntoIterator<Item = (usize, f64)>) -> Self {
+        let mut residuals = design.cohorts.response.clone();
+        design.cohorts.add_fitted(&mut residuals, -1.0, &dense);
         let mut model = Self { active: Vec::new(), cells: Vec::new(), effects: Vec::new(), dense, residuals };
         effects.into_iter().for_each(|(candidate, effect)| model.add(design, candidate, effect));
         model
     }
 
     /// The same fit in another design of the same data.
-    pub fn in_design(&self, design: &Design) -> Self {
+    pub fn in_design(&self, design: &Candidates) -> Self {
         let effects = self.active.iter().copied().zip(self.effects.iter().copied());
         let mut model = Self::new(design, vec![0.0; self.dense.len()], effects);
-        model.dense = design.sources.coordinates(&moved(&model.residuals, -1.0, &self.residuals));
-        design.sources.add_fitted(&mut model.residuals, -1.0, &model.dense);
+        model.dense = design.cohorts.coordinates(&moved(&model.residuals, -1.0, &self.residuals));
+        design.cohorts.add_fitted(&mut model.residuals, -1.0, &model.dense);
         model
     }
 
@@ -58,7 +56,7 @@ impl Model {
         MatRef::from_column_major_slice(&self.cells, self.residuals.len(), self.active.len())
     }
 
-    pub fn add(&mut self, design: &Design, candidate: usize, effect: f64) {
+    pub fn add(&mut self, design: &Candidates, candidate: usize, effect: f64) {
         let values = design.column(candidate);
         simd::axpy(&mut self.residuals, -effect, &values);
         self.cells.extend(values);
@@ -74,13 +72,13 @@ impl Model {
     }
 
     /// The number of active candidates in the shared block and in the specific one.
-    pub fn sizes(&self, design: &Design) -> [usize; 2] {
+    pub fn sizes(&self, design: &Candidates) -> [usize; 2] {
         let specific = self.active.iter().map(|&candidate| design.block_of(candidate)).sum();
         [self.active.len() - specific, specific]
     }
 
     /// The effect of every candidate.
-    pub fn all_effects(&self, design: &Design) -> Vec<f64> {
+    pub fn all_effects(&self, design: &Candidates) -> Vec<f64> {
         let mut effects = vec![0.0; design.candidates()];
         self.active.iter().zip(&self.effects).for_each(|(&candidate, &effect)| effects[candidate] = effect);
         effects
@@ -90,20 +88,20 @@ impl Model {
     /// `precisions` are those of the active effects.
     pub fn minimise(
         &mut self,
-        sources: &Sources,
+        cohorts: &Cohorts,
         loss: &SmoothedLoss,
         precisions: &[f64],
         monitor: &Monitor,
     ) -> Result<(f64, Evaluation)> {
-        let precisions = [&sources.precisions, precisions].concat();
+        let precisions = [&cohorts.precisions, precisions].concat();
         let (mut point, split) = ([&self.dense[..], &self.effects].concat(), self.dense.len());
         let mut evaluation = loss.at(&self.residuals);
         let mut objective = evaluation.total + penalty(&point, &precisions);
         let (mut hessian, mut last_decrement) = (None, f64::INFINITY);
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MOST_NEWTON_STEPS {
             monitor.check()?;
-            let mut descent = sources.products(&evaluation.slopes);
-            descent.extend(self.cells.chunks(sources.rows()).map(|values| simd::dot(values, &evaluation.slopes)));
+            let mut descent = cohorts.products(&evaluation.slopes);
+            descent.extend(self.cells.chunks(cohorts.rows()).map(|values| simd::dot(values, &evaluation.slopes)));
             descent.iter_mut().zip(point.iter().zip(&precisions)).for_each(|(slot, (x, d))| *slot -= d * x);
             let solved = |hessian: &Hessian| {
                 let mut step = descent.clone();
@@ -115,7 +113,7 @@ impl Model {
                 _ => {
                     let weights = floored_curvatures(&evaluation, &self.residuals, &loss.bandwidths);
                     solved(hessian.insert(Hessian::new(
-                        sources,
+                        cohorts,
                         self.columns(),
                         &weights,
                         &precisions[split..],
@@ -124,8 +122,8 @@ impl Model {
                 }
             };
             last_decrement = decrement;
-            let mut change = vec![0.0; sources.rows()];
-            sources.add_fitted(&mut change, 1.0, &step[..split]);
+            let mut change = vec![0.0; cohorts.rows()];
+            cohorts.add_fitted(&mut change, 1.0, &step[..split]);
             multiply(column_mut(&mut change), Accum::Add, 1.0, self.columns(), column(&step[split..]));
             let Some(reached) = backtrack(1.0, decrement, objective, |length| {
                 let (point, residuals) = (moved(&point, length, &step), moved(&self.residuals, -length, &change));
@@ -135,7 +133,7 @@ impl Model {
                 break;
             };
             (objective, (point, self.residuals, evaluation)) = reached;
-            if decrement < LEAST_DECREMENT {
+            if decrement < NEWTON_TOLERANCE {
                 break;
             }
         }
@@ -183,14 +181,20 @@ pub fn factor_with_prior(mut gram: Mat<f64>, precisions: &[f64]) -> Result<Chole
     Cholesky::new(gram.as_ref())
 }
 
+/// Factors `gram` + `ridge`·I.
+pub fn factor_shifted(mut gram: Mat<f64>, ridge: f64) -> Result<Cholesky> {
+    (0..gram.nrows()).for_each(|j| gram[(j, j)] += ridge);
+    Cholesky::new(gram.as_ref())
+}
+
 /// Replaces `columns` by L⁻ᵀ·columns.
 pub fn unwhiten(factor: &Cholesky, columns: MatMut<f64>) {
     solve_upper_triangular_in_place(factor.lower().transpose(), columns, Par::Seq);
 }
 
-/// MᵀWM + D, factored source by source: the dense blocks meet only through the active effects.
+/// MᵀWM + D, factored cohort by cohort: the dense blocks meet only through the active effects.
 pub struct Hessian {
-    /// Each source's dense block.
+    /// Each cohort's dense block.
     pub dense: Vec<Cholesky>,
     /// The products of the dense blocks with the active columns, whitened by `dense`.
     pub coupling: Mat<f64>,
@@ -200,19 +204,19 @@ pub struct Hessian {
 
 impl Hessian {
     pub fn new(
-        sources: &Sources,
+        cohorts: &Cohorts,
         columns: MatRef<f64>,
         weights: &[f64],
         precisions: &[f64],
         monitor: &Monitor,
     ) -> Result<Self> {
-        let (width, basis) = (sources.width(), weighted(sources.basis.as_ref(), weights));
-        let mut coupling = Mat::zeros(sources.precisions.len(), columns.ncols());
-        let mut dense = Vec::with_capacity(sources.list.len());
-        for (index, (source, precisions)) in sources.list.iter().zip(sources.precisions.chunks(width)).enumerate() {
-            let (start, count) = (source.rows.start, source.rows.len());
+        let (width, basis) = (cohorts.width(), weighted(cohorts.basis.as_ref(), weights));
+        let mut coupling = Mat::zeros(cohorts.precisions.len(), columns.ncols());
+        let mut dense = Vec::with_capacity(cohorts.list.len());
+        for (index, (cohort, precisions)) in cohorts.list.iter().zip(cohorts.precisions.chunks(width)).enumerate() {
+            let (start, count) = (cohort.rows.start, cohort.rows.len());
             let own = basis.subrows(start, count).transpose();
-            let factor = factor_with_prior(product(own, sources.basis_of(source)), precisions)?;
+            let factor = factor_with_prior(product(own, cohorts.basis_of(cohort)), precisions)?;
             let mut coupling = coupling.as_mut().subrows_mut(index * width, width);
             multiply(coupling.as_mut(), Accum::Replace, 1.0, own, columns.subrows(start, count));
             factor.whiten(coupling);

@@ -4,17 +4,17 @@ use faer::{Accum, Mat};
 use statrs::function::beta::ln_beta;
 
 use super::calibration::Calibration;
-use super::design::Design;
-use super::gram::weighted_gram;
+use super::candidates::Candidates;
 use super::newton::{Model, factor_with_prior, unwhiten};
 use crate::error::Result;
+use crate::numeric::gram::weighted_gram;
 use crate::numeric::linalg::{Cholesky, par_multiply};
 use crate::runtime::Monitor;
 
-/// One quantile's problem.
+/// One quantile's task.
 #[derive(Clone, Copy)]
-pub struct Problem<'a> {
-    pub design: &'a Design<'a>,
+pub struct Task<'a> {
+    pub design: &'a Candidates<'a>,
     pub quantile: f64,
     pub monitor: &'a Monitor,
 }
@@ -34,10 +34,10 @@ pub struct Posterior {
 }
 
 impl Posterior {
-    pub fn new(problem: Problem, calibration: &Calibration, mut model: Model) -> Result<Self> {
-        let Problem { design, monitor, .. } = problem;
+    pub fn new(task: Task, calibration: &Calibration, mut model: Model) -> Result<Self> {
+        let Task { design, monitor, .. } = task;
         let precisions = vec![1.0 / calibration.slab; model.active.len()];
-        let (objective, loss) = model.minimise(&design.sources, &calibration.loss, &precisions, monitor)?;
+        let (objective, loss) = model.minimise(&design.cohorts, &calibration.loss, &precisions, monitor)?;
         let gram = weighted_gram(model.columns(), &calibration.weights, monitor)?;
         let information = factor_with_prior(gram, &precisions)?;
         let log_prior = |(size, usable): (usize, usize)| ln_beta((1 + size) as f64, (1 + usable - size) as f64);
@@ -66,19 +66,19 @@ impl Posterior {
     }
 
     /// The posterior variance of each row's fitted value, vᵢ.
-    pub fn fitted_variances(&self, design: &Design, calibration: &Calibration) -> Vec<f64> {
-        let (sources, whitened) = (&design.sources, self.whitened_columns());
-        let mut variances = vec![0.0; sources.rows()];
+    pub fn fitted_variances(&self, design: &Candidates, calibration: &Calibration) -> Vec<f64> {
+        let (cohorts, whitened) = (&design.cohorts, self.whitened_columns());
+        let mut variances = vec![0.0; cohorts.rows()];
         let add_squares = |sums: &mut [f64], values: &[f64], factor: f64| {
             sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value * value);
         };
         (0..whitened.ncols()).for_each(|slot| add_squares(&mut variances, whitened.col_as_slice(slot), 1.0));
-        for (index, source) in sources.list.iter().enumerate() {
-            let rows = &source.rows;
-            for (direction, variance) in calibration.dense_variances(sources, index).into_iter().enumerate() {
+        for (index, cohort) in cohorts.list.iter().enumerate() {
+            let rows = &cohort.rows;
+            for (direction, variance) in calibration.dense_variances(cohorts, index).into_iter().enumerate() {
                 add_squares(
                     &mut variances[rows.clone()],
-                    &sources.basis.col_as_slice(direction)[rows.clone()],
+                    &cohorts.basis.col_as_slice(direction)[rows.clone()],
                     variance,
                 );
             }
@@ -86,12 +86,12 @@ impl Posterior {
         variances
     }
 
-    pub fn held_out(&self, design: &Design, calibration: &Calibration) -> Vec<f64> {
+    pub fn held_out(&self, design: &Candidates, calibration: &Calibration) -> Vec<f64> {
         calibration.held_out(&self.model.residuals, &self.slopes, &self.fitted_variances(design, calibration))
     }
 
     /// The log odds of the model against the same without each active effect.
-    pub fn odds_of_keeping(&self, design: &Design, slab: f64) -> Vec<f64> {
+    pub fn odds_of_keeping(&self, design: &Candidates, slab: f64) -> Vec<f64> {
         let Model { active, effects, .. } = &self.model;
         let sizes = self.model.sizes(design);
         let odds = |(slot, variance): (usize, f64)| {

@@ -4,30 +4,14 @@ use std::collections::HashSet;
 
 use super::calibration::Calibration;
 use super::newton::Model;
-use super::posterior::{Posterior, Problem};
-use super::survey::{Survey, best};
+use super::posterior::{Posterior, Task};
+use super::scores::{Scores, best};
+use super::settings::{
+    LEAST_GAIN, LONG_SHOT, LOOK_AHEAD, MOST_IDLE_ROUNDS, MOST_ROUNDS, RESTART_DEPTH, RESTART_STRIDE, SETTLED,
+    SINGLE_MOVES, SWAP_OVERLAP,
+};
 use crate::error::Result;
 use crate::loss::check;
-
-/// In the end, a move is fitted if the quadratic approximation puts its gain in evidence above this.
-const LONG_SHOT: f64 = -2.0;
-/// A move must gain this much, which is above the error of a fit.
-const LEAST_GAIN: f64 = 1e-4;
-/// How many single drops, and how many single additions, are fitted in a round.
-const SINGLE_MOVES: usize = 3;
-/// How many losing steps the look-ahead takes, for effects that show only together.
-const LOOK_AHEAD: usize = 10;
-/// Columns that overlap less are exchanged by an addition and a drop.
-const SWAP_OVERLAP: f64 = 0.1;
-/// The scales have settled when they change by less than this share.
-const SETTLED: f64 = 0.02;
-/// Scales that still move after this many rounds on one model are going round in a circle, and are frozen.
-const MOST_IDLE_ROUNDS: usize = 30;
-const MOST_ROUNDS: usize = 2000;
-/// The share by which a plunge grows or shrinks the model between two calibrations.
-const PLUNGE_STRIDE: f64 = 0.15;
-/// The most effects that a plunge adds.
-const PLUNGE_DEPTH: usize = 400;
 
 /// A model with the scales that it was fitted under.
 #[derive(Clone)]
@@ -39,37 +23,37 @@ pub struct State {
 /// Where a search ended.
 pub struct Found {
     pub state: State,
-    pub survey: Survey,
+    pub survey: Scores,
     pub converged: bool,
 }
 
 impl State {
     /// The dense blocks alone.
-    pub fn empty(problem: Problem) -> Result<Self> {
-        let sources = &problem.design.sources;
-        let mut dense = vec![0.0; sources.precisions.len()];
-        let intercepts = sources.quantiles(&sources.response, problem.quantile);
-        dense.iter_mut().step_by(sources.width()).zip(intercepts).for_each(|(slot, intercept)| *slot = intercept);
-        let model = Model::new(problem.design, dense, []);
-        let calibration = Calibration::new(sources, problem.quantile, &model, &model.residuals);
-        Self::new(problem, calibration, model)
+    pub fn empty(task: Task) -> Result<Self> {
+        let cohorts = &task.design.cohorts;
+        let mut dense = vec![0.0; cohorts.precisions.len()];
+        let intercepts = cohorts.quantiles(&cohorts.response, task.quantile);
+        dense.iter_mut().step_by(cohorts.width()).zip(intercepts).for_each(|(slot, intercept)| *slot = intercept);
+        let model = Model::new(task.design, dense, []);
+        let calibration = Calibration::new(cohorts, task.quantile, &model, &model.residuals);
+        Self::new(task, calibration, model)
     }
 
-    fn new(problem: Problem, calibration: Calibration, model: Model) -> Result<Self> {
-        Ok(Self { posterior: Posterior::new(problem, &calibration, model)?, calibration })
+    fn new(task: Task, calibration: Calibration, model: Model) -> Result<Self> {
+        Ok(Self { posterior: Posterior::new(task, &calibration, model)?, calibration })
     }
 
-    fn recalibrated(&self, problem: Problem) -> Result<Self> {
-        let (design, model) = (problem.design, &self.posterior.model);
+    fn recalibrated(&self, task: Task) -> Result<Self> {
+        let (design, model) = (task.design, &self.posterior.model);
         let held_out = self.posterior.held_out(design, &self.calibration);
-        Self::new(problem, Calibration::new(&design.sources, problem.quantile, model, &held_out), model.clone())
+        Self::new(task, Calibration::new(&design.cohorts, task.quantile, model, &held_out), model.clone())
     }
 
     /// Another model, with the scales that suit it.
-    pub fn settled_on(&self, problem: Problem, model: Model) -> Result<Self> {
-        let mut state = Self::new(problem, self.calibration.clone(), model)?;
+    pub fn settled_on(&self, task: Task, model: Model) -> Result<Self> {
+        let mut state = Self::new(task, self.calibration.clone(), model)?;
         for _ in 0..MOST_IDLE_ROUNDS {
-            let next = state.recalibrated(problem)?;
+            let next = state.recalibrated(task)?;
             if std::mem::replace(&mut state, next).calibration.distance(&state.calibration) < SETTLED {
                 break;
             }
@@ -77,22 +61,22 @@ impl State {
         Ok(state)
     }
 
-    fn changed(&self, problem: Problem, drops: &[usize], additions: &[usize]) -> Result<Posterior> {
+    fn changed(&self, task: Task, drops: &[usize], additions: &[usize]) -> Result<Posterior> {
         let (mut model, mut drops) = (self.posterior.model.clone(), drops.to_vec());
         drops.sort_unstable();
         drops.into_iter().rev().for_each(|slot| model.remove(slot));
-        additions.iter().for_each(|&candidate| model.add(problem.design, candidate, 0.0));
-        Posterior::new(problem, &self.calibration, model)
+        additions.iter().for_each(|&candidate| model.add(task.design, candidate, 0.0));
+        Posterior::new(task, &self.calibration, model)
     }
 
     /// The first of some moves, each a list of slots to drop and of candidates to add, that raises the evidence.
     fn first_better(
         &self,
-        problem: Problem,
+        task: Task,
         moves: impl IntoIterator<Item = (Vec<usize>, Vec<usize>)>,
     ) -> Result<Option<Posterior>> {
         for (drops, additions) in moves {
-            let trial = self.changed(problem, &drops, &additions)?;
+            let trial = self.changed(task, &drops, &additions)?;
             if trial.evidence > self.posterior.evidence + LEAST_GAIN {
                 return Ok(Some(trial));
             }
@@ -101,66 +85,66 @@ impl State {
     }
 
     /// The active slots, weakest first, each with the log odds of keeping it.
-    fn weakest(&self, problem: Problem) -> Vec<(usize, f64)> {
-        let odds = self.posterior.odds_of_keeping(problem.design, self.calibration.slab);
+    fn weakest(&self, task: Task) -> Vec<(usize, f64)> {
+        let odds = self.posterior.odds_of_keeping(task.design, self.calibration.slab);
         let mut slots: Vec<_> = odds.into_iter().enumerate().collect();
         slots.sort_by(|a, b| a.1.total_cmp(&b.1));
         slots
     }
 
     /// How many more effects fit: half the rows stay free, to calibrate on.
-    fn room(&self, problem: Problem) -> usize {
-        (problem.design.sources.freedom() / 2).saturating_sub(self.posterior.model.active.len())
+    fn room(&self, task: Task) -> usize {
+        (task.design.cohorts.residual_df() / 2).saturating_sub(self.posterior.model.active.len())
     }
 
     /// Drops the effects that the approximation would drop at a gain above `least`: all at once, or else one.
-    fn drop_weak(&self, problem: Problem, least: f64) -> Result<Option<Posterior>> {
-        let weakest = self.weakest(problem);
+    fn drop_weak(&self, task: Task, least: f64) -> Result<Option<Posterior>> {
+        let weakest = self.weakest(task);
         let below = |least: f64| weakest.iter().take_while(move |(_, odds)| -odds > least).map(|&(slot, _)| slot);
         let together = Some(below(0.0).collect::<Vec<_>>()).filter(|slots| slots.len() > 1);
         let singly = below(least).take(SINGLE_MOVES).map(|slot| vec![slot]);
-        self.first_better(problem, together.into_iter().chain(singly).map(|slots| (slots, vec![])))
+        self.first_better(task, together.into_iter().chain(singly).map(|slots| (slots, vec![])))
     }
 
     /// Adds the best stretch of a forward selection, or one candidate, or makes the best swap.
-    fn add_or_swap(&self, problem: Problem, survey: &Survey, least: f64, patience: usize) -> Result<Option<Posterior>> {
-        let (mut moves, room) = (Vec::new(), self.room(problem));
+    fn add_or_swap(&self, task: Task, survey: &Scores, least: f64, patience: usize) -> Result<Option<Posterior>> {
+        let (mut moves, room) = (Vec::new(), self.room(task));
         let most = room.min(LOOK_AHEAD + self.posterior.model.active.len());
         let (path, gains): (Vec<_>, Vec<_>) =
-            survey.forward(problem, &self.calibration, most, patience)?.into_iter().unzip();
+            survey.forward(task, &self.calibration, most, patience)?.into_iter().unzip();
         if let Some(last) = gains.get(1..).and_then(best).map(|at| at + 1)
             && gains[last] > least.max(gains[0])
         {
             moves.push((vec![], path[..=last].to_vec()));
         }
-        let mut odds = survey.prospects.odds(problem.design);
+        let mut odds = survey.statistics.odds(task.design);
         for _ in 0..SINGLE_MOVES.min(room) {
             let Some(candidate) = best(&odds).filter(|&candidate| odds[candidate] > least) else { break };
             odds[candidate] = f64::NEG_INFINITY;
             moves.push((vec![], vec![candidate]));
         }
         let swap = std::iter::once_with(|| {
-            let swaps = survey.swaps(problem.design, &self.posterior, SWAP_OVERLAP).into_iter();
+            let swaps = survey.swaps(task.design, &self.posterior, SWAP_OVERLAP).into_iter();
             swaps.filter(|swap| swap.gain > least).max_by(|a, b| a.gain.total_cmp(&b.gain))
         });
         self.first_better(
-            problem,
+            task,
             moves.into_iter().chain(swap.flatten().map(|swap| (vec![swap.slot], vec![swap.candidate]))),
         )
     }
 
     /// Moves and recalibrates until neither changes anything.
-    pub fn climb(mut self, problem: Problem) -> Result<Found> {
+    pub fn stepwise(mut self, task: Task) -> Result<Found> {
         let mut seen = HashSet::new();
         let (mut frozen, mut settled, mut idle_rounds) = (false, false, 0);
         for _ in 0..MOST_ROUNDS {
             // Long shots wait until the scales are still and the plain moves have run out.
             let thorough = idle_rounds > 0 && (settled || frozen);
             let (least, patience) = if thorough { (LONG_SHOT, LOOK_AHEAD) } else { (0.0, 1) };
-            let mut better = self.drop_weak(problem, least)?;
+            let mut better = self.drop_weak(task, least)?;
             if better.is_none() {
-                let survey = Survey::new(problem, &self.calibration, &self.posterior)?;
-                better = self.add_or_swap(problem, &survey, least, patience)?;
+                let survey = Scores::new(task, &self.calibration, &self.posterior)?;
+                better = self.add_or_swap(task, &survey, least, patience)?;
                 if better.is_none() && thorough {
                     return Ok(Found { state: self, survey, converged: true });
                 }
@@ -175,22 +159,21 @@ impl State {
             }
             frozen |= idle_rounds >= MOST_IDLE_ROUNDS;
             if !frozen {
-                let next = self.recalibrated(problem)?;
+                let next = self.recalibrated(task)?;
                 settled = next.calibration.distance(&self.calibration) < SETTLED;
                 self = next;
             }
         }
-        let survey = Survey::new(problem, &self.calibration, &self.posterior)?;
+        let survey = Scores::new(task, &self.calibration, &self.posterior)?;
         Ok(Found { state: self, survey, converged: false })
     }
 
     /// A log posterior that compares models under different scales: the profile likelihood of held-out residuals.
-    pub fn merit(&self, problem: Problem) -> f64 {
-        let held_out = self.posterior.held_out(problem.design, &self.calibration);
-        let misfit = problem.design.sources.list.iter().map(|source| {
-            let loss: f64 =
-                held_out[source.rows.clone()].iter().map(|&residual| check(residual, problem.quantile)).sum();
-            source.freedom() as f64 * loss.max(f64::MIN_POSITIVE).ln()
+    pub fn criterion(&self, task: Task) -> f64 {
+        let held_out = self.posterior.held_out(task.design, &self.calibration);
+        let misfit = task.design.cohorts.list.iter().map(|cohort| {
+            let loss: f64 = held_out[cohort.rows.clone()].iter().map(|&residual| check(residual, task.quantile)).sum();
+            cohort.residual_df() as f64 * loss.max(f64::MIN_POSITIVE).ln()
         });
         -misfit.sum::<f64>() - self.posterior.complexity
     }
@@ -199,32 +182,32 @@ impl State {
     /// if that beats this one.
     ///
     /// Many effects of like size are each other's noise, so that none pays for itself until most are in.
-    pub fn plunge(&self, problem: Problem) -> Result<Option<Self>> {
+    pub fn forward_backward(&self, task: Task) -> Result<Option<Self>> {
         let size = |state: &Self| state.posterior.model.active.len();
-        let stride = |state: &Self| (PLUNGE_STRIDE * size(state) as f64).ceil() as usize;
-        let [shared, specific] = problem.design.usable;
-        let depth = (problem.design.sources.freedom() / 3).min(size(self) + PLUNGE_DEPTH).min(shared + specific);
+        let stride = |state: &Self| (RESTART_STRIDE * size(state) as f64).ceil() as usize;
+        let [shared, specific] = task.design.usable;
+        let depth = (task.design.cohorts.residual_df() / 3).min(size(self) + RESTART_DEPTH).min(shared + specific);
         let mut state = self.clone();
         while size(&state) < depth {
             let steps = stride(&state).max(LOOK_AHEAD).min(depth - size(&state));
-            let survey = Survey::new(problem, &state.calibration, &state.posterior)?;
-            let path = survey.forward(problem, &state.calibration, steps, steps)?;
+            let survey = Scores::new(task, &state.calibration, &state.posterior)?;
+            let path = survey.forward(task, &state.calibration, steps, steps)?;
             if path.is_empty() {
                 break;
             }
             let additions: Vec<usize> = path.into_iter().map(|(candidate, _)| candidate).collect();
-            state.posterior = state.changed(problem, &[], &additions)?;
-            state = state.recalibrated(problem)?;
+            state.posterior = state.changed(task, &[], &additions)?;
+            state = state.recalibrated(task)?;
         }
-        let (mut best_merit, mut best_state) = (self.merit(problem), None);
+        let (mut best_criterion, mut best_state) = (self.criterion(task), None);
         while size(&state) > size(self) {
-            let merit = state.merit(problem);
-            if merit > best_merit {
-                (best_merit, best_state) = (merit, Some(state.clone()));
+            let criterion = state.criterion(task);
+            if criterion > best_criterion {
+                (best_criterion, best_state) = (criterion, Some(state.clone()));
             }
-            let drops: Vec<usize> = state.weakest(problem).iter().take(stride(&state)).map(|&(slot, _)| slot).collect();
-            state.posterior = state.changed(problem, &drops, &[])?;
-            state = state.recalibrated(problem)?;
+            let drops: Vec<usize> = state.weakest(task).iter().take(stride(&state)).map(|&(slot, _)| slot).collect();
+            state.posterior = state.changed(task, &drops, &[])?;
+            state = state.recalibrated(task)?;
         }
         Ok(best_state)
     }

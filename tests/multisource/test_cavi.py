@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from hetreg import _core
 from hetreg.simulate.multisource import cohort_study
 from tests.reference import multisource as reference
 
@@ -14,12 +13,6 @@ def mean_field(fit, study, quantile, **options):
     table, width = study.table, len(study.shared_effects)
     arrays = (part.to_numpy() for part in (table[:, :width], table[study.specific], table["source"], table["y"]))
     return reference.MeanField(*arrays, quantile, fit(study, quantile=quantile).coef_[:width], **options)
-
-
-def test_gig_moments_match_scipys_bessel_functions():
-    for chi in np.geomspace(1e-12, 1e8, 21):
-        for psi in np.geomspace(1e-8, 1e8, 17):
-            assert _core.gig_moments(chi, psi) == pytest.approx(reference.gig_moments(chi, psi), rel=1e-10)
 
 
 @pytest.mark.parametrize(

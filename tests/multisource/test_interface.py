@@ -9,12 +9,14 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from scipy import sparse
 from sklearn.model_selection import GridSearchCV, KFold
 
 import hetreg
 from hetreg import InputError, MultiSourceQuantileRegressor
 from hetreg.report.style import png
 from hetreg.simulate.multisource import cohort_study
+from hetreg.simulate.quantile import write_plink
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "cavi"}, {"select": "both"}])
@@ -52,6 +54,22 @@ def test_every_kind_of_table_gives_the_same_fit(study, model):
         roles = {"source": 42, "specific": [40, 41]} if isinstance(table, np.ndarray) else model.get_params()
         other = MultiSourceQuantileRegressor(**roles).fit(table, y)
         np.testing.assert_allclose(other.predict(table), model.predict(X), atol=1e-4)
+
+
+def test_sparse_matrices_and_genotypes_give_the_fit_of_their_numbers(tmp_path):
+    rng = np.random.default_rng(0)
+    calls, site, age = rng.binomial(2, 0.2, (300, 30)).astype(float), np.arange(300) % 3, rng.normal(size=300)
+    y, array = calls[:, 4] + site * age + rng.normal(size=300), np.column_stack([calls, age, site])
+    expected = MultiSourceQuantileRegressor(source=31, specific=[30]).fit(array, y)
+    assert expected.selected_ == ["x4"]
+    ids, places = [f"s{row}" for row in range(300)], pl.DataFrame({"position": range(1, 31)})
+    alleles = {"chromosome": 1, "id": pl.format("rs{}", "position"), "allele1": pl.lit("A"), "allele2": pl.lit("C")}
+    write_plink(tmp_path / "panel", calls, places.with_columns(**alleles), ids)
+    panel = hetreg.read_plink(tmp_path / "panel").join({"IID": ids, "age": age, "site": site}, covariates=["age"])
+    for X, roles in ((sparse.csr_array(array), (31, 30)), (panel, ("site", "age"))):
+        model = MultiSourceQuantileRegressor(source=roles[0], specific=[roles[1]]).fit(X, y)
+        np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+        np.testing.assert_allclose(model.intercept_, expected.intercept_, atol=1e-6)
 
 
 def test_one_frame_for_each_cohort_with_different_panels(fit, study):

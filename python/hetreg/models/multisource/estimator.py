@@ -13,7 +13,7 @@ from hetreg.data.pinball import pinball_skill, quantile_levels
 from hetreg.errors import InputError, NotFittedError, require_choice
 from hetreg.models.base import Regressor
 from hetreg.models.multisource import wording
-from hetreg.models.multisource.result import Cases, QuantileFit, Result, source_labels
+from hetreg.models.multisource.result import Cases, QuantileFit, Result, Settings, source_labels
 from hetreg.serving.schema import is_frame
 
 if TYPE_CHECKING:
@@ -103,23 +103,15 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
             *options.term_roles(data, shared, specific), self.select == "both", np.bincount(sources), several, []
         )
         options.require_feasible(data, result, hyperparameters is not None, len(levels))
+        settings = Settings(
+            result.shared, result.specific, levels, result.select_specific, bool(self.correction), hyperparameters
+        )
         with self._running() as run:
-            fits = _core.multisource_fit(
-                data.matrix,
-                data.response,
-                sources.astype(np.uintp),
-                result.shared.astype(np.uintp),
-                result.specific.astype(np.uintp),
-                levels,
-                result.select_specific,
-                bool(self.correction),
-                hyperparameters,
-                run,
-            )
+            fits = _core.multisource_fit(data.X, data.response, sources, settings, run)
         result.fits = list(map(QuantileFit.from_core, levels, fits))
         options.note_gaps(data, result)
-        per_row = ([fit[name] for fit in fits] for name in ("residuals", "fitted_sds", "case_influence"))
-        cases = Cases(data.rows, data.account.rows_given, sources, *per_row)
+        per_row = [(fit["residuals"], fit["fitted_sds"], fit["case_influence"]) for fit in fits]
+        cases = Cases(data.rows, data.account.rows_given, sources, per_row)
         self._keep_regression(data, result.weights(data.schema, fits), result, cases)
         return self
 
@@ -139,8 +131,7 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
             X, used = frames.to_polars(X), set(wanted)
             unused = [name for name in X.columns if name not in used] if used <= set(X.columns) else []
             X = frames.without(X, unused)
-        data = prepare(X, y, labels=[self.source], missing=self.missing)
-        data.matrix = np.asfortranarray(data.matrix)
+        data = prepare(X, y, labels=[self.source], missing=self.missing, sparse=True)
         data.account.notes[:0] = notes
         options.note_unused(data.account, unused)
         return data

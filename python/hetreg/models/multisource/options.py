@@ -11,7 +11,8 @@ import numpy as np
 from hetreg._util.arrays import Integers
 from hetreg._util.memory import require_memory
 from hetreg.data.account import Account
-from hetreg.data.inputs import Dataset, require_independent
+from hetreg.data.collinearity import require_independent
+from hetreg.data.inputs import Dataset
 from hetreg.errors import InputError, counted, listing, option, require_choice
 from hetreg.models.multisource.result import Result, source_labels
 
@@ -92,18 +93,19 @@ def require_feasible(data: Dataset, layout: Result, mean_field: bool, quantiles:
                 f"{counted(specific, 'specific column')} and an intercept leave no rows to spare in any source "
                 f"(the largest has {counted(layout.source_rows.max(), 'row')}); {remedy}"
             )
-        require_independent(data.matrix[:, layout.specific], [data.schema.terms[term] for term in layout.specific])
+        require_independent(data.X.take_terms(layout.specific), [data.schema.terms[term] for term in layout.specific])
     side = max(min(rows, len(layout.shared)), min(layout.source_rows.max(), specific)) if mean_field else 0
     if side > LARGEST_COVARIANCE:
         raise InputError(
             f"{option('method', 'cavi')} factors a matrix of side {side:,} in every sweep, and its limit is "
             f"{LARGEST_COVARIANCE:,}; use the default, {option('method', 'search')}"
         )
-    # The matrix and its single-precision copy; then for each quantile the dense blocks, results and covariances.
-    size = 12.0 * data.matrix.size + 4.0 * sources * len(layout.shared)
+    # The candidates in single precision; then for each quantile the dense blocks, results and covariances.
+    copy = 4.0 * rows * (len(layout.shared) + specific)
+    size = copy + 4.0 * sources * len(layout.shared)
     dense = 8.0 * specific * (rows if layout.select_specific else 4 * (rows + sources * specific))
     if mean_field:  # a prior on the specific effects takes a copy of its own
-        dense += 4.0 * data.matrix.size
+        dense += copy
     size += quantiles * (dense + 200.0 * (rows + sources * specific) + 40.0 * side**2)
     require_memory(size, "this fit", "use fewer rows, columns or quantiles")
 

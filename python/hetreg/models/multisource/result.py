@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,10 +12,25 @@ from hetreg.models.fit import RegressionFit
 from hetreg.serving.schema import Schema
 from hetreg.serving.scorer import Weights
 
+if TYPE_CHECKING:
+    from hetreg._core import CohortFit
+
 MEASURES = ("bayes_factor", "phi_divergence", "mean_distance", "score", "p_nominal")
 """The columns of every array of influence measures."""
 SOURCE_ERROR_RATE = 0.05
 """The chance that any source is flagged when all share the same effects."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the core is told."""
+
+    shared: Integers
+    specific: Integers
+    quantiles: list[float]
+    select_specific: bool
+    correction: bool
+    hyperparameters: dict[str, float] | None
 
 
 @dataclass
@@ -53,21 +68,26 @@ class QuantileFit:
     converged: bool
 
     @classmethod
-    def from_core(cls, quantile: float, at: dict[str, Any]) -> QuantileFit:
-        arrays = "intercepts", "estimates", "if_added", "errors", "probabilities", "estimable", "elbo"
+    def from_core(cls, quantile: float, at: CohortFit) -> QuantileFit:
         prior = at["prior_influence"]
         prior[1:] = prior[1:][np.argsort(at["active"])]
         return cls(
             quantile=quantile,
             active=sorted(at["active"]),
             alternatives=[Alternative(*alternative) for alternative in sorted(at["alternatives"])],
-            scales=at["spreads"],
+            scales=at["scales"],
             prior_influence=prior,
             source_influence=at["source_influence"],
             flagged_rows=int(above_benchmark(at["case_influence"]).sum()),
             wide_spike=at["predictive"] is not None,
             converged=at["converged"],
-            **{name: at[name] for name in arrays},
+            intercepts=at["intercepts"],
+            estimates=at["estimates"],
+            if_added=at["if_added"],
+            errors=at["errors"],
+            probabilities=at["probabilities"],
+            estimable=at["estimable"],
+            elbo=at["elbo"],
         )
 
     @property
@@ -114,7 +134,7 @@ class Result:
         terms, sources, labels = self.effect_terms[effects], self.effect_sources[effects], source_labels(schema)
         return [schema.terms[t] + (f" in {labels[s]}" if s >= 0 else "") for t, s in zip(terms, sources, strict=True)]
 
-    def weights(self, schema: Schema, fits: list[dict[str, Any]]) -> Weights:
+    def weights(self, schema: Schema, fits: list[CohortFit]) -> Weights:
         """What predicts: the fit under the wide spike where there is one, else the sparse fit."""
         intercepts, effects = zip(
             *(at["predictive"] or (at["intercepts"], at["estimates"]) for at in fits), strict=True
@@ -134,15 +154,14 @@ class Result:
 
 @dataclass
 class Cases:
-    """Per-row results, for the rows that were used. Lists have an entry for each quantile."""
+    """Per-row results, for the rows that were used."""
 
     rows: Integers
     """The rows' positions in the input."""
     rows_given: int
     sources: Integers
-    residuals: list[Floats]
-    fitted_sds: list[Floats]
-    influence: list[Floats]
+    fits: list[tuple[Floats, Floats, Floats]]
+    """For each quantile: the residuals, the fitted values' standard deviations and the influence measures."""
 
 
 MultiSourceFit = RegressionFit[Result, Cases]

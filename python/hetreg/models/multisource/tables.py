@@ -118,7 +118,7 @@ def cases_by_quantile(fit: MultiSourceFit) -> list[pl.DataFrame]:
     positions[cases.rows] = np.arange(len(cases.rows))
     used = pl.Series(positions).replace(-1, None)
     tables = []
-    for residuals, sds, measures in zip(cases.residuals, cases.fitted_sds, cases.influence, strict=True):
+    for residuals, sds, measures in cases.fits:
         table = pl.DataFrame({"source": _sources(fit, cases.sources), "residual": residuals, "fitted_sd": sds})
         tables.append(table.hstack(_measures(measures, above_benchmark(measures))).select(pl.all().gather(used)))
     return tables

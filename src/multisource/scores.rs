@@ -3,8 +3,8 @@
 use faer::{Accum, Mat};
 
 use super::calibration::Calibration;
-use super::design::Design;
-use super::posterior::{Posterior, Problem, prior_odds};
+use super::candidates::Candidates;
+use super::posterior::{Posterior, Task, prior_odds};
 use crate::error::Result;
 use crate::numeric::linalg::multiply;
 use crate::numeric::simd::{self, vectorized};
@@ -12,7 +12,7 @@ use crate::numeric::special::ln;
 
 /// The score and information of every candidate, given the active ones.
 #[derive(Clone)]
-pub struct Prospects {
+pub struct Statistics {
     /// U.
     pub scores: Vec<f64>,
     /// 1/V without the prior's part.
@@ -23,9 +23,9 @@ pub struct Prospects {
     slab: f64,
 }
 
-impl Prospects {
+impl Statistics {
     /// The log odds of the model with each candidate against the model without; −∞ for those that cannot be added.
-    pub fn odds(&self, design: &Design) -> Vec<f64> {
+    pub fn odds(&self, design: &Candidates) -> Vec<f64> {
         let (mut odds, slab) = (vec![0.0; self.scores.len()], self.slab);
         for (block, span) in design.blocks().into_iter().enumerate() {
             let prior = prior_odds(self.sizes[block], design.usable[block]);
@@ -67,27 +67,27 @@ pub struct Swap {
     pub gain: f64,
 }
 
-pub struct Survey {
-    pub prospects: Prospects,
+pub struct Scores {
+    pub statistics: Statistics,
     /// The whitened active columns.
     pub whitened: Mat<f64>,
     /// Candidates × active: their weighted inner products with `whitened`.
     pub overlaps: Mat<f32>,
 }
 
-impl Survey {
+impl Scores {
     /// One pass over the candidates.
-    pub fn new(problem: Problem, calibration: &Calibration, posterior: &Posterior) -> Result<Self> {
-        let (design, size, whitened) = (problem.design, posterior.model.active.len(), posterior.whitened_columns());
+    pub fn new(task: Task, calibration: &Calibration, posterior: &Posterior) -> Result<Self> {
+        let (design, size, whitened) = (task.design, posterior.model.active.len(), posterior.whitened_columns());
         let probe = |row: usize, slot: usize| match slot < size {
             true => (calibration.weights[row] * whitened[(row, slot)]) as f32,
             false => posterior.slopes[row] as f32,
         };
         let probes = Mat::from_fn(whitened.nrows(), size + 1, probe);
-        let mut overlaps = design.cross_products(probes.as_ref(), problem.monitor)?;
+        let mut overlaps = design.cross_products(probes.as_ref(), task.monitor)?;
         let scores = overlaps.col_as_slice(size).iter().map(|&score| f64::from(score)).collect();
         overlaps.truncate(design.candidates(), size);
-        let mut informations = design.weighted_squares(&calibration.source_weights);
+        let mut informations = design.weighted_squares(&calibration.cohort_weights);
         for slot in 0..size {
             for (information, &overlap) in informations.iter_mut().zip(overlaps.col_as_slice(slot)) {
                 *information = (*information - f64::from(overlap).powi(2)).max(0.0);
@@ -95,14 +95,14 @@ impl Survey {
         }
         let mut open: Vec<bool> = design.sds.iter().map(|&sd| sd > 0.0).collect();
         posterior.model.active.iter().for_each(|&candidate| open[candidate] = false);
-        let prospects =
-            Prospects { scores, informations, open, sizes: posterior.model.sizes(design), slab: calibration.slab };
-        Ok(Self { prospects, whitened, overlaps })
+        let statistics =
+            Statistics { scores, informations, open, sizes: posterior.model.sizes(design), slab: calibration.slab };
+        Ok(Self { statistics, whitened, overlaps })
     }
 
     /// The swaps between columns whose squared partial correlation exceeds `least_overlap`.
-    pub fn swaps(&self, design: &Design, posterior: &Posterior, least_overlap: f64) -> Vec<Swap> {
-        let Prospects { scores, informations, open, sizes, slab } = &self.prospects;
+    pub fn swaps(&self, design: &Candidates, posterior: &Posterior, least_overlap: f64) -> Vec<Swap> {
+        let Statistics { scores, informations, open, sizes, slab } = &self.statistics;
         let (root, variances) = (posterior.covariance_root(), posterior.variances());
         let directions =
             Mat::from_fn(root.nrows(), root.ncols(), |k, slot| (root[(slot, k)] / variances[slot].sqrt()) as f32);
@@ -131,19 +131,19 @@ impl Survey {
     /// best gain. Gives each candidate with the gain in evidence up to and including it.
     pub fn forward(
         &self,
-        problem: Problem,
+        task: Task,
         calibration: &Calibration,
         most: usize,
         patience: usize,
     ) -> Result<Vec<(usize, f64)>> {
-        let (design, mut prospects) = (problem.design, self.prospects.clone());
+        let (design, mut statistics) = (task.design, self.statistics.clone());
         let (mut path, mut added) = (Vec::new(), Vec::<Vec<f64>>::new());
         let (mut gain, mut best_gain, mut best_length) = (0.0, 0.0, 0);
         let weigh =
             |values: &[f64]| -> Vec<f64> { values.iter().zip(&calibration.weights).map(|(x, w)| x * w).collect() };
         while path.len() < most {
-            problem.monitor.check()?;
-            let odds = prospects.odds(design);
+            task.monitor.check()?;
+            let odds = statistics.odds(design);
             let Some(candidate) = best(&odds) else { break };
             gain += odds[candidate];
             path.push((candidate, gain));
@@ -162,13 +162,13 @@ impl Survey {
             let pivot = (simd::dot(&direction, &weighted).max(0.0) + 1.0 / calibration.slab).sqrt();
             direction.iter_mut().for_each(|value| *value /= pivot);
             let overlaps = design.products(&weigh(&direction));
-            let z = prospects.scores[candidate] / pivot;
-            simd::axpy(&mut prospects.scores, -z, &overlaps);
-            for (information, overlap) in prospects.informations.iter_mut().zip(&overlaps) {
+            let z = statistics.scores[candidate] / pivot;
+            simd::axpy(&mut statistics.scores, -z, &overlaps);
+            for (information, overlap) in statistics.informations.iter_mut().zip(&overlaps) {
                 *information = (*information - overlap * overlap).max(0.0);
             }
-            prospects.open[candidate] = false;
-            prospects.sizes[design.block_of(candidate)] += 1;
+            statistics.open[candidate] = false;
+            statistics.sizes[design.block_of(candidate)] += 1;
             added.push(direction);
         }
         Ok(path)

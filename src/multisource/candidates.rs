@@ -1,8 +1,8 @@
 //! The candidate effects, and the passes over all of them.
 //!
-//! A candidate's column is centred in each source, scaled, and stripped of what the source's dense block explains.
+//! A candidate's column is centred in each cohort, scaled, and stripped of what the cohort's dense block explains.
 //! That is only a change of coordinates, and it makes the candidates orthogonal to every dense block under weights
-//! that are constant within a source, so that a hundred sources cost no more than one.
+//! that are constant within a cohort, so that a hundred cohorts cost no more than one.
 //! The passes read a single-precision copy. Columns that enter a model are made again in double precision.
 
 use std::ops::Range;
@@ -11,35 +11,36 @@ use faer::traits::ComplexField;
 use faer::{Accum, Mat, MatRef};
 use rayon::prelude::*;
 
-use super::sources::{Data, NEGLIGIBLE, Sources, centre, normalise};
+use super::cohorts::{Cohorts, Data};
 use crate::error::Result;
-use crate::numeric::linalg::multiply;
+use crate::matrix::Block;
+use crate::numeric::linalg::{MOST_PARTS, column, multiply};
+use crate::numeric::projection::LEAST_NEW_SHARE;
 use crate::numeric::simd::{self, vectorized};
+use crate::numeric::standardise::Moments;
 use crate::runtime::Monitor;
 
 /// The cells that one task of a pass reads: enough to pay for waking a thread.
 const TASK_CELLS: usize = 1 << 17;
 /// The cells that are standardised together: they stay in the second-level cache.
 const BATCH_CELLS: usize = 1 << 15;
-/// The most partial sums that a parallel reduction keeps.
-pub const MOST_PARTS: usize = 16;
 
-/// Candidates are numbered shared ones first, then source by source if the specific ones are selected too.
-pub struct Design<'a> {
+/// Candidates are numbered shared ones first, then cohort by cohort if the specific ones are selected too.
+pub struct Candidates<'a> {
     pub data: Data<'a>,
-    pub sources: Sources,
+    pub cohorts: Cohorts,
     /// The standard deviation of each candidate's column; zero if it can have no effect.
     pub sds: Vec<f64>,
     /// The number of candidates with a positive `sds` in the shared block and in the specific one.
     pub usable: [usize; 2],
     shared: Vec<f32>,
-    /// Column after column, each source's rows standardised on their own.
+    /// Column after column, each cohort's rows standardised on their own.
     specific: Vec<f32>,
-    /// For each shared candidate, its sum of squares in each source.
+    /// For each shared candidate, its sum of squares in each cohort.
     squares: Vec<f32>,
 }
 
-impl<'a> Design<'a> {
+impl<'a> Candidates<'a> {
     pub fn new(data: Data<'a>, select_specific: bool, monitor: &Monitor) -> Result<Self> {
         Self::build(data, select_specific, None, monitor)
     }
@@ -52,39 +53,38 @@ impl<'a> Design<'a> {
     }
 
     fn build(data: Data<'a>, select_specific: bool, dense_variance: Option<f64>, monitor: &Monitor) -> Result<Self> {
-        let sources = Sources::new(&data, if select_specific { &[] } else { data.specific }, dense_variance)?;
-        let (rows, count, width) = (sources.rows(), sources.list.len(), data.shared.len());
+        let cohorts = Cohorts::new(&data, if select_specific { &[] } else { data.specific }, dense_variance)?;
+        let (rows, count, width) = (cohorts.rows(), cohorts.list.len(), data.shared.len());
         let (mut shared, mut squares, mut sds) = (vec![0.0; rows * width], vec![0.0; count * width], vec![0.0; width]);
         let batch = BATCH_CELLS.div_ceil(rows);
         let outputs = (shared.par_chunks_mut(rows * batch), squares.par_chunks_mut(count * batch));
         (data.shared.par_chunks(batch), sds.par_chunks_mut(batch), outputs).into_par_iter().try_for_each(
             |(columns, sds, (cells, squares))| {
-                let standardised = standardise(&data, &sources, columns, sds);
+                let standardised = shared_columns(&data, &cohorts, columns, sds);
                 for (j, (cells, squares)) in cells.chunks_mut(rows).zip(squares.chunks_mut(count)).enumerate() {
                     let values = standardised.col_as_slice(j);
-                    for (square, source) in squares.iter_mut().zip(&sources.list) {
-                        *square = simd::dot(&values[source.rows.clone()], &values[source.rows.clone()]) as f32;
+                    for (square, cohort) in squares.iter_mut().zip(&cohorts.list) {
+                        *square = simd::dot(&values[cohort.rows.clone()], &values[cohort.rows.clone()]) as f32;
                     }
-                    if f64::from(squares.iter().sum::<f32>()) <= NEGLIGIBLE.powi(2) * rows as f64 {
-                        sds[j] = 0.0;
-                    } else {
-                        narrow(cells, values);
-                    }
+                    narrow(cells, values);
                 }
                 monitor.check()
             },
         )?;
         let selectable = if select_specific { data.specific } else { &[] };
         let mut specific = vec![0.0; rows * selectable.len()];
-        for source in &sources.list {
-            for (cells, &column) in specific.chunks_mut(rows).zip(selectable) {
-                let (values, sd) = standardise_part(data.column(column), &sources.order[source.rows.clone()]);
-                narrow(&mut cells[source.rows.clone()], &values);
-                sds.push(sd);
+        sds.resize(width + count * selectable.len(), 0.0);
+        for (position, (cells, &column)) in specific.chunks_mut(rows).zip(selectable).enumerate() {
+            let mut values = data.columns(&[column], &cohorts.order);
+            for (index, cohort) in cohorts.list.iter().enumerate() {
+                let moments = data.standardise_part(column, &mut values.col_as_slice_mut(0)[cohort.rows.clone()]);
+                sds[width + index * selectable.len() + position] = moments.sd;
             }
+            narrow(cells, values.col_as_slice(0));
+            monitor.check()?;
         }
         let usable = [&sds[..width], &sds[width..]].map(|sds| sds.iter().filter(|&&sd| sd > 0.0).count());
-        Ok(Self { data, sources, sds, usable, shared, specific, squares })
+        Ok(Self { data, cohorts, sds, usable, shared, specific, squares })
     }
 
     pub fn candidates(&self) -> usize {
@@ -101,14 +101,14 @@ impl<'a> Design<'a> {
         [0..self.data.shared.len(), self.data.shared.len()..self.candidates()]
     }
 
-    /// The specific candidates of one source.
-    pub fn candidates_of(&self, source: usize) -> Range<usize> {
-        let count = self.specific.len() / self.sources.rows();
-        let start = self.data.shared.len() + source * count;
+    /// The specific candidates of one cohort.
+    pub fn candidates_of(&self, cohort: usize) -> Range<usize> {
+        let count = self.specific.len() / self.cohorts.rows();
+        let start = self.data.shared.len() + cohort * count;
         start..start + count
     }
 
-    /// A specific candidate's source and its position among the specific columns.
+    /// A specific candidate's cohort and its position among the specific columns.
     fn place_of(&self, candidate: usize) -> Option<(usize, usize)> {
         let position = candidate.checked_sub(self.data.shared.len())?;
         Some((position / self.data.specific.len(), position % self.data.specific.len()))
@@ -117,11 +117,11 @@ impl<'a> Design<'a> {
     /// The rows outside which a candidate is zero, and its values in them.
     #[inline(always)]
     fn cells(&self, candidate: usize) -> (Range<usize>, &[f32]) {
-        let rows = self.sources.rows();
+        let rows = self.cohorts.rows();
         match self.place_of(candidate) {
             None => (0..rows, &self.shared[candidate * rows..][..rows]),
-            Some((source, position)) => {
-                let own = &self.sources.list[source].rows;
+            Some((cohort, position)) => {
+                let own = &self.cohorts.list[cohort].rows;
                 (own.clone(), &self.specific[position * rows..][own.clone()])
             }
         }
@@ -155,48 +155,59 @@ impl<'a> Design<'a> {
 
     /// A candidate's column in double precision.
     pub fn column(&self, candidate: usize) -> Vec<f64> {
-        let Some((source, position)) = self.place_of(candidate) else {
+        let Some((cohort, position)) = self.place_of(candidate) else {
             let columns = &self.data.shared[candidate..=candidate];
-            return standardise(&self.data, &self.sources, columns, &mut [0.0]).col_as_slice(0).to_vec();
+            return shared_columns(&self.data, &self.cohorts, columns, &mut [0.0]).col_as_slice(0).to_vec();
         };
-        let (rows, mut values) = (&self.sources.list[source].rows, vec![0.0; self.sources.rows()]);
-        let given = self.data.column(self.data.specific[position]);
-        values[rows.clone()].copy_from_slice(&standardise_part(given, &self.sources.order[rows.clone()]).0);
+        let (rows, column) = (&self.cohorts.list[cohort].rows, self.data.specific[position]);
+        let mut values = self.data.columns(&[column], &self.cohorts.order).col_as_slice(0).to_vec();
+        self.data.standardise_part(column, &mut values[rows.clone()]);
+        values[..rows.start].fill(0.0);
+        values[rows.end..].fill(0.0);
         values
     }
 
     /// The sum of the columns as they were given, each times its standardised effect over its standard deviation.
-    pub fn combine_given(&self, effects: impl IntoIterator<Item = (usize, f64)>) -> Vec<f64> {
-        let order = &self.sources.order;
-        let mut sum = vec![0.0; order.len()];
+    pub fn combine_given(
+        &self,
+        effects: impl IntoIterator<Item = (usize, f64)>,
+        monitor: &Monitor,
+    ) -> Result<Vec<f64>> {
+        let (Data { matrix, shared, specific, .. }, order) = (self.data, &self.cohorts.order);
+        // The columns, their weights and the offset: of the shared effects, and then of each cohort's own.
+        let mut parts = vec![(Vec::new(), Vec::new(), 0.0); 1 + self.cohorts.list.len()];
         for (candidate, effect) in effects.into_iter().filter(|&(_, effect)| effect != 0.0) {
-            let slope = effect / self.sds[candidate];
-            match self.place_of(candidate) {
-                None => simd::axpy(&mut sum, slope, self.data.column(self.data.shared[candidate])),
-                Some((source, position)) => {
-                    let given = self.data.column(self.data.specific[position]);
-                    order[self.sources.list[source].rows.clone()]
-                        .iter()
-                        .for_each(|&row| sum[row] += slope * given[row]);
-                }
+            let (part, given) =
+                self.place_of(candidate).map_or_else(|| (0, shared[candidate]), |(k, j)| (k + 1, specific[j]));
+            let (slope, moments) = (effect / self.sds[candidate], matrix.moments()[given]);
+            parts[part].0.push(given);
+            parts[part].1.push(slope * moments.sd);
+            parts[part].2 += slope * moments.mean;
+        }
+        let spans = self.cohorts.list.iter().map(|cohort| cohort.rows.clone());
+        let mut sum = vec![0.0; order.len()];
+        for ((columns, weights, offset), rows) in parts.iter().zip(std::iter::once(0..order.len()).chain(spans)) {
+            if !columns.is_empty() {
+                let values = matrix.times(columns, &Block::exact(column(weights)), monitor)?;
+                rows.for_each(|at| sum[at] += values[(order[at], 0)] + offset);
             }
         }
-        order.iter().map(|&row| sum[row]).collect()
+        Ok(sum)
     }
 
-    /// Each candidate's sum of squares under one weight for each source.
+    /// Each candidate's sum of squares under one weight for each cohort.
     pub fn weighted_squares(&self, weights: &[f64]) -> Vec<f64> {
         let shared = self.squares.chunks(weights.len());
         let mut sums: Vec<f64> =
             shared.map(|squares| squares.iter().zip(weights).map(|(&s, w)| f64::from(s) * w).sum()).collect();
-        for (index, (source, weight)) in self.sources.list.iter().zip(weights).enumerate() {
-            sums.resize(self.candidates_of(index).end, weight * source.rows.len() as f64);
+        for (index, (cohort, weight)) in self.cohorts.list.iter().zip(weights).enumerate() {
+            sums.resize(self.candidates_of(index).end, weight * cohort.rows.len() as f64);
         }
         sums
     }
 
     fn task_width(&self) -> usize {
-        TASK_CELLS.div_ceil(self.sources.rows())
+        TASK_CELLS.div_ceil(self.cohorts.rows())
     }
 
     /// Each candidate's inner product with `values`.
@@ -218,11 +229,11 @@ impl<'a> Design<'a> {
 
     /// The inner products of `columns` with every candidate, candidate after candidate, in single precision.
     pub fn cross_products(&self, columns: MatRef<f32>, monitor: &Monitor) -> Result<Mat<f32>> {
-        let (rows, width) = (self.sources.rows(), self.task_width().max(64));
+        let (rows, width) = (self.cohorts.rows(), self.task_width().max(64));
         let mut products = Mat::zeros(self.candidates(), columns.ncols());
         let mut rest = products.as_mut();
         let shared = self.shared.chunks(rows * width).map(|cells| (0..rows, cells));
-        let specific = self.sources.list.iter().map(|source| (source.rows.clone(), &self.specific[..]));
+        let specific = self.cohorts.list.iter().map(|cohort| (cohort.rows.clone(), &self.specific[..]));
         let mut tasks = Vec::new();
         for (own, cells) in shared.chain(specific).filter(|(_, cells)| !cells.is_empty()) {
             let (target, tail) = rest.split_at_row_mut(cells.len() / rows);
@@ -241,7 +252,7 @@ impl<'a> Design<'a> {
     pub fn combine(&self, effects: &[f64]) -> Vec<f64> {
         let width = self.task_width().max(effects.len().div_ceil(MOST_PARTS));
         let part = |(task, effects): (usize, &[f64])| {
-            let mut sum = vec![0.0; self.sources.rows()];
+            let mut sum = vec![0.0; self.cohorts.rows()];
             vectorized(
                 #[inline(always)]
                 || {
@@ -254,38 +265,25 @@ impl<'a> Design<'a> {
             sum
         };
         let parts: Vec<Vec<f64>> = effects.par_chunks(width).enumerate().map(part).collect();
-        let mut total = vec![0.0; self.sources.rows()];
+        let mut total = vec![0.0; self.cohorts.rows()];
         parts.iter().for_each(|part| simd::axpy(&mut total, 1.0, part));
         total
     }
 }
 
-/// Shared `columns` as candidates. Their standard deviations within sources go to `sds`.
-fn standardise(data: &Data, sources: &Sources, columns: &[usize], sds: &mut [f64]) -> Mat<f64> {
-    let mut standardised = Mat::zeros(sources.rows(), columns.len());
-    vectorized(
-        #[inline(always)]
-        || {
-            for (j, (&column, sd)) in columns.iter().zip(sds).enumerate() {
-                let (given, values) = (data.column(column), standardised.col_as_slice_mut(j));
-                values.iter_mut().zip(&sources.order).for_each(|(value, &row)| *value = given[row]);
-                for source in &sources.list {
-                    centre(&mut values[source.rows.clone()]);
-                }
-                *sd = normalise(values);
-            }
-        },
-    );
-    sources.project_out(standardised.as_mut());
-    standardised
-}
-
-/// Some rows of a column, centred and scaled, and their standard deviation.
-fn standardise_part(given: &[f64], rows: &[usize]) -> (Vec<f64>, f64) {
-    let mut values: Vec<f64> = rows.iter().map(|&row| given[row]).collect();
-    centre(&mut values);
-    let sd = normalise(&mut values);
-    (values, sd)
+/// Shared `columns` as candidates. Their standard deviations within cohorts go to `sds`.
+fn shared_columns(data: &Data, cohorts: &Cohorts, columns: &[usize], sds: &mut [f64]) -> Mat<f64> {
+    let (mut all, rows) = (data.columns(columns, &cohorts.order), cohorts.rows() as f64);
+    for (j, lost) in cohorts.project_out(all.as_mut()).into_iter().enumerate() {
+        let values = all.col_as_slice_mut(j);
+        let left = simd::dot(values, values);
+        let within =
+            Moments { mean: 0.0, sd: if left > LEAST_NEW_SHARE * rows { ((left + lost) / rows).sqrt() } else { 0.0 } };
+        let factor = within.inverse_sd();
+        values.iter_mut().for_each(|value| *value *= factor);
+        sds[j] = within.sd * data.matrix.moments()[columns[j]].sd;
+    }
+    all
 }
 
 fn narrow(cells: &mut [f32], values: &[f64]) {
