@@ -86,6 +86,15 @@ def test_one_frame_for_each_cohort_with_different_panels(fit, study):
         fit(study, cohorts | {"cohort3": cohorts["cohort3"].drop("z1")})
 
 
+def test_cohorts_keep_their_declared_baseline(study):
+    def cohort(rows, levels):
+        return study.table[rows].select("y", dose=pl.Series(np.resize(levels, 100), dtype=pl.Enum(levels)))
+
+    cohorts = {"a": cohort(slice(100), ["none", "low"]), "b": cohort(slice(100, 200), ["none", "low", "high"])}
+    model = MultiSourceQuantileRegressor(source="site", specific="dose").fit(cohorts, "y")
+    assert model.specific_terms_ == ["dose=low", "dose=high"]
+
+
 def test_a_dict_of_cohorts_works_wherever_a_table_does(model, study):
     cohorts = {name: part.drop("source") for (name,), part in study.table.group_by("source", maintain_order=True)}
     np.testing.assert_array_equal(model.predict(cohorts), model.predict(study.table))

@@ -58,6 +58,7 @@ def _concatenate(
     kept = {name: [s for s in part.get_columns() if s.name not in left_out] for name, part in parts.items()}
     others = {name: [s for s in columns if not isinstance(s.dtype, pl.Float64)] for name, columns in kept.items()}
     categories = {s.name for columns in others.values() for s in columns if s.dtype in (pl.Categorical, pl.Enum)}
+    kinds = {name: _levels([part.get_column(name) for part in parts.values() if name in part]) for name in categories}
     texts = {s.name for columns in others.values() for s in columns if s.dtype == pl.String and s.count()}
     maybe_numbers = texts - categories - set(unused)
     numbers = {
@@ -66,7 +67,7 @@ def _concatenate(
 
     def aligned(series: pl.Series) -> pl.Series:
         if series.name in categories:
-            return series.cast(pl.String).cast(pl.Categorical)
+            return series.cast(pl.String).cast(kinds[series.name])
         if series.name in numbers:
             return frames.numbers(series, f"correct it, or read the column with {option('categorical')}")
         return series if series.count() else pl.Series(series.name, [None] * len(series))
@@ -82,6 +83,14 @@ def _concatenate(
         return pl.concat(pieces, how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
         raise InputError(f"a column holds different kinds of values in different cohorts ({error})") from None
+
+
+def _levels(columns: list[pl.Series]) -> pl.DataType:
+    """The type of a column of categories. Levels that a cohort declares keep their order, ahead of any others."""
+    if not (declared := [level for s in columns if isinstance(s.dtype, pl.Enum) for level in s.dtype.categories]):
+        return pl.Categorical()
+    seen = [level for s in columns for level in frames.unnamed(s).cast(pl.String).drop_nulls().unique().sort()]
+    return pl.Enum(list(dict.fromkeys(declared + seen)))
 
 
 def _has_values(series: pl.Series) -> bool:
