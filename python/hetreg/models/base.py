@@ -19,6 +19,7 @@ from hetreg._util.runtime import Run, running, show
 from hetreg.data.account import Account, summary_text
 from hetreg.errors import InputError, NotFittedError, listing, require_choice
 from hetreg.models.fit import Fit, RegressionFit, Result, Rows
+from hetreg.models.storage import ACCOUNT, SCHEMA, SETTINGS, WEIGHTS
 from hetreg.serving import modelfile
 from hetreg.serving.encoder import Encoder
 from hetreg.serving.modelfile import Document
@@ -76,6 +77,11 @@ class Estimator(ABC, Generic[Result, Rows]):
     def row_table(self) -> pl.DataFrame | None:
         """Results with one row for each row given to `fit`, if the method has any."""
         return None
+
+    @classmethod
+    def _module(cls, name: str) -> Any:
+        """The method's `storage`, with `RESULT` and `upgrade`, or its `plots`, whose `PLOTS` each draw a `Fit`."""
+        return import_module(f"hetreg.models.{cls.kind}.{name}")
 
     # ---- Parameters
 
@@ -156,16 +162,16 @@ class Estimator(ABC, Generic[Result, Rows]):
         modelfile.write(path, self.kind, self._parts())
 
     def _parts(self) -> dict[str, Any]:
-        result = import_module(f"hetreg.models.{self.kind}.storage").write(self._result)
-        return {"settings": self.settings_, "account": self.account_, "result": result}
+        result = self._module("storage").RESULT.fields(self._result)
+        return {"settings": self.settings_, "account": ACCOUNT.fields(self.account_), "result": result}
 
     @classmethod
     def _restore(cls, document: Document) -> Self:
-        storage = import_module(f"hetreg.models.{cls.kind}.storage")
+        storage = cls._module("storage")
         if document.get("version", int) == 1:
             storage.upgrade(document)
-        model = cls(**document.get("settings", dict[str, Any]))
-        model._keep(storage.read(document.part("result")), None, document.get("account", Account))
+        model = cls(**document.get("settings", SETTINGS))
+        model._keep(document.get("result", storage.RESULT), None, document.get("account", ACCOUNT))
         return model
 
     # ---- Showing
@@ -179,15 +185,11 @@ class Estimator(ABC, Generic[Result, Rows]):
         show(text := self.describe())
         return Summary(text)
 
-    @property
-    def _plotted(self) -> Any:
-        return self
-
     def plot(self, kind: str | None = None, **options: Any) -> Figure:
         """Draw one of `plot_kinds()`, by default the first."""
         kinds = self.plot_kinds()
         require_choice("the plot's kind", kind := kind or kinds[0], kinds)
-        figure: Figure = import_module(f"hetreg.models.{self.kind}.plots").PLOTS[kind](self._plotted, **options)
+        figure: Figure = self._module("plots").PLOTS[kind](self._fit, **options)
         return figure
 
     def report(self, path: PathLike) -> None:
@@ -200,8 +202,8 @@ class Estimator(ABC, Generic[Result, Rows]):
         """The report's content, for a page of several analyses."""
         from hetreg.report.page import Section, drawn
 
-        plots = import_module(f"hetreg.models.{self.kind}.plots").PLOTS if figures else {}
-        images = drawn(self._plotted, [plots[kind] for kind in self.plot_kinds() if figures])
+        plots = self._module("plots").PLOTS if figures else {}
+        images = drawn(self._fit, [plots[kind] for kind in self.plot_kinds() if figures])
         account = self.account_.lines()
         return Section(self.title, self.finding(), self.details(), images, self.highlights(), account, self.settings_)
 
@@ -304,13 +306,13 @@ class Regressor(Estimator[Result, Rows]):
         return encoder.readable(X)
 
     def _parts(self) -> dict[str, Any]:
-        scorer = self._scorer
-        return super()._parts() | {"response": self._fit.response, "schema": scorer.schema, "weights": scorer.weights}
+        schema, weights = SCHEMA.fields(self._schema), WEIGHTS.fields(self._scorer.weights)
+        return super()._parts() | {"response": self._fit.response, "schema": schema, "weights": weights}
 
     @classmethod
     def _restore(cls, document: Document) -> Self:
         model = super()._restore(document)
-        fit, scorer = model._fitted, Scorer(document.get("schema", Schema), document.get("weights", Weights))
+        fit, scorer = model._fitted, Scorer(document.get("schema", SCHEMA), document.get("weights", WEIGHTS))
         model._fitted = RegressionFit(
             fit.result, None, fit.account, fit.settings, scorer, document.get("response", str)
         )

@@ -200,9 +200,8 @@ class Encoder:
             return f"the number {cell} could be several of the model's levels, so give the column as text; {known}"
         if label_text(cell) is not None:
             return f"it has {cell!r}, which the model has not seen; {known}"
-        return (
-            f"the value is missing; {known if name == self._label or levels.find(cell) != MISSING else _gap_remedy()}"
-        )
+        could_fill = name != self._label and levels.find(cell) == MISSING
+        return f"the value is missing; {_gap_remedy() if could_fill else known}"
 
 
 def _gap_remedy() -> str:

@@ -1,16 +1,16 @@
 """The model file: a zip of one JSON document and `.npy` arrays. Loading never runs code. NumPy only.
 
-Each method's `storage` names its keys, so code can be renamed without touching the format.
+Every key is named in a `Layout`, so code can be renamed without touching the format.
 """
 
 import json
 import math
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin
 
 import numpy as np
 
@@ -24,26 +24,49 @@ MOST_DOCUMENT_BYTES = 2**28
 MOST_BYTES = 2**32
 
 
+class Layout:
+    """How an object is saved: the file's keys, each with its type, or with a pair of the attribute and its type.
+
+    A type is an annotation such as `Floats | None` or `dict[str, list[str]]`, a `Layout`, or a list or dict of them,
+    written `[layout]` and `{str: layout}`. `build` takes the attributes as keywords.
+    """
+
+    def __init__(self, build: Callable[..., Any], /, **keys: Any) -> None:
+        self.build = build
+        self.keys = {key: entry if isinstance(entry, tuple) else (key, entry) for key, entry in keys.items()}
+
+    def fields(self, value: Any) -> dict[str, Any]:
+        """An object as what `write` takes."""
+        return {key: _fields(getattr(value, attribute), kind) for key, (attribute, kind) in self.keys.items()}
+
+
+def _fields(value: Any, kind: Any) -> Any:
+    if isinstance(kind, list):
+        return [_fields(item, kind[0]) for item in value]
+    if isinstance(kind, dict):
+        return {key: _fields(item, kind[str]) for key, item in value.items()}
+    return kind.fields(value) if isinstance(kind, Layout) else value
+
+
 @dataclass(frozen=True)
 class Document:
-    """A JSON object of a model file. A migration changes `fields`, into which it may put arrays themselves."""
+    """The JSON of a model file. A migration changes `fields`, into which it may put arrays themselves."""
 
     fields: dict[str, Any]
     archive: zipfile.ZipFile
 
-    def get(self, key: str, annotation: Any) -> Any:
-        """The value of `key`, checked against a type such as `Floats | None` or `dict[str, list[str]]`."""
-        return _decode(self.fields[key], annotation, self.archive)
+    def get(self, key: str, kind: Any) -> Any:
+        """The value of `key`, checked against a type as `Layout` describes them."""
+        return _decode(self.fields[key], kind, self.archive)
 
-    def part(self, key: str) -> "Document":
-        return Document(self.fields[key], self.archive)
 
-    def parts(self, key: str) -> list["Document"]:
-        return [Document(fields, self.archive) for fields in self.fields[key]]
+def rename(fields: dict[str, Any], **new_names: str) -> None:
+    """A step of a migration."""
+    fields |= {new: fields.pop(old) for old, new in new_names.items()}
 
 
 def write(path: PathLike, kind: str, parts: dict[str, Any]) -> None:
-    """Save the parts of a model: dataclasses, lists, dicts, arrays, text and numbers."""
+    """Save the parts of a model: lists, dicts, arrays, text and numbers."""
     arrays: dict[str, np.ndarray[Any, Any]] = {}
     document = {"format": "hetreg", "version": FORMAT_VERSION, "kind": kind}
     document |= {name: _encode(part, name, arrays) for name, part in parts.items()}
@@ -84,15 +107,13 @@ def read(path: PathLike) -> Iterator[Document]:
 
 
 def _encode(value: Any, place: str, arrays: dict[str, np.ndarray[Any, Any]]) -> Any:
-    if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, np.ndarray):
         name = f"arrays/{len(arrays)}-{place}.npy"
         arrays[name] = value
         return name
     if isinstance(value, dict):
         return {key: _encode(item, key if key.isidentifier() else place, arrays) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, Sequence) and not isinstance(value, str):
         return [item if type(item) is str else _encode(item, place, arrays) for item in value]
     if isinstance(value, np.generic):
         value = value.item()
@@ -100,7 +121,12 @@ def _encode(value: Any, place: str, arrays: dict[str, np.ndarray[Any, Any]]) -> 
 
 
 def _decode(value: Any, annotation: Any, archive: zipfile.ZipFile) -> Any:
+    if isinstance(annotation, Layout):
+        keys = annotation.keys.items()
+        return annotation.build(**{attribute: _decode(value[key], kind, archive) for key, (attribute, kind) in keys})
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if isinstance(annotation, list | dict):
+        origin, arguments = (list, (*annotation,)) if isinstance(annotation, list) else (dict, (str, annotation[str]))
     if annotation is Any:
         return value
     if type(None) in arguments and origin not in (list, dict):
@@ -115,7 +141,7 @@ def _decode(value: Any, annotation: Any, archive: zipfile.ZipFile) -> Any:
         return array
     if origin is float:
         return float(value)
-    if not isinstance(value, dict if is_dataclass(origin) else origin):
+    if not isinstance(value, origin):
         raise TypeError(f"a {type(value).__name__} stands where a {origin.__name__} belongs")
     if origin is list:
         if arguments[0] is str and set(map(type, value)) <= {str}:
@@ -123,7 +149,4 @@ def _decode(value: Any, annotation: Any, archive: zipfile.ZipFile) -> Any:
         return [_decode(item, arguments[0], archive) for item in value]
     if origin is dict:
         return {key: _decode(item, arguments[1], archive) for key, item in value.items()}
-    if is_dataclass(annotation) and isinstance(annotation, type):
-        hints = get_type_hints(annotation)
-        return annotation(**{f.name: _decode(value[f.name], hints[f.name], archive) for f in fields(annotation)})
     return value

@@ -236,10 +236,6 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
 
     # ---- Showing
 
-    @property
-    def _plotted(self) -> Any:
-        return self._fit
-
     def finding(self) -> str:
         return wording.finding(self._fit)
 

@@ -208,10 +208,6 @@ class SpatialNetwork(Estimator[Result, Rows]):
 
         return tables.row_table(self._fit)
 
-    @property
-    def _plotted(self) -> Any:
-        return self._fit
-
     def plot_kinds(self) -> list[str]:
         kinds = ["network"]
         if len(self._result.edges.field):

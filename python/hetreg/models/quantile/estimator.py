@@ -14,7 +14,7 @@ from hetreg.models.base import Regressor
 from hetreg.models.quantile import fitting, wording
 from hetreg.models.quantile.inputs import Inputs
 from hetreg.models.quantile.prior import resolve
-from hetreg.models.quantile.result import QuantileFit, QuantileResult, converged
+from hetreg.models.quantile.result import QuantileResult, converged
 from hetreg.serving.schema import is_genotypes
 from hetreg.serving.scorer import Weights
 
@@ -180,10 +180,6 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         return pinball_skill(response, predictions, weights, [estimate.quantile for estimate in self._result.estimates])
 
     # ---- Showing
-
-    @property
-    def _plotted(self) -> QuantileFit:
-        return self._fit
 
     def finding(self) -> str:
         return wording.finding(self._fit)

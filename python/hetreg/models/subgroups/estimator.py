@@ -271,10 +271,6 @@ class SubgroupRegressor(Regressor[Result, Rows]):
     def details(self) -> list[str]:
         return wording.details(self._fit)
 
-    @property
-    def _plotted(self) -> Any:
-        return self._fit
-
     def plot_kinds(self) -> list[str]:
         searched = any(len(search.trials) > 1 for search in self._result.searches)
         return ["coefficients", *["fits"] * (self._fit.per_row is not None), *["criterion"] * searched]
