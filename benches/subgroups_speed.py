@@ -8,8 +8,6 @@ import numpy as np
 
 from benches.common import peak_megabytes, print_table, r_seconds, seconds
 from benches.subgroups_measures import fit, rand_index
-from hetreg import _core
-from hetreg._util.runtime import Run, thread_count
 from hetreg.simulate.subgroups import SubgroupStudy, subgroup_study
 
 SEED = 7000
@@ -48,26 +46,9 @@ def by_size() -> Iterator[list[object]]:
         yield [f"{n:,}", f"{p:,}", seconds(partial(fit, study)), peak_megabytes(code), accuracy]
 
 
-def admm_problem(rows: int, p: int) -> _core.FusionProblem:
-    """One rough group of two subgroups, started at the truth."""
-    study = subgroup_study(2 * rows, p, seed=SEED)
-    order = np.argsort(study.labels, kind="stable")[:rows]
-    design = np.insert(study.table.drop("group", "y").to_numpy()[order], len(study.rough), 1, axis=1)
-    start = np.column_stack([study.rough_effects, np.zeros(4), study.sparse_effects])[:2]
-    response = study.table["y"].to_numpy()[order]
-    return _core.FusionProblem(design, response, len(study.rough), (study.labels[order], start), ("mcp", 0.1, 0.5))
-
-
-def iteration_seconds(problem: _core.FusionProblem, threads: int, iterations: int = 30) -> float:
-    """The time of one iteration, without that of allocating the pairs."""
-    short, long = (seconds(partial(problem.iterate, Run(threads), count)) for count in (2, 2 + iterations))
-    return (long - short) / iterations
-
-
 def admm() -> Iterator[list[object]]:
-    for rows, p in ((500, 12), (2000, 12), (2000, 100)):
-        milliseconds = 1000 * iteration_seconds(admm_problem(rows, p), thread_count(None))
-        yield [f"{rows:,}", p, milliseconds, _core.admm_bytes(rows, 3, p) / 1e6]
+    for n in (120, 500, 1000):
+        yield [f"{n:,}", seconds(partial(fit, subgroup_study(n, seed=SEED), solver="admm"), runs=1)]
 
 
 def main() -> None:
@@ -76,7 +57,7 @@ def main() -> None:
             "Beside flexmix", ["Rows", "flexmix, s", "hetreg, s", "Ratio", "Ratio on one thread"], beside_flexmix()
         )
     print_table("By size", ["Rows", "Sparse columns", "Seconds", "Peak MB", "Rand index"], by_size())
-    print_table("One ADMM iteration", ["Rows in the group", "Sparse columns", "Milliseconds", "Most MB"], admm())
+    print_table("With ADMM", ["Rows", "Seconds"], admm())
 
 
 if __name__ == "__main__":

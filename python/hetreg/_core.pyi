@@ -1,4 +1,4 @@
-from typing import Any, TypeAlias, TypedDict, final
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,23 +68,37 @@ class CohortFit(TypedDict):
 def multisource_fit(matrix: Matrix, response: Floats, cohort: Integers, settings: Any, run: Run) -> list[CohortFit]: ...
 
 # Subgroups
-def fit_subgroups(
-    run: Run, matrix: Floats, response: Floats, groups: list[Integers], plan: Any
-) -> list[dict[str, Any]]: ...
-def admm_bytes(rows: int, rough: int, sparse: int) -> float: ...
+class SubgroupEstimates(TypedDict):
+    group: int
+    coefficients: Floats
+    share: float
+    scale: float
 
-@final
-class FusionProblem:
-    def __new__(
-        cls,
-        design: Floats,
-        response: Floats,
-        rough: int,
-        start: tuple[Integers, Floats],
-        levels: tuple[str, float, float],
-    ) -> FusionProblem: ...
-    def solve(self, run: Run, solver: str) -> tuple[list[int], list[list[float]], bool]: ...
-    def iterate(self, run: Run, iterations: int) -> tuple[list[float], list[float]]: ...
+class SubgroupTuning(TypedDict):
+    sparsity: float
+    fusion: float
+    prior_weight: float
+    converged: bool
+
+class SubgroupTrial(TypedDict):
+    components: int
+    score: float
+    distinct: bool
+
+class SubgroupSearch(TypedDict):
+    subgroups: list[SubgroupEstimates]
+    tunings: list[SubgroupTuning]
+    labels: Integers
+    probabilities: Floats
+    set_aside: NDArray[np.bool_]
+    heavy_tails: bool
+    trials: list[SubgroupTrial]
+    null_model: tuple[str, float] | None
+
+def subgroups_fit(
+    matrix: Floats, response: Floats, groups: list[Integers], plan: Any, run: Run
+) -> list[SubgroupSearch]: ...
+def subgroups_admm_bytes(rows: int, rough: int, sparse: int) -> float: ...
 
 # Spatial networks
 _Expression: TypeAlias = Floats | tuple[Integers, NDArray[np.int32], Floats, int]

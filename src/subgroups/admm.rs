@@ -3,10 +3,10 @@
 use faer::Mat;
 
 use super::fusion::{Levels, Partition, Solution, distance};
-use super::gram::weighted_products;
 use super::pairs::Pairs;
 use super::sample::Sample;
 use crate::error::Result;
+use crate::numeric::gram::weighted_products;
 use crate::numeric::linalg::{Cholesky, column_mut};
 use crate::numeric::simd::{axpy, dot, sum};
 use crate::numeric::stats::median;
@@ -90,32 +90,32 @@ impl<'a> Admm<'a> {
     fn solve_linear(&mut self) -> Vec<f64> {
         let (sample, rows) = (self.sample, self.sample.rows());
         let compliance = (rows as f64 + 1.0).recip();
-        let mut pulls = self.thresholded.clone(); // b
-        axpy(&mut pulls, -1.0, &self.multipliers);
-        axpy(&mut pulls, rows as f64, &self.coefficients);
-        axpy(&mut pulls, -2.0, &self.pair_sums[0]);
-        axpy(&mut pulls, 1.0, &self.pair_sums[1]);
+        let mut targets = self.thresholded.clone(); // b
+        axpy(&mut targets, -1.0, &self.multipliers);
+        axpy(&mut targets, rows as f64, &self.coefficients);
+        axpy(&mut targets, -2.0, &self.pair_sums[0]);
+        axpy(&mut targets, 1.0, &self.pair_sums[1]);
         let (mut errors, mut shared) = (self.response.to_vec(), vec![0.0; sample.width()]);
-        for ((pulls, own), j) in pulls.chunks_mut(rows).zip(self.coefficients.chunks(rows)).zip(sample.rough..) {
+        for ((targets, own), j) in targets.chunks_mut(rows).zip(self.coefficients.chunks(rows)).zip(sample.rough..) {
             let total = sum(own);
-            for ((pull, error), value) in pulls.iter_mut().zip(&mut errors).zip(sample.column(j)) {
-                *pull -= total;
-                *error -= compliance * value * *pull;
+            for ((target, error), value) in targets.iter_mut().zip(&mut errors).zip(sample.column(j)) {
+                *target -= total;
+                *error -= compliance * value * *target;
             }
-            shared[j] = sum(pulls);
+            shared[j] = sum(targets);
         }
         let weighted: Vec<f64> = errors.iter().zip(&self.weights).map(|(error, weight)| error * weight).collect();
         shared.iter_mut().enumerate().for_each(|(j, value)| *value += dot(sample.column(j), &weighted));
         self.factor.solve(column_mut(&mut shared));
         shared.iter().enumerate().for_each(|(j, value)| axpy(&mut errors, -value, sample.column(j)));
         errors.iter_mut().zip(&self.weights).for_each(|(error, weight)| *error *= weight);
-        for (pulls, j) in pulls.chunks_mut(rows).zip(sample.rough..) {
-            for ((pull, residual), value) in pulls.iter_mut().zip(&errors).zip(sample.column(j)) {
-                *pull = shared[j] + compliance * (*pull + value * residual);
+        for (targets, j) in targets.chunks_mut(rows).zip(sample.rough..) {
+            for ((target, residual), value) in targets.iter_mut().zip(&errors).zip(sample.column(j)) {
+                *target = shared[j] + compliance * (*target + value * residual);
             }
         }
         self.rough.copy_from_slice(&shared[..sample.rough]);
-        pulls
+        targets
     }
 
     /// Updates δ and v, and returns ‖γ − δ‖².

@@ -46,7 +46,11 @@ struct Cluster<'a> {
 impl Cluster<'_> {
     fn follow(&mut self, sample: &Sample, j: usize, step: f64) {
         for block in &self.blocks {
-            let products = block.products[j].get_or_init(|| block.products_with(sample, sample.column(j)));
+            // Computed outside the cell's lock, which a worker that runs out of memory would never release.
+            let products = block.products[j].get().unwrap_or_else(|| {
+                let products = block.products_with(sample, sample.column(j));
+                block.products[j].get_or_init(|| products)
+            });
             axpy(&mut self.gradient, -step, products);
         }
     }

@@ -2,14 +2,15 @@
 
 use super::fusion::Partition;
 use super::guards::{populated_labels, subgroup_flags};
-use super::mixture::Mixture;
+use super::mixture::{Component, Mixture};
 use super::noise::Tails;
 use super::prior::flat_costs;
-use super::ridge_start::{PARTS, lasso_start, ridge_labels};
+use super::ridge_start::{lasso_start, ridge_labels};
 use super::rivals::Rival;
 use super::sample::{Sample, Units, position_of_largest};
 use super::search::{Choice, Trial, choose};
-use super::tuning::{Problem, Tuned, tune};
+use super::settings::PAPER_PARTS;
+use super::tuning::{FusionProblem, Tuned, tune};
 use super::{Options, Start};
 use crate::error::Result;
 use crate::runtime::Monitor;
@@ -27,6 +28,7 @@ pub struct Subgroup {
 
 /// What was chosen for one rough group. The penalties are in units of the response.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "python", derive(pyo3::IntoPyObject))]
 pub struct Tuning {
     pub sparsity: f64,
     pub fusion: f64,
@@ -39,8 +41,11 @@ pub struct GroupFit {
     pub subgroups: Vec<Subgroup>,
     /// One entry, or one for each rough group that was found.
     pub tunings: Vec<Tuning>,
-    /// Each row's subgroup; `None` for a row that was set aside as an outlier or that did not fuse.
-    pub labels: Vec<Option<usize>>,
+    /// Each row's subgroup, and its probability.
+    pub labels: Vec<usize>,
+    pub probabilities: Vec<f64>,
+    /// The rows that were left out of the estimates, as outliers or because they did not fuse.
+    pub set_aside: Vec<bool>,
     pub heavy_tails: bool,
     pub trials: Vec<Trial>,
     /// The best one-group explanation, if a mixture got far enough to meet it.
@@ -58,12 +63,38 @@ pub struct Group<'a> {
 
 impl Group<'_> {
     pub fn fit(&self) -> Result<GroupFit> {
-        let mut fit = GroupFit { labels: vec![None; self.sample.rows()], ..GroupFit::default() };
+        let rows = self.sample.rows();
+        let mut fit = GroupFit { labels: vec![0; rows], set_aside: vec![true; rows], ..GroupFit::default() };
         match self.options.start {
             Start::Mixture => self.fit_from_mixture(&mut fit)?,
             Start::Paper => self.fit_from_ridge(&mut fit)?,
         }
+        self.classify(&mut fit);
+        for subgroup in &mut fit.subgroups {
+            subgroup.coefficients = self.units.restore(&subgroup.coefficients);
+            subgroup.scale *= self.units.response_scale;
+        }
         Ok(fit)
+    }
+
+    /// Labels the rows by Bayes' rule under the final estimates.
+    fn classify(&self, fit: &mut GroupFit) {
+        let component = |own: &Subgroup| Component {
+            terms: own.coefficients.iter().copied().enumerate().filter(|term| term.1 != 0.0).collect(),
+            share: own.share,
+            variance: own.scale.powi(2),
+            ..Component::default()
+        };
+        let components = fit.subgroups.iter().map(component).collect();
+        let tails = if fit.heavy_tails { Tails::Heavy } else { Tails::Normal };
+        let mixture = Mixture { components, tails, separate_variances: true, objective: 0.0 }.applied_to(&self.sample);
+        let likeliest = mixture.labels();
+        // The paper defines subgroups by fusion alone, and subgroups that were forced apart may overlap entirely.
+        let by_fusion = self.options.start == Start::Paper || (0..fit.subgroups.len()).any(|k| !likeliest.contains(&k));
+        for (row, label) in fit.labels.iter_mut().enumerate() {
+            *label = if by_fusion && !fit.set_aside[row] { *label } else { likeliest[row] };
+            fit.probabilities.push(mixture.components[*label].posterior[row]);
+        }
     }
 
     fn fit_from_mixture(&self, fit: &mut GroupFit) -> Result<()> {
@@ -122,7 +153,7 @@ impl Group<'_> {
     }
 
     fn fit_from_ridge(&self, fit: &mut GroupFit) -> Result<()> {
-        let count = self.options.subgroups.unwrap_or(PARTS);
+        let count = self.options.subgroups.unwrap_or(PAPER_PARTS);
         let mut labels = ridge_labels(&self.sample, count);
         let mut rows: Vec<usize> = (0..labels.len()).collect();
         rows.sort_by_key(|&row| labels[row]);
@@ -143,8 +174,14 @@ impl Group<'_> {
         Ok(())
     }
 
-    fn problem<'p>(&'p self, sample: Sample, start: Partition, variances: Vec<f64>, costs: &'p [f64]) -> Problem<'p> {
-        Problem { sample, start, variances, costs, in_prior: self.in_prior, all_rows: self.all_rows }
+    fn problem<'p>(
+        &'p self,
+        sample: Sample,
+        start: Partition,
+        variances: Vec<f64>,
+        costs: &'p [f64],
+    ) -> FusionProblem<'p> {
+        FusionProblem { sample, start, variances, costs, in_prior: self.in_prior, all_rows: self.all_rows }
     }
 
     fn add_subgroup(
@@ -155,8 +192,8 @@ impl Group<'_> {
         share: f64,
         variance: f64,
     ) {
-        members.for_each(|row| fit.labels[row] = Some(fit.subgroups.len()));
-        let (coefficients, scale) = (self.units.restore(coefficients), variance.sqrt() * self.units.response_scale);
+        members.for_each(|row| (fit.labels[row], fit.set_aside[row]) = (fit.subgroups.len(), false));
+        let (coefficients, scale) = (coefficients.to_vec(), variance.sqrt());
         fit.subgroups.push(Subgroup { group: fit.tunings.len(), coefficients, share, scale });
     }
 

@@ -2,19 +2,15 @@
 
 use super::noise::Tails;
 use super::sample::{Sample, position_of_largest};
+use super::settings::{COMPONENT_COST, POOLED_ROWS, SCREEN_EVERY, SMALL_SAMPLE};
 use super::stepwise::Stepwise;
 use crate::error::Result;
 use crate::numeric::simd::{axpy, sum, sum_over, vectorized};
 use crate::numeric::special;
 use crate::runtime::Monitor;
 
-/// Rows' worth of the pooled variance in each separate one, so that none collapses onto a few points.
-const POOLED_ROWS: f64 = 2.0;
-/// Wide designs look through all columns for new effects once in this many iterations.
-const SCREEN_EVERY: usize = 3;
-
 /// One regression of the mixture.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Component {
     /// Columns and their coefficients: every rough one, the intercept, then the sparse ones in use.
     pub terms: Vec<(usize, f64)>,
@@ -121,10 +117,8 @@ impl Mixture {
 
     /// The criterion that mixtures compete on; lower is better.
     pub fn score(&self, sample: &Sample) -> f64 {
-        /// Small samples split by chance more than log m allows for; this over m makes up the difference.
-        const SMALL_SAMPLE: f64 = 60.0;
         let rows = sample.rows() as f64;
-        let per_component = (3.0 + f64::from(self.separate_variances)) * rows.ln() + SMALL_SAMPLE / rows;
+        let per_component = (COMPONENT_COST + f64::from(self.separate_variances)) * rows.ln() + SMALL_SAMPLE / rows;
         let extra_rough = ((self.groups() - 1) * sample.rough) as f64;
         self.objective
             + (self.components.len() - 1) as f64 * per_component
@@ -170,12 +164,12 @@ impl Mixture {
         let rough = (self.groups() * sample.rough) as f64;
         let own_terms = |component: &Component| (component.terms.len() - sample.rough) as f64;
         let squares: Vec<f64> = self.components.iter().map(Component::residual_squares).collect();
-        let freedom = rows - rough - self.components.iter().map(own_terms).sum::<f64>();
-        let pooled = squares.iter().sum::<f64>() / freedom.max(1.0);
+        let degrees = rows - rough - self.components.iter().map(own_terms).sum::<f64>();
+        let pooled = squares.iter().sum::<f64>() / degrees.max(1.0);
         for (component, squares) in self.components.iter_mut().zip(squares) {
             let size = component.size();
-            let freedom = (size - own_terms(component) - rough * size / rows).max(0.0);
-            let own = (squares + POOLED_ROWS * pooled) / (freedom + POOLED_ROWS);
+            let degrees = (size - own_terms(component) - rough * size / rows).max(0.0);
+            let own = (squares + POOLED_ROWS * pooled) / (degrees + POOLED_ROWS);
             component.variance = if self.separate_variances { own } else { pooled }.max(sample.least_variance);
             component.share = (size + 1.0) / (rows + count);
         }

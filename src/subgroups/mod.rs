@@ -3,10 +3,9 @@
 //! A subject of subgroup k in rough group g has y = xᵀξ_g + a_k + zᵀα_k + noise, with sparse α_k. In each rough group
 //! a sparse mixture finds the subgroups (`search`), and the paper's fusion objective is solved from there (`tuning`).
 
-pub mod admm;
-pub mod collapsed;
-pub mod fusion;
-mod gram;
+mod admm;
+mod collapsed;
+mod fusion;
 mod group;
 mod guards;
 mod mixture;
@@ -15,8 +14,11 @@ mod pairs;
 mod prior;
 mod ridge_start;
 mod rivals;
-pub mod sample;
+mod sample;
 mod search;
+mod settings;
+#[cfg(test)]
+mod solver_tests;
 mod starts;
 mod stepwise;
 mod sweep;
@@ -26,6 +28,7 @@ mod tuning;
 use faer::MatRef;
 use rayon::prelude::*;
 
+pub use self::admm::most_bytes as admm_bytes;
 pub use self::group::{GroupFit, Subgroup, Tuning};
 pub use self::rivals::Rival;
 use self::sample::Sample;
@@ -98,7 +101,7 @@ pub fn fit(data: Data, options: &Options, monitor: &Monitor) -> Result<Vec<Group
 
     monitor.begin("Finding subgroups", groups.len());
     let fit_group = |rows: &Vec<usize>| {
-        let (sample, units) = Sample::standardized(matrix, response, rows, rough, sparse);
+        let (sample, units) = Sample::standardised(matrix, response, rows, rough, sparse);
         let group = group::Group { sample, units, in_prior, all_rows: response.len(), options, monitor };
         let fit = group.fit()?;
         monitor.step().map(|()| fit)

@@ -3,22 +3,18 @@
 use super::collapsed::Collapsed;
 use super::fusion::{Levels, Partition};
 use super::sample::{Sample, quantile_labels};
+use super::settings::PAPER_RIDGE;
 use super::sweep::Sweep;
 use crate::error::Result;
 use crate::numeric::simd::{axpy, dot};
 use crate::penalty::Penalty;
 use crate::runtime::Monitor;
 
-/// The parts that a group is cut into when no number is asked for. Fusion may merge them.
-pub const PARTS: usize = 2;
-/// The weight of Σ‖γᵢ − γₗ‖²/2 in ridge fusion.
-const RIDGE: f64 = 0.001;
-
 /// Labels that cut the subjects into `count` parts by the mean of their ridge-fused coefficients.
 pub fn ridge_labels(sample: &Sample, count: usize) -> Vec<usize> {
     // The minimiser is γᵢ = t + zᵢrᵢ/(c + ‖zᵢ‖²), where t is a weighted least-squares fit and r its residuals.
     let own = |i: usize| (sample.rough..sample.width()).map(move |j| (j, sample.column(j)[i]));
-    let weight = |i: usize| (RIDGE * sample.rows() as f64 + own(i).map(|(_, z)| z * z).sum::<f64>()).recip();
+    let weight = |i: usize| (PAPER_RIDGE * sample.rows() as f64 + own(i).map(|(_, z)| z * z).sum::<f64>()).recip();
     let weights: Vec<f64> = (0..sample.rows()).map(weight).collect();
     let shared = Sweep::default().regress(&sample.columns(0..sample.width()), &sample.response, &weights);
     let mut residuals = sample.response.clone();
@@ -42,8 +38,8 @@ pub fn lasso_start(sample: &Sample, labels: Vec<usize>, monitor: &Monitor) -> Re
         let levels = Levels { penalty: Penalty::Lasso, sparsity, fusion: 0.0, exempt: &[] };
         fit = solver.solve(&sample.response, levels, monitor)?.partition;
         let residuals = fit.residuals(sample, &sample.response);
-        let freedom = sample.rows().saturating_sub(sample.rough + count + fit.slopes(sample).count()).max(1);
-        variance = (dot(&residuals, &residuals) / freedom as f64).max(sample.least_variance);
+        let degrees = sample.rows().saturating_sub(sample.rough + count + fit.slopes(sample).count()).max(1);
+        variance = (dot(&residuals, &residuals) / degrees as f64).max(sample.least_variance);
     }
     Ok((fit, variance))
 }

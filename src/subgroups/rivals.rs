@@ -6,11 +6,12 @@ use rayon::prelude::*;
 
 use super::mixture::{Component, Context, Mixture};
 use super::noise::Tails;
-use super::sample::{leading, position_of_largest, standardize};
+use super::sample::{leading, position_of_largest};
 use super::sweep::Sweep;
 use crate::error::Result;
 use crate::numeric::simd::{axpy, dot, sum_over, vectorized};
 use crate::numeric::special;
+use crate::numeric::standardise::standardise;
 
 /// The noise's scale is multiplied by one of these above the mode, and divided by it below.
 const SKEWS: [f64; 7] = [1.0, 1.4, 2.0, 4.0, 1.0 / 1.4, 0.5, 0.25];
@@ -43,7 +44,7 @@ pub fn best_rival(context: Context, single: &Mixture, mixture: &Mixture) -> Resu
     let mut trends =
         [&component.terms[..], component.slopes(sample)].map(|terms| sample.combine(terms.iter().copied()));
     for trend in &mut trends {
-        standardize(trend);
+        standardise(trend);
     }
     let mut features = sample.columns((0..sample.rough).chain(sample.sparse()));
     features.extend(trends.iter().map(Vec::as_slice));
@@ -80,12 +81,12 @@ pub fn best_rival(context: Context, single: &Mixture, mixture: &Mixture) -> Resu
 /// The standardised features, or logarithms of their sizes, that go most closely with the size of the residuals.
 fn likely_drivers(features: &[&[f64]], residuals: &[f64]) -> Vec<Vec<f64>> {
     let mut sizes: Vec<f64> = residuals.iter().map(|residual| residual.abs().sqrt()).collect();
-    standardize(&mut sizes);
+    standardise(&mut sizes);
     let driver = |index: usize| {
         let mut driver = features[index / 2].to_vec();
         if index % 2 == 1 {
             driver.iter_mut().for_each(|value| *value = special::ln(0.25 + value.abs()));
-            standardize(&mut driver);
+            standardise(&mut driver);
         }
         driver
     };
@@ -99,7 +100,7 @@ fn likely_square(plain: &Regression, features: &[&[f64]], residuals: &[f64]) -> 
     const FINALISTS: usize = 8;
     let square = |index: usize| features[index].iter().map(|value| value * value).collect::<Vec<f64>>();
     let merit = |mut values: Vec<f64>| {
-        standardize(&mut values);
+        standardise(&mut values);
         dot(&values, residuals).abs()
     };
     let (ones, mut sweep) = (vec![1.0; residuals.len()], Sweep::default());

@@ -5,7 +5,9 @@ use std::ops::Range;
 use faer::MatRef;
 use rayon::prelude::*;
 
-use crate::numeric::simd::{axpy, dot, largest_magnitude};
+use super::settings::TIE_WIDTH;
+use crate::numeric::simd::{axpy, largest_magnitude};
+use crate::numeric::standardise::{Moments, standardise};
 use crate::numeric::stats;
 
 /// A column-major design: the rough columns, then the intercept's, then the sparse ones.
@@ -19,10 +21,10 @@ pub struct Sample {
     pub least_variance: f64,
 }
 
-/// What [`Sample::standardized`] subtracted and divided by. A constant column has an infinite scale.
+/// What [`Sample::standardised`] subtracted and divided by.
 #[derive(Clone, Debug)]
 pub struct Units {
-    columns: Vec<(f64, f64)>,
+    columns: Vec<Moments>,
     intercept: usize,
     response_centre: f64,
     pub response_scale: f64,
@@ -33,12 +35,13 @@ const LEAST_VARIANCE: f64 = 1e-12;
 
 impl Sample {
     /// A design as it is, from its columns laid end to end.
+    #[cfg(test)]
     pub fn new(values: Vec<f64>, response: Vec<f64>, rough: usize) -> Self {
         Self { values, response, rough, least_variance: LEAST_VARIANCE }
     }
 
     /// The given rows, with the columns `rough` and `sparse` of `matrix` centred and scaled.
-    pub fn standardized(
+    pub fn standardised(
         matrix: MatRef<f64>,
         response: &[f64],
         rows: &[usize],
@@ -48,9 +51,9 @@ impl Sample {
         let sources: Vec<_> = rough.iter().map(Some).chain([None]).chain(sparse.iter().map(Some)).collect();
         let mut values = vec![1.0; rows.len() * sources.len()];
         let fill = |(column, source): (&mut [f64], &Option<&usize>)| {
-            let Some(&source) = *source else { return (0.0, 1.0) };
+            let Some(&source) = *source else { return Moments { mean: 0.0, sd: 1.0 } };
             column.iter_mut().zip(rows).for_each(|(value, &row)| *value = matrix[(row, source)]);
-            standardize(column)
+            standardise(column)
         };
         let columns = values.par_chunks_mut(rows.len()).zip(&sources).map(fill).collect();
 
@@ -118,35 +121,18 @@ impl Sample {
 impl Units {
     /// Coefficients of the standardised design, in the user's units.
     pub fn restore(&self, coefficients: &[f64]) -> Vec<f64> {
-        let rescale = |(coefficient, (_, scale)): (&f64, &(f64, f64))| coefficient / scale * self.response_scale;
+        let rescale = |(coefficient, column): (&f64, &Moments)| coefficient * column.inverse_sd() * self.response_scale;
         let mut restored: Vec<f64> = coefficients.iter().zip(&self.columns).map(rescale).collect();
-        let shift: f64 = restored.iter().zip(&self.columns).map(|(slope, (centre, _))| slope * centre).sum();
+        let shift: f64 = restored.iter().zip(&self.columns).map(|(slope, column)| slope * column.mean).sum();
         restored[self.intercept] += self.response_centre - shift;
         restored
     }
-}
-
-/// Gives `column` mean 0 and variance 1, or zeros if it is constant, and returns its centre and scale.
-pub fn standardize(column: &mut [f64]) -> (f64, f64) {
-    /// Variation below this share of the values is rounding error.
-    const ROUNDING: f64 = 1e-13;
-    /// Variation below this would give effects that overflow.
-    const NEGLIGIBLE: f64 = 1e-150;
-    let centre = stats::mean(column);
-    column.iter_mut().for_each(|value| *value -= centre);
-    let varies = largest_magnitude(column) > (ROUNDING * centre.abs()).max(NEGLIGIBLE);
-    let scale = if varies { (dot(column, column) / column.len() as f64).sqrt() } else { f64::INFINITY };
-    let factor = scale.recip();
-    column.iter_mut().for_each(|value| *value *= factor);
-    (centre, scale)
 }
 
 /// How coarsely a response of unit spread is recorded; zero if all its values are equal.
 fn resolution(values: &[f64]) -> f64 {
     /// Smaller steps are the rounding error of equal values.
     const ROUNDING: f64 = 1e-9;
-    /// A value that many rows share, such as a detection limit, stands for an interval: this, times their share.
-    const TIE_WIDTH: f64 = 0.1;
     let mut sorted = values.to_vec();
     sorted.sort_unstable_by(f64::total_cmp);
     let steps = sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > ROUNDING);

@@ -4,41 +4,23 @@ use rayon::prelude::*;
 
 use super::Options;
 use super::guards::{LEAST_MEMBERS, is_distinct, is_populated, isolates, rows_at_limit};
-use super::mixture::{Component, Context, Effort, Mixture};
+use super::mixture::{Component, Context, Mixture};
 use super::noise::Tails;
 use super::prior::{flat_costs, learned_costs};
 use super::rivals::{Rival, best_rival};
 use super::sample::Sample;
+use super::settings::{
+    BRIEF, FINAL, FINALISTS, MANY_TERMS, MOST_COMPONENTS, NARROW, PRIOR_ROUNDS, RANDOM_STARTS, SAME_OPTIMUM,
+    SEARCH_ROWS, WARM_UP_SHARE, WIDE_SURCHARGE,
+};
 use super::starts::Starts;
 use crate::error::Result;
 use crate::numeric::random::generator;
 use crate::runtime::Monitor;
 
-/// Large groups are searched on a quarter of their rows, within these bounds, and the winner is refitted on all.
-const SEARCH_ROWS: (usize, usize) = (2000, 10_000);
-const MOST_COMPONENTS: usize = 10;
-/// Starts with different optima that are refined to the end, for each family of tails.
-const FINALISTS: usize = 3;
-/// Fits whose scores are this close are taken to be at one optimum.
-const SAME_OPTIMUM: f64 = 0.5;
-/// Rounds of fitting and of learning the prior's costs.
-const PRIOR_ROUNDS: usize = 3;
-
-/// Cheap slopes at first let a poor labelling find its effects, so the warm-up pays this share of their cost.
-const WARM_UP_SHARE: f64 = 0.25;
-/// Beyond this many sparse columns it would find noise too, so each e-fold more adds this much to the cost.
-const NARROW: usize = 12;
-const WIDE_SURCHARGE: f64 = 1.5;
-/// Starts along random directions, for easy searches and for those that are wide or must find rough groups.
-const RANDOM_STARTS: (usize, usize) = (4, 16);
-/// A step's cost grows with the square of the terms in use, so fits with more than this get fewer starts.
-const MANY_TERMS: usize = 40;
-
-const BRIEF: Effort = Effort { iterations: 10, tolerance: 0.1 };
-const FINAL: Effort = Effort { iterations: 50, tolerance: 0.01 };
-
 /// The best score among mixtures with this many components.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "python", derive(pyo3::IntoPyObject))]
 pub struct Trial {
     pub components: usize,
     pub score: f64,

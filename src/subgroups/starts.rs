@@ -5,18 +5,14 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_distr::StandardNormal;
 
-use super::gram::weighted_products;
 use super::mixture::{Component, Context, Mixture};
 use super::sample::{Sample, leading, position_of_largest, quantile_labels};
+use super::settings::{RANDOM_COLUMNS, SHORTLIST};
 use crate::error::Result;
+use crate::numeric::gram::weighted_products;
 use crate::numeric::linalg::symmetric_eigen;
 use crate::numeric::random::Generator;
 use crate::numeric::simd::{dot, sum};
-
-/// Directions are sought among the columns in use and this many others.
-const SHORTLIST: usize = 12;
-/// The columns in one random direction.
-const RANDOM_COLUMNS: usize = 3;
 
 /// Makes starts for one sample.
 pub struct Starts<'a> {
@@ -42,20 +38,20 @@ impl Starts<'_> {
         let mut coordinates = sample.columns(parent.slopes(sample).iter().map(|&(j, _)| j));
         coordinates.push(&sample.response);
         let clusterings: Vec<_> = (0..2).map(|_| k_means(&coordinates, count, &mut self.generator)).collect();
-        let doubted =
+        let softened =
             labellings.iter().map(|labels| (labels, 0.1)).chain(clusterings.iter().map(|labels| (labels, 0.01)));
-        let starts = doubted.map(|(labels, doubt)| seeded(single, vec![parent.clone(); count], labels, doubt));
+        let starts = softened.map(|(labels, softness)| seeded(single, vec![parent.clone(); count], labels, softness));
         Ok(if self.own_rough { starts.map(with_own_groups).collect() } else { starts.collect() })
     }
 
     /// `previous` with one more component: half of an old one, or the rows that fit worst.
     pub fn grown(&self, previous: &Mixture) -> Result<Vec<Mixture>> {
         let (labels, new) = (previous.labels(), previous.components.len());
-        let with_new = |parent: &Component, members: Vec<usize>, doubt: f64| {
+        let with_new = |parent: &Component, members: Vec<usize>, softness: f64| {
             let mut labels = labels.clone();
             members.into_iter().for_each(|row| labels[row] = new);
             let components = previous.components.iter().chain([parent]).cloned().collect();
-            seeded(previous, components, &labels, doubt)
+            seeded(previous, components, &labels, softness)
         };
         let mut starts = Vec::new();
         // The halves of a single component are among the fresh starts.
@@ -87,11 +83,11 @@ impl Starts<'_> {
     fn shortlist(&self, parent: &Component) -> Vec<usize> {
         let Context { sample, costs, .. } = self.context;
         let excess = excess_squares(parent);
-        let merit = |j: usize| {
+        let criterion = |j: usize| {
             let evidence: f64 = sample.column(j).iter().zip(&excess).map(|(z, excess)| z * z * excess).sum();
             (j, evidence / costs[j])
         };
-        let mut columns = leading(sample.sparse().map(merit), SHORTLIST);
+        let mut columns = leading(sample.sparse().map(criterion), SHORTLIST);
         columns.extend(self.own_terms(parent).map(|(j, _)| j));
         columns.sort_unstable();
         columns.dedup();
@@ -114,11 +110,11 @@ impl Starts<'_> {
     }
 }
 
-/// A mixture whose rows have these labels, apart from the share `doubt` that is spread over all components.
-fn seeded(like: &Mixture, mut components: Vec<Component>, labels: &[usize], doubt: f64) -> Mixture {
-    let (spread, variance) = (doubt / components.len() as f64, components[0].variance);
+/// A mixture whose rows have these labels, apart from the share `softness` that is spread over all components.
+fn seeded(like: &Mixture, mut components: Vec<Component>, labels: &[usize], softness: f64) -> Mixture {
+    let (spread, variance) = (softness / components.len() as f64, components[0].variance);
     for (k, component) in components.iter_mut().enumerate() {
-        component.posterior = labels.iter().map(|&label| spread + f64::from(label == k) * (1.0 - doubt)).collect();
+        component.posterior = labels.iter().map(|&label| spread + f64::from(label == k) * (1.0 - softness)).collect();
         component.weights.clone_from(&component.posterior);
         component.variance = variance;
     }

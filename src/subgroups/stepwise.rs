@@ -2,15 +2,9 @@
 
 use super::mixture::{Component, Context};
 use super::sample::leading;
+use super::settings::{FEW_COLUMNS, MOST_SLOPES, NEWCOMERS};
 use super::sweep::Sweep;
 use crate::numeric::simd::dot;
-
-/// With no more sparse columns than this, all are candidates at every step.
-const FEW_COLUMNS: usize = 16;
-/// Otherwise this many join the columns in use, by their correlation with the residuals.
-const NEWCOMERS: usize = 8;
-/// The most slopes in a component, which bounds the cubic cost of a step. The fusion step has no such limit.
-const MOST_SLOPES: usize = 100;
 
 /// A candidate slope of one component.
 struct Entry {
@@ -44,15 +38,15 @@ impl<'a> Stepwise<'a> {
         if narrow || !screen {
             return narrow;
         }
-        let pull = |c: &Component| c.weights.iter().zip(&c.residuals).map(|(w, r)| w * r).collect();
-        let pulls: Vec<Vec<f64>> = components.iter().map(pull).collect();
-        let mut products = Vec::with_capacity(sample.width() * pulls.len());
+        let gradient = |c: &Component| c.weights.iter().zip(&c.residuals).map(|(w, r)| w * r).collect();
+        let gradients: Vec<Vec<f64>> = components.iter().map(gradient).collect();
+        let mut products = Vec::with_capacity(sample.width() * gradients.len());
         for j in 0..sample.width() {
-            products.extend(pulls.iter().map(|pull| dot(sample.column(j), pull)));
+            products.extend(gradients.iter().map(|gradient| dot(sample.column(j), gradient)));
         }
         for (k, component) in components.iter().enumerate() {
-            let merit = |j: usize| (j, products[j * pulls.len() + k].powi(2) / costs[j]);
-            let mut columns = leading(sample.sparse().map(merit), NEWCOMERS);
+            let criterion = |j: usize| (j, products[j * gradients.len() + k].powi(2) / costs[j]);
+            let mut columns = leading(sample.sparse().map(criterion), NEWCOMERS);
             columns.extend(component.slopes(sample).iter().map(|&(j, _)| j));
             columns.sort_unstable();
             columns.dedup();
@@ -130,13 +124,13 @@ impl<'a> Stepwise<'a> {
             let mut best = (squares * (1.0 - 1e-9), None);
             for entry in entries.iter() {
                 let after = (squares + sweep.change(entry.slot)).max(floor);
-                let merit = match sweep.includes(entry.slot) {
+                let criterion = match sweep.includes(entry.slot) {
                     true => after / entry.hurdle,
                     false if room > 0 && own_room[entry.component] > 0 => after * entry.hurdle,
                     false => continue,
                 };
-                if merit < best.0 {
-                    best = (merit, Some(entry));
+                if criterion < best.0 {
+                    best = (criterion, Some(entry));
                 }
             }
             let Some(entry) = best.1 else { break };

@@ -1,6 +1,6 @@
 //! Least squares by the sweep operator, which adds or drops one variable in quadratic time.
 
-use super::gram::weighted_products;
+use crate::numeric::gram::weighted_products;
 use crate::numeric::simd::vectorized;
 
 /// A variable with less than this share of its sum of squares left is collinear with those in the model.

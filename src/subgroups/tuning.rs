@@ -4,26 +4,18 @@ use super::admm::Admm;
 use super::collapsed::Collapsed;
 use super::fusion::{Levels, Partition, Solution};
 use super::sample::Sample;
+use super::settings::{FUSION_MARGIN, HOPELESS, PAPER_FUSION, PAPER_SPARSITY, PATH_STEP, PRIOR_WEIGHTS};
 use super::{Criterion, Options, Solver, Start};
 use crate::error::Result;
 use crate::numeric::simd::{axpy, dot};
 use crate::numeric::stats::mean;
 use crate::runtime::Monitor;
 
-/// Each λ₁ on the path is this share of the one before.
-const PATH_STEP: f64 = 0.75;
-/// The path stops once it has added slopes that put the score this far above the best.
-const HOPELESS: f64 = 40.0;
-/// The largest λ₁, and all λ₂, after the paper's start, in standard deviations of the noise. The paper does not give
-/// its grid. Its criterion favours the largest penalties on offer, and beyond these it drops true effects.
-const PAPER_SPARSITY: f64 = 0.2;
-const PAPER_FUSION: [f64; 3] = [0.5, 0.35, 0.25];
-const PRIOR_WEIGHTS: [f64; 4] = [0.2, 0.4, 0.6, 0.8];
 /// A later candidate must beat the best score by this much, so that solutions with the same slopes tie.
 const TIE: f64 = 1e-3;
 
 /// The fusion problem of one rough group.
-pub struct Problem<'a> {
+pub struct FusionProblem<'a> {
     /// The rows, sorted by their starting cluster and scaled by the roots of their robustness weights.
     pub sample: Sample,
     pub start: Partition,
@@ -44,7 +36,7 @@ pub struct Tuned {
     score: f64,
 }
 
-pub fn tune(problem: &Problem, options: &Options, monitor: &Monitor) -> Result<Tuned> {
+pub fn tune(problem: &FusionProblem, options: &Options, monitor: &Monitor) -> Result<Tuned> {
     let collapsed = Collapsed::new(&problem.sample, &problem.start)?;
     // From a mixture both solvers reach the same solutions, so the quick one does the tuning.
     let solver = if options.start == Start::Mixture { Solver::Collapsed } else { options.solver };
@@ -72,7 +64,7 @@ pub fn tune(problem: &Problem, options: &Options, monitor: &Monitor) -> Result<T
 }
 
 struct Tuner<'a> {
-    problem: &'a Problem<'a>,
+    problem: &'a FusionProblem<'a>,
     options: &'a Options,
     monitor: &'a Monitor,
     collapsed: Collapsed<'a>,
@@ -91,19 +83,17 @@ impl Tuner<'_> {
 
     /// With too many unpenalised columns the first step would only repeat the response.
     fn can_trust(&self, in_prior: &[bool]) -> bool {
-        let Problem { sample, start, .. } = self.problem;
+        let FusionProblem { sample, start, .. } = self.problem;
         let unpenalized = in_prior.iter().filter(|&&flag| flag).count() + 1;
         sample.rough + unpenalized * start.coefficients.len() <= 3 * sample.rows() / 4
     }
 
     fn fusion_levels(&self) -> Vec<f64> {
-        /// The penalty may reach this share of the way between the closest clusters, which leaves them room to move.
-        const MARGIN: f64 = 0.7;
         if !self.keeps_clusters() {
             return PAPER_FUSION.map(|share| share * self.noise()).to_vec();
         }
         let closest = self.problem.start.closest_pair().map_or(f64::INFINITY, |(_, _, distance)| distance);
-        vec![self.noise().min(MARGIN * closest / self.options.penalty.reach())]
+        vec![self.noise().min(FUSION_MARGIN * closest / self.options.penalty.reach())]
     }
 
     /// From the noise's standard deviation down to about the standard error of a slope.
@@ -115,7 +105,7 @@ impl Tuner<'_> {
     }
 
     fn solve(&self, response: &[f64], levels: Levels) -> Result<Solution> {
-        let Problem { sample, start, .. } = self.problem;
+        let FusionProblem { sample, start, .. } = self.problem;
         match self.solver {
             Solver::Collapsed if self.keeps_clusters() => {
                 self.collapsed.solve(response, Levels { fusion: 0.0, ..levels }, self.monitor)
@@ -148,7 +138,7 @@ impl Tuner<'_> {
 
     /// The criterion on the observed response; lower is better.
     fn score(&self, partition: &Partition) -> f64 {
-        let Problem { sample, variances, costs, all_rows, .. } = self.problem;
+        let FusionProblem { sample, variances, costs, all_rows, .. } = self.problem;
         let (residuals, rows) = (partition.residuals(sample, &sample.response), sample.rows() as f64);
         match self.options.criterion {
             Criterion::Bic => {

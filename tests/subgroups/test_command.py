@@ -59,7 +59,7 @@ def test_options_reach_the_model(command, tmp_path):
         (("--compare", "y"), "cannot test them"),
         (("--prior-min-count", 5), "needs --prior"),
         (("--prior-names", "EGFR"), "none of the prior's"),
-        (("--compare-file", "other.csv"), "has none of the table's ids"),
+        (("--compare-file", "other.csv"), "no id in 'patient' of other.csv"),
     ],
 )
 def test_mistakes_get_a_message_and_no_folder(command, tmp_path, words, message):

@@ -55,8 +55,11 @@ def test_membership_is_bayes_rule_and_prediction_its_prior_mean(noise):
     np.testing.assert_allclose(model.membership(first, first["y"]), model.membership(new, "y")[:1])
 
 
-def test_labels_are_the_most_probable_subgroups(model):
-    probabilities = model.membership(STUDY.table, "y")
+@pytest.mark.parametrize("noise", ["normal", "t3"])
+def test_membership_in_numpy_agrees_with_the_cores_labels_and_probabilities(noise):
+    study = subgroup_study(600, noise=noise)
+    model = fit(study)
+    probabilities = model.membership(study.table, "y")
     np.testing.assert_array_equal(probabilities.argmax(axis=1), model.labels_)
     np.testing.assert_allclose(model.row_table()["probability"], probabilities.max(axis=1))
 

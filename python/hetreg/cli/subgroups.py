@@ -10,6 +10,7 @@ from cyclopts import Parameter
 
 from hetreg.cli.cluster import NO_RESAMPLING, ResamplingOptions
 from hetreg.cli.options import DEFAULT_TABLE_OPTIONS, RunOptions, Switch, TableOptions
+from hetreg.cli.priors import PriorFileOptions
 from hetreg.cli.results import result_folder
 from hetreg.errors import InputError, counted
 
@@ -21,7 +22,7 @@ COMPARISON = "Outside columns across the subgroups (p_within_groups leaves out t
 
 @Parameter(name="*", group="Prior knowledge")
 @dataclass(frozen=True, kw_only=True)
-class PriorOptions:
+class PriorOptions(PriorFileOptions):
     prior: Path | None = None
     """A list of names, or a table of names and literature counts."""
     prior_min_count: float | None = None
@@ -31,18 +32,15 @@ class PriorOptions:
 
     def for_estimator(self) -> dict[str, Any]:
         if self.prior is None:
-            if self.prior_min_count is not None:
-                raise InputError("--prior-min-count needs --prior, with a table of literature counts")
+            if replace(self, prior_names=()) != NO_PRIOR:
+                raise InputError("an option such as --prior-min-count needs --prior, with the prior's file")
             return {"prior": list(self.prior_names) or None}
         if self.prior_names:
             raise InputError("give the prior with --prior or with --prior-names, not both")
-        from hetreg.io.priors.prior import read_prior
-
-        if self.prior_min_count is not None:
-            return {"prior": read_prior(self.prior, min_count=self.prior_min_count)}
-        prior = read_prior(self.prior)
+        prior = self.read(self.prior, use="variables")
         counts = prior.table["count"]
-        return {"prior": prior if counts.has_nulls() else dict(zip(prior.names, counts, strict=True))}
+        is_chosen = self.prior_min_count is not None or counts.has_nulls()
+        return {"prior": prior if is_chosen else dict(zip(prior.names, counts, strict=True))}
 
 
 NO_PRIOR = PriorOptions()
@@ -133,6 +131,7 @@ def _read_outside(
     path: Path, names: tuple[str, ...], ids: pl.DataFrame, reading: TableOptions
 ) -> tuple[pl.DataFrame, list[str]]:
     """The file's columns for the rows of `ids`, and a note on the rows that do not match."""
+    from hetreg.data.join import match_ids
     from hetreg.serving import frames
 
     if not ids.width:
@@ -140,13 +139,9 @@ def _read_outside(
     plain = replace(DEFAULT_TABLE_OPTIONS, id=reading.id, decimal=reading.decimal)
     own_ids, columns = plain.split(plain.read(path, needed=names))
     columns = frames.pick(columns, list(dict.fromkeys(names))) if names else columns
-    keys = [f"key{position}" for position in range(ids.width)]
-    wanted, offered = (table.rename(dict(zip(table.columns, keys, strict=True))) for table in (ids, own_ids))
-    rows = wanted.join(offered.with_row_index("row"), on=keys, how="left", maintain_order="left")["row"]
-    if not rows.count():
-        raise InputError(f"{path} has none of the table's ids: it starts with {offered.row(0)}, not {wanted.row(0)}")
+    match = match_ids(ids, own_ids, path.name, "check that both tables use the same ids")
     note = (
-        f"{path.name} matches {rows.count():,} of {counted(len(rows), 'row')}; "
-        f"it has {counted(offered.height - rows.count(), 'other id')}."
+        f"{path.name} matches {ids.height - match.unmatched:,} of {counted(ids.height, 'row')}; "
+        f"it has {counted(match.unused, 'other id')}."
     )
-    return columns[rows], [note]
+    return columns[match.rows], [note]

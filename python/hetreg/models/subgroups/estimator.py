@@ -97,7 +97,7 @@ class SubgroupRegressor(Regressor[Result, Rows]):
         from hetreg.models.subgroups.prior import prior_terms
 
         self._check_parameters()
-        data = prepare(X, y, labels=() if self.group is None else [self.group], missing=self.missing)
+        data = prepare(X, y, labels=() if self.group is None else [self.group], missing=self.missing, sparse=False)
         schema = data.schema
         if not schema.terms:
             raise InputError("X has no feature that varies apart from the grouping column; add one")

@@ -1,5 +1,7 @@
 """From checked data to the core and back."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +11,8 @@ from hetreg import _core
 from hetreg._util.arrays import Floats, Integers
 from hetreg._util.memory import require_memory
 from hetreg._util.runtime import Run
-from hetreg.data.inputs import Dataset, require_independent
+from hetreg.data.collinearity import require_independent
+from hetreg.data.inputs import Dataset
 from hetreg.errors import InputError, counted, option
 from hetreg.models.subgroups.result import Result, RoughGroup, Rows, Search, Subgroups, Trial
 
@@ -22,8 +25,8 @@ MOST_ROUGH = 200
 """The time grows with the cube of the rough columns."""
 OUTLYING = 6.0
 """A row this many noise scales from its subgroup's fit is an outlier; half as many, if the fit had set it aside."""
-DESIGN_COPIES = 3
-"""The input, its standardised copy, and the copy that is sorted by subgroup."""
+DESIGN_COPIES = 2
+"""The standardised copy of the input, and the copy that is sorted by subgroup."""
 
 
 @dataclass
@@ -45,28 +48,22 @@ class Plan:
 def fit(data: Dataset, plan: Plan, run: Run) -> tuple[Result, Rows]:
     members = _known_groups(data)
     _require_fittable(data, members, plan)
-    fits = _core.fit_subgroups(run, data.matrix, data.response, list(members.values()), plan)
+    matrix = data.X.dense()
+    fits = _core.subgroups_fit(matrix, data.response, list(members.values()), plan, run)
     searches = [_search(name, len(rows), fit) for (name, rows), fit in zip(members.items(), fits, strict=True)]
     subgroups, groups = _collect(fits, searches, plan, len(data.schema.terms))
-    values = data.matrix[:, subgroups.used_terms()]
 
-    labels, probabilities = np.empty(len(values), np.int64), np.empty(len(values))
-    set_aside = np.empty(len(values), bool)
-    for search, (rows, fit) in enumerate(zip(members.values(), fits, strict=True)):
-        own, membership = subgroups.membership(search, values[rows], data.response[rows])
-        best = membership.argmax(axis=1)
-        # The paper defines subgroups by fusion alone, and subgroups that were forced apart may overlap entirely.
-        if plan.start == "paper" or not np.bincount(best, minlength=len(own)).all():
-            best = np.where(fit["labels"] < 0, best, fit["labels"])
-        labels[rows], probabilities[rows] = own[best], membership[np.arange(len(rows)), best]
-        set_aside[rows] = fit["labels"] < 0
-
+    order = np.argsort(np.concatenate(list(members.values())), kind="stable")
+    firsts = np.searchsorted(subgroups.searches, range(len(fits)))
+    labels = np.concatenate([first + fit["labels"] for first, fit in zip(firsts, fits, strict=True)])[order]
+    probabilities = np.concatenate([fit["probabilities"] for fit in fits])[order]
+    set_aside = np.concatenate([fit["set_aside"] for fit in fits])[order]
     subgroups, groups, labels = _in_order(subgroups, groups, labels, plan.find_groups)
-    values = data.matrix[:, subgroups.used_terms()]
-    per_row = _describe_rows(data, subgroups, values, labels, plan)
+    values = matrix[:, subgroups.used_terms()]
+    per_row = _describe_rows(matrix, subgroups, values, labels, plan)
     distances = np.abs(data.response - per_row["fitted"]) / subgroups.scales[labels]
     outliers = distances > np.where(set_aside, OUTLYING / 2, OUTLYING)
-    _note_oddities(data, labels, len(subgroups))
+    _note_oddities(data, matrix, labels, len(subgroups))
     result = Result(
         subgroups,
         sizes=np.bincount(labels),
@@ -109,39 +106,41 @@ def _require_fittable(data: Dataset, members: dict[str, Integers], plan: Plan) -
             f"in column {data.schema.labels[0]!r}, too small to fit: group {shown}; {model} needs {least:,} rows "
             "in every group, so merge the small groups or leave them out"
         )
-    design_bytes = 8.0 * DESIGN_COPIES * data.matrix.size
+    design_bytes = 8.0 * DESIGN_COPIES * len(data.response) * width
     require_memory(design_bytes, "the subgroup search", "use fewer rows or columns")
     if plan.solver == "admm":
-        pair_bytes = sum(_core.admm_bytes(len(rows), rough, len(plan.sparse)) for rows in members.values())
+        pair_bytes = sum(_core.subgroups_admm_bytes(len(rows), rough, len(plan.sparse)) for rows in members.values())
         remedy = f"use {option('solver', 'collapsed')}, which solves the same objective without pairs"
         require_memory(design_bytes + pair_bytes, "ADMM over all pairs of subjects", remedy)
     if not rough:
         return
-    names, columns = [data.schema.terms[term] for term in plan.rough], data.matrix[:, plan.rough]
+    names, columns = [data.schema.terms[term] for term in plan.rough], data.X.take_terms(plan.rough)
     for name, rows in members.items():
         where = f" in group {name!r}" if data.labels else ""
-        require_independent(
-            own := columns[rows], names, f"that holds{where or ' here'}; leave one of them out of rough"
-        )
+        block = columns.take_rows(rows)
+        require_independent(block, names, f"that holds{where or ' here'}; leave one of them out of rough")
+        own = block.dense()
         constant = [names[term] for term in np.flatnonzero((own == own[0]).all(axis=0))]
         data.account.note_columns(constant if data.labels else [], f"constant{where}, so without effect there")
 
 
-def _search(name: str, rows: int, fit: dict[str, Any]) -> Search:
-    rival, null_score = fit["rival"] or (None, None)
-    return Search(name, rows, fit["heavy_tails"], [Trial(*trial) for trial in fit["trials"]], rival, null_score)
+def _search(name: str, rows: int, fit: _core.SubgroupSearch) -> Search:
+    null_model, null_score = fit["null_model"] or (None, None)
+    return Search(name, rows, fit["heavy_tails"], [Trial(**trial) for trial in fit["trials"]], null_model, null_score)
 
 
 def _collect(
-    fits: list[dict[str, Any]], searches: list[Search], plan: Plan, terms: int
+    fits: list[_core.SubgroupSearch], searches: list[Search], plan: Plan, terms: int
 ) -> tuple[Subgroups, list[RoughGroup]]:
     """The subgroups and rough groups of all known groups, in the core's order."""
     groups: list[RoughGroup] = []
     records = []
     for position, (fit, search) in enumerate(zip(fits, searches, strict=True)):
-        for group, coefficients, share, scale in fit["subgroups"]:
-            records.append((len(groups) + group, position, share, scale, search.heavy_tails, coefficients))
-        groups += [RoughGroup(search.name, position, *tuning) for tuning in fit["tunings"]]
+        records += [
+            (len(groups) + own["group"], position, own["share"], own["scale"], search.heavy_tails, own["coefficients"])
+            for own in fit["subgroups"]
+        ]
+        groups += [RoughGroup(search.name, position, **tuning) for tuning in fit["tunings"]]
     in_group, in_search, shares, scales, heavy_tails, coefficients = map(np.array, zip(*records, strict=True))
     slopes = np.zeros((len(records), terms))
     slopes[:, plan.rough + plan.sparse] = np.delete(coefficients, len(plan.rough), axis=1) + 0.0
@@ -165,7 +164,9 @@ def _in_order(
     return subgroups.take(order), groups, np.argsort(order)[labels]
 
 
-def _describe_rows(data: Dataset, subgroups: Subgroups, values: Floats, labels: Integers, plan: Plan) -> dict[str, Any]:
+def _describe_rows(
+    matrix: Floats, subgroups: Subgroups, values: Floats, labels: Integers, plan: Plan
+) -> dict[str, Any]:
     """The fields of `Rows` that the plot of fits needs."""
     used = subgroups.used_terms()
     is_rough, row_groups = np.isin(used, plan.rough), subgroups.groups[labels]
@@ -179,7 +180,7 @@ def _describe_rows(data: Dataset, subgroups: Subgroups, values: Floats, labels: 
         rough_part[rows] = shared - shared.mean()
         drawn = used[slopes.any(axis=0) & ~is_rough].tolist() or plan.sparse[:1] or plan.rough[:1]
         axes.append(drawn[0] if len(drawn) == 1 else None)
-        position[rows] = data.matrix[rows, drawn[0]] if len(drawn) == 1 else _main_score(parts)
+        position[rows] = matrix[rows, drawn[0]] if len(drawn) == 1 else _main_score(parts)
     return {"fitted": fitted, "rough_part": rough_part, "position": position, "axes": axes}
 
 
@@ -195,10 +196,10 @@ def _main_score(parts: Floats) -> Floats:
     return score
 
 
-def _note_oddities(data: Dataset, labels: Integers, subgroups: int) -> None:
+def _note_oddities(data: Dataset, matrix: Floats, labels: Integers, subgroups: int) -> None:
     terms = data.schema.terms
-    suspects = np.flatnonzero((data.matrix[:LEAST_ROWS] == data.matrix[0]).all(axis=0))
-    constant = suspects[(data.matrix[:, suspects] == data.matrix[0, suspects]).all(axis=0)]
+    suspects = np.flatnonzero((matrix[:LEAST_ROWS] == matrix[0]).all(axis=0))
+    constant = suspects[(matrix[:, suspects] == matrix[0, suspects]).all(axis=0)]
     data.account.note_columns([terms[term] for term in constant], "constant, so without effect")
     for subgroup in range(subgroups):
         responses = data.response[labels == subgroup]
