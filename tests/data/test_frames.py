@@ -30,6 +30,7 @@ FRAMES = {
     "big-endian": PANDAS.astype({"a": ">f8", "*": ">i4"}),
     "objects": PANDAS.astype({"a": object, "*": object}),
     "arrow": pa.Table.from_pandas(PANDAS),
+    "pandas on arrow": pa.Table.from_pandas(PANDAS).to_pandas(types_mapper=pd.ArrowDtype),
     "record batch": pa.RecordBatch.from_pandas(PANDAS),
     "dict of pandas": dict(PANDAS.items()),
     "dict of polars": TABLE.to_dict(),

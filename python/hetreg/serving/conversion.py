@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -102,6 +103,8 @@ def series(name: str, cells: Any) -> pl.Series:
         codes = pl.Series(cells.cat.codes.to_numpy()).replace(-1, None)
         levels = pl.Series([_level(value) for value in cells.cat.categories], dtype=pl.String)
         return _declared(levels.gather(codes).alias(name), levels.to_list())
+    if hasattr(cells.dtype, "pyarrow_dtype"):
+        return series(name, cells.array.__arrow_array__())
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
         return series(name, cells.to_numpy())
     if cells.dtype.kind == "f":
@@ -141,10 +144,11 @@ def _from_objects(name: str, cells: list[Any]) -> pl.Series:
         return pl.Series(name, cells)
     if all_are(bool | np.bool_):
         return pl.Series(name, [None if cell is None else bool(cell) for cell in cells])
-    if all_are(Integral):
-        return pl.Series(name, [None if cell is None else int(cell) for cell in cells])
-    if all_are(Real | Decimal | np.bool_):
-        return pl.Series(name, np.array(cells, np.float64))
+    with suppress(OverflowError):  # numbers too long for their type are read from text
+        if all_are(Integral):
+            return pl.Series(name, [None if cell is None else int(cell) for cell in cells])
+        if all_are(Real | Decimal | np.bool_):
+            return pl.Series(name, np.array(cells, np.float64))
     if any(issubclass(kind, str | Real) for kind in kinds):
         return pl.Series(name, [_level(cell) for cell in cells], pl.String)
     return pl.Series(name, cells, strict=False)
