@@ -51,10 +51,19 @@ def test_marked_lines_as_wide_as_the_table(read, mark, width, count):
         "```",
     ],
 )
-@pytest.mark.parametrize("repeats", [1, 20_000])
-def test_marked_lines_below(read, footer, repeats):
-    table = CLINICAL[:1] + CLINICAL[1:] * repeats
-    assert read(lines(table) + footer) == table
+@pytest.mark.parametrize("block", [16, 2**18])
+def test_marked_lines_below(read, footer, block, monkeypatch, recwarn):
+    monkeypatch.setattr("hetreg.io.text.source.BLOCK_BYTES", block)
+    assert read(lines(CLINICAL) + footer) == CLINICAL
+    assert bool(recwarn) == footer.startswith(("#total", "__"))
+
+
+def test_remarks_above_numbered_columns_and_between_rows(read):
+    assert read("# a, b, c\nIID,2019,2020\na,1,2\n# second batch,,\nb,3,4\n") == [
+        ["IID", "2019", "2020"],
+        ["a", 1, 2],
+        ["b", 3, 4],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -67,6 +76,7 @@ def test_marked_lines_below(read, footer, repeats):
         [["name", "x"], ["a", 1], ["#12", 2]],
         [["age", "x"], ["young", 1], [">90", 2]],
         [["name", "x"], ["a", 1], ["#DIV/0!", 2]],
+        [["test", "x"], ["WBC", 1], ["# Neut", 2], ["Hb", 3], ["%Neut", 4]],
         [["%fat", "sex"], [20, "F"], [30, "M"]],
         [["#", "name"], ["1", "a"], ["2", "b"]],
     ],

@@ -8,6 +8,7 @@ import csv
 import io
 import re
 import tempfile
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from itertools import chain
@@ -18,7 +19,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hetreg.errors import InputError, counted
+from hetreg.errors import InputError, counted, listing
 from hetreg.io.text.layout import Layout
 from hetreg.io.text.lines import COMMENTS, REMARKS, has_numbers, lines_of, mark_of, split_lines
 from hetreg.io.text.missing import without_words
@@ -41,7 +42,8 @@ class Delimited:
         """Whether any cell starts like 007."""
         self.has_quoted_breaks = False
         """Whether any cell holds a separator or a line break."""
-        self._has_footer = self._has_points = self.decimal_commas = False
+        self._has_points = self.decimal_commas = False
+        self._footer = b""
         # Polars compares every cell with every marker. One that is left out here only costs a second reading.
         self._markers = {
             "NA",
@@ -51,7 +53,7 @@ class Delimited:
         self._file: Path | IO[bytes] = path
         self._skip = layout.start
         is_plain = isinstance(blocks, Source) and all(same and blocks.verbatim for _, same in self._rows(blocks))
-        if self._has_footer or not is_plain:
+        if self._footer or not is_plain:
             try:
                 self._file, self._skip = tempfile.TemporaryFile(), 0  # noqa: SIM115 (it outlives this call)
                 self._file.writelines(block for block, _ in self._rows(blocks))
@@ -60,6 +62,9 @@ class Delimited:
                 raise InputError(
                     f"reading {path} needs a temporary copy ({error.strerror}); set TMPDIR to a folder with room"
                 ) from None
+        footer = (cells for _, cells in split_lines(lines_of(self._footer), layout.separator))
+        if like_rows := [cells[0] for cells in footer if len(cells) == self._width and has_numbers(cells)]:
+            warnings.warn(f"{path}: marked lines below the table are left out: {listing(like_rows)}", stacklevel=2)
 
     def __del__(self) -> None:
         if not isinstance(self._file, Path):
@@ -136,7 +141,7 @@ class Delimited:
                 yield from (*held, block[:end])
                 held = []
             held += filter(None, [block[end:]])
-        self._has_footer = bool(held)
+        self._footer = b"".join(held)
 
     def _may_be_footer(self, line: bytes) -> bool:
         start, separator = line[:1000].decode(errors="ignore"), self.layout.separator
@@ -145,7 +150,8 @@ class Delimited:
         if mark in {"", *self.layout.value_marks} or line.count(b'"') % 2:
             return not line.strip(b' \t\n"' + separator.encode())
         cells = (cell.strip(' \n"') for cell in start.split(separator))
-        is_comment = mark.startswith(COMMENTS) and not re.match(r'"?#\d', start)  # #12 is an id
+        is_known = mark.startswith(COMMENTS) or mark in map(mark_of, self.layout.title)
+        is_comment = is_known and not re.match(r'"?#\d', start)  # #12 is an id
         return is_comment or (any(map(has_numbers, self.layout.sample[:1])) and not has_numbers(cells))
 
     def _regular_rows(self, block: bytes) -> int:
@@ -180,7 +186,8 @@ class Delimited:
         rows, lines = [], lines_of(block)
         for at, cells in split_lines(lines, self.layout.separator):
             mark = mark_of(lines[at], self.layout.separator)
-            if mark.startswith(REMARKS) or (len(cells) != self._width and mark not in {"", *self.layout.value_marks}):
+            is_remark = mark.startswith(REMARKS) and not has_numbers(cells)
+            if is_remark or (len(cells) != self._width and mark not in {"", *self.layout.value_marks}):
                 continue
             if len(cells) != self._width:
                 lacks_cells = not set(self.layout.names[len(cells) :]) <= set(self.layout.padding)

@@ -68,8 +68,8 @@ def find_layout(
     if not rows:
         raise InputError(f"{path} is empty")
     # Other marks than a comment's need a space after them, or must be the one that the file starts with.
-    marks = {row.mark for row in rows if row.mark.startswith(COMMENTS) or row.mark.endswith(" ")} | {rows[0].mark}
-    plain = [row for row in rows if not row.mark or row.mark not in marks]
+    comments = {row.mark for row in rows if row.mark.startswith(COMMENTS) or row.mark.endswith(" ")}
+    plain = [row for row in rows if not row.mark or (row.mark not in comments and row.mark != rows[0].mark)]
     plain = plain or [row for row in rows if row.mark not in REMARKS] or rows[-1:]
     width = max(Counter(len(row.cells) for row in plain).items(), key=lambda pair: pair[::-1])[0]
     if width > MOST_COLUMNS:
@@ -84,7 +84,7 @@ def find_layout(
         rows = rows[2:] if len(rows) > 1 and rows[1].cells[0].startswith("CDE_ID:") else rows
     else:
         given, title = [f"column_{number + 1}" for number in range(width)], []
-        rows = [row for row in rows if row.line >= plain[0].line or not row.mark.startswith(COMMENTS)]
+        rows = [row for row in rows if row.line >= plain[0].line or row.mark not in comments]
     start = rows[0].line if rows else len(lines)
     # The header has the last word on the width, so that a row that differs is reported as such.
     width = max(len(given), width) if not given[-1] or len(given) > width else len(given)
@@ -164,7 +164,8 @@ def _marked_header(rows: list[_Row], top: _Row, separator: str, width: int, mark
     # cBioPortal and GEO describe the columns in several lines, each as wide as the table.
     in_series = at > 0 and (rows[at - 1].mark, len(rows[at - 1].cells)) == (row.mark, width)
     if not _are_names(below, markers):
-        return row if not in_series or _are_values(below, later, markers) else None
+        may_be_numbered = in_series or (row.mark.endswith(" ") and is_id_name(below[0]))  # as in IID,2019,2020
+        return row if not may_be_numbered or _are_values(below, later, markers) else None
     if in_series or row.mark.endswith(" ") or is_id_name(below[0]):
         return None
     return row if is_id_name(row.cells[0]) or not has_numbers(later) else None

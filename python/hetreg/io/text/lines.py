@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
-COMMENTS = ("#", "!", "%", "//", "__")
-"""Marks that seldom start a value, as others do in *1/*2 and >90. htseq-count puts `__` before its totals."""
+COMMENTS = ("#", "!", "//", "__")
+"""Marks that seldom start a value, as others do in %CD4 and >90. htseq-count puts `__` before its totals."""
 REMARKS = ("# ", "##")
 """Marks that never do, as `#` does in the id #12."""
 
