@@ -91,6 +91,7 @@ def test_a_cluster_gives_the_local_results(client, panel):
         for executor in (client.get_executor(), None)
     )
     assert all(there[name].coefficients().equals(here[name].coefficients()) for name in "ab")
+    assert there["a"].terms_ == here["a"].terms_ == model.fit(panel, "hdl").terms_
 
 
 def test_genotypes_travel_by_path_and_arrays_once(client, panel, genome, monkeypatch):

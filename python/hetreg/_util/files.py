@@ -87,7 +87,7 @@ def require_replaceable(target: Path, is_ours: Recogniser) -> None:
 
 
 @contextmanager
-def atomic_file(path: PathLike, is_ours: Recogniser = lambda _: True) -> Iterator[Path]:
+def atomic_file(path: PathLike, is_ours: Recogniser = lambda _: False) -> Iterator[Path]:
     """A temporary path that becomes `path` when the block ends well. It replaces only a file that `is_ours`."""
     target = resolved(path)
     partial = unused_name(target, "partial")

@@ -16,7 +16,7 @@ from hetreg.data.pinball import quantile_levels
 from hetreg.errors import InputError, on_command_line
 from hetreg.models.base import Regressor
 from hetreg.serving import frames
-from hetreg.serving.schema import has_named_columns, is_frame, is_genotypes
+from hetreg.serving.schema import Names, has_named_columns, is_frame, is_genotypes
 
 MOST_FITS = 100_000
 
@@ -217,7 +217,18 @@ def fit_many(model: Any, X: Any, responses: Any, *, sample_weight: Any = None, e
         data.X = frames.without(data.X, [name for name in table.columns if name in data.X.columns])
     fits = run_tasks(_fit_response, (data, table), table.columns, executor, "Responses", model.progress)
     own = {"n_jobs": model.n_jobs, "progress": model.progress}
-    return {name: fit.set_params(**own) for name, fit in zip(table.columns, fits, strict=True)}
+    shared = data.X.variants["name"] if is_genotypes(data.X) else None
+    return {
+        name: _with_variant_names(fit, shared).set_params(**own) for name, fit in zip(table.columns, fits, strict=True)
+    }
+
+
+def _with_variant_names(model: Any, names: pl.Series | None) -> Any:
+    """Models leave a worker without the variants' names, which would be copied for each, and get the panel's here."""
+    for held in (model._schema.columns, model._schema.terms):
+        if isinstance(held, Names):
+            held.variants = names
+    return model
 
 
 def _fit_response(shared: tuple[_Data, pl.DataFrame], name: str) -> Any:
@@ -231,6 +242,6 @@ def _fit_response(shared: tuple[_Data, pl.DataFrame], name: str) -> Any:
     else:
         y = response
     try:
-        return replace(data, X=X, y=y).fit()
+        return _with_variant_names(replace(data, X=X, y=y).fit(), None)
     except InputError as error:
         raise InputError(f"for the response {name!r}, {error}") from None
