@@ -170,6 +170,12 @@ def test_phenotype_files_in_plinks_forms(prefix, tmp_path, text, name):
     assert panel.join(read_sample_table(tmp_path / "pheno", panel, "PHENO")).samples[name].to_list() == [1, 2]
 
 
+def test_a_fault_in_a_phenotype_file_is_named_by_its_header(prefix, tmp_path):
+    (tmp_path / "pheno").write_text("IID\tage\tweight\nb\t3\t1,234\n007\t4\t2,345\n")
+    with pytest.raises(hr.InputError, match="'weight'"):
+        read_sample_table(tmp_path / "pheno", hr.read_plink(prefix), "PHENO")
+
+
 def test_a_stray_cell_is_named_by_its_sample(prefix):
     panel = hr.read_plink(prefix).join({"IID": IDS[::-1], "y": ["1", "dead", "3", "4", "5"]})
     with pytest.raises(hr.InputError, match="sample 'b', column 'y': 'dead' is not a number"):

@@ -58,7 +58,10 @@ def read_sample_table(
     if has_header:
         names = [name.upper() if name.upper() in ID_COLUMNS else name for name in table.columns]
     else:
-        table = read_table(path, header=False, ids=(ids := ["column_1", "column_2"]), **options)
+        try:
+            table = read_table(path, header=False, ids=(ids := ["column_1", "column_2"]), **options)
+        except InputError as error:
+            raise (error if refusal is None or isinstance(refusal, NoHeaderError) else refusal) from None
         first, second = (table[name].drop_nulls().to_list() for name in ids)
         if refusal and not isinstance(refusal, NoHeaderError) and not samples_among(first[:1] + second[:1]):
             raise refusal
