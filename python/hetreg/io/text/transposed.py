@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 SAMPLE_IDS = "sample"
 """The column that the header becomes."""
+OUTER_COLUMNS = 100
+"""Annotation stands beside the samples, so only this many columns on either side have their values examined."""
 LEAST_EVIDENCE = 20
 """With fewer features, a sample may hold only whole numbers by chance."""
 
@@ -44,13 +46,15 @@ def transposed(table: TextTable | ParquetTable, text: list[str], path: Path, dec
     if rows.height > MOST_COLUMNS or not rows.height or rows.width == len(described):
         samples = rows.width - len(described)
         raise InputError(f"{path} has {rows.height:,} features and {samples:,} samples; it cannot be transposed")
-    described += _evident_annotation(frames.without(rows.head(SAMPLE_ROWS[1]), described))
+    others = [name for name in rows.columns if name not in described]
+    outer = others[:OUTER_COLUMNS] + others[OUTER_COLUMNS:][-OUTER_COLUMNS:]
+    described += _evident_annotation(frames.pick(rows, outer).head(SAMPLE_ROWS[1]))
     features, naming = _feature_names(table, frames.pick(rows, described))
     values, is_named = frames.without(rows, described), features.is_not_null()
     id_name = described[0] if described[0] in text else SAMPLE_IDS
     names, repeated = _numbered([id_name, *features.drop_nulls()])
     for concerned, remark in (
-        (others := [name for name in described if name != naming], f"not samples, so left out: {listing(others, 8)}"),
+        (unused := [name for name in described if name != naming], f"not samples, so left out: {listing(unused, 8)}"),
         (features.null_count(), f"left out {counted(features.null_count(), 'row')} without a name"),
         (repeated, f"later rows of a repeated name are numbered: {listing(repeated)}"),
     ):
