@@ -1,6 +1,7 @@
 """The package's imports run one way."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import hetreg as hr
@@ -21,6 +22,8 @@ def imported_by(module):
         if isinstance(node, ast.ImportFrom):
             names = [f"{node.module}.{alias.name}" for alias in node.names]
             found |= {name if name in MODULES else node.module for name in names}
+        elif isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
     return found & MODULES.keys()
 
 
@@ -29,3 +32,8 @@ def test_each_folder_imports_only_from_those_below_it():
         return LAYERS.index(module.split(".")[1])
 
     assert not [(module, other) for module in MODULES for other in imported_by(module) if layer(other) > layer(module)]
+
+
+def test_no_import_runs_in_a_circle():
+    """`prepare` raises an error that lists the modules of a circle."""
+    TopologicalSorter({module: imported_by(module) for module in MODULES}).prepare()

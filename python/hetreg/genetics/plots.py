@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -13,8 +13,12 @@ from hetreg.errors import require_choice
 from hetreg.report.genome import genome_axis
 from hetreg.report.style import MUTED, colour, literal, panels
 
-if TYPE_CHECKING:
-    from hetreg.genetics.association import Scan
+
+class Scan(Protocol):
+    """What the figures read of a scan."""
+
+    table: pl.DataFrame
+    inflation: dict[str, float]
 
 
 def _visible(across: Floats, up: Floats) -> tuple[Floats, Floats]:
