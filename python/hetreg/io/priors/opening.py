@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from hetreg.errors import listing
+from hetreg.io.parquet import ParquetTable
 from hetreg.io.priors.headers import Header, is_known
 from hetreg.io.priors.request import Request, named
-from hetreg.io.tables import ParquetTable, open_table
+from hetreg.io.tables import open_table
 from hetreg.io.text.layout import NoHeaderError
 from hetreg.io.text.texttable import TextTable
 from hetreg.serving.frames import column

@@ -11,8 +11,9 @@ import polars as pl
 from hetreg._util.files import PathLike
 from hetreg.data.join import match_ids
 from hetreg.errors import InputError, counted, listing
+from hetreg.io.parquet import ParquetTable
 from hetreg.io.spatial.slide import BATCH_VALUES, Slide, find_column, stack_sparse, without_controls
-from hetreg.io.tables import ParquetTable, open_table, read_table, reading
+from hetreg.io.tables import open_table, read_table, reading
 from hetreg.io.text.texttable import TextTable
 from hetreg.serving import frames
 

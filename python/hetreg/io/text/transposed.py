@@ -6,7 +6,6 @@ import re
 import warnings
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -14,14 +13,12 @@ import polars as pl
 from hetreg._util.arrays import Floats
 from hetreg._util.memory import require_memory
 from hetreg.errors import InputError, counted, listing, require_columns
+from hetreg.io.parquet import ParquetTable
 from hetreg.io.text import cells
 from hetreg.io.text.layout import MOST_COLUMNS, ROW_NAMES, SAMPLE_ROWS
 from hetreg.io.text.lines import NUMBER
 from hetreg.io.text.texttable import TextTable
 from hetreg.serving import frames
-
-if TYPE_CHECKING:
-    from hetreg.io.tables import ParquetTable
 
 SAMPLE_IDS = "sample"
 """The column that the header becomes."""
