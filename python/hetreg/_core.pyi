@@ -7,7 +7,7 @@ from hetreg._util.arrays import Floats, Integers
 from hetreg._util.runtime import Run
 from hetreg.data.genotypes import Packed
 from hetreg.data.matrix import Matrix
-from hetreg.data.problem import Problem, Tuning
+from hetreg.data.problem import Grid, Problem, Tuning
 
 __version__: str
 
@@ -39,10 +39,31 @@ def clump(
 ) -> list[int]: ...
 
 # Quantile regression
-def quantile_fit(problem: Problem, tuning: Tuning, run: Run) -> dict[str, Any]: ...
-def quantile_path(
-    problem: Problem, level: float, alphas: list[float], relative: bool, run: Run
-) -> list[dict[str, Any]]: ...
+class QuantileTrace(TypedDict):
+    alphas: Floats
+    intercepts: Floats
+    duality_gaps: Floats
+    terms: Integers
+    effects: Floats
+
+class QuantileSearch(TypedDict):
+    prior_weight: float
+    trials: Floats
+    path: QuantileTrace
+    covariance: Floats | None
+
+class QuantileFits(TypedDict):
+    chosen: QuantileTrace
+    searches: list[QuantileSearch]
+    null_entries: float
+    means: Floats
+    standard_deviations: Floats
+    constant: list[int]
+    spare_duplicates: int
+    duplicates: list[list[int]]
+
+def quantile_fit(problem: Problem, tuning: Tuning, run: Run) -> QuantileFits: ...
+def quantile_path(problem: Problem, grid: Grid, run: Run) -> QuantileTrace: ...
 def quantile_rank_scores(problem: Problem, level: float, run: Run) -> tuple[list[float], list[bool]]: ...
 
 # Several cohorts

@@ -1,15 +1,19 @@
 //! Bindings of [`crate::quantile`].
 
+use std::collections::BTreeSet;
+
+use faer::Mat;
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
+use super::arrays::{Table, Vector};
 use super::matrix::MatrixInput;
 use super::run::Run;
 use crate::error::{Error, Result};
 use crate::penalty::Penalty;
-use crate::quantile::{self, Algorithm, Coefficients, Data, Level, Prior, Settings, Study};
+use crate::quantile::{self, Algorithm, Coefficients, Input, Options, Prior, Rule, Standardised};
 
-/// `hetreg.models.quantile.problem.Problem`.
+/// `hetreg.data.problem.Problem`.
 #[derive(FromPyObject)]
 struct Problem<'py> {
     matrix: MatrixInput<'py>,
@@ -19,7 +23,6 @@ struct Problem<'py> {
     penalty: String,
     standardize: bool,
     solver: String,
-    memory: f64,
 }
 
 impl Problem<'_> {
@@ -37,22 +40,22 @@ impl Problem<'_> {
         &self,
         run: &Run,
         preferred: &[usize],
-        work: impl FnOnce(&Study) -> Result<T> + Send,
+        work: impl FnOnce(&Standardised) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let (source, response, penalty_factors) =
+        let (stored, response, penalty_factors) =
             (self.matrix.borrow()?, self.response.as_slice()?, self.penalty_factors.as_slice()?);
         let weights = self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
         let algorithm = if self.solver == "cd" { Algorithm::Descent } else { Algorithm::Exact };
-        let (standardize, memory) = (self.standardize, self.memory);
+        let standardize = self.standardize;
         run.call(self.response.py(), |monitor| {
-            let design = &*source.open(penalty_factors.iter().any(|&factor| factor > 0.0), monitor)?;
-            let data = Data { design, response, weights, penalty_factors, standardize, preferred, memory };
-            work(&Study::new(&data, algorithm, monitor)?)
+            let matrix = &*stored.open(penalty_factors.iter().any(|&factor| factor > 0.0), monitor)?;
+            let input = Input { matrix, response, weights, penalty_factors, standardize, preferred };
+            work(&Standardised::new(&input, algorithm, monitor)?)
         })
     }
 }
 
-/// `hetreg.models.quantile.problem.Tuning`.
+/// `hetreg.data.problem.Tuning`.
 #[derive(FromPyObject)]
 struct Tuning<'py> {
     quantiles: Vec<f64>,
@@ -71,97 +74,116 @@ enum Alpha {
     Rule(String),
 }
 
+/// Several fits, with the effects of the `terms` that any of them uses.
 #[derive(IntoPyObject)]
-struct Point {
-    alpha: f64,
-    intercept: f64,
-    columns: Vec<usize>,
-    effects: Vec<f64>,
-    gap: f64,
+struct Trace {
+    alphas: Vector,
+    intercepts: Vector,
+    duality_gaps: Vector,
+    terms: Vector<i64>,
+    effects: Table,
 }
 
-impl From<(f64, Coefficients)> for Point {
-    fn from((alpha, Coefficients { intercept, columns, effects, gap }): (f64, Coefficients)) -> Self {
-        Self { alpha, intercept, columns, effects, gap }
+impl Trace {
+    fn of<'a>(fits: impl Iterator<Item = &'a Coefficients> + Clone) -> Self {
+        let terms = Vec::from_iter(BTreeSet::from_iter(fits.clone().flat_map(|fit| &fit.columns).copied()));
+        let mut effects = Mat::zeros(fits.clone().count(), terms.len());
+        for (number, fit) in fits.clone().enumerate() {
+            for (column, &effect) in fit.columns.iter().zip(&fit.effects) {
+                effects[(number, terms.partition_point(|term| term < column))] = effect;
+            }
+        }
+        Self {
+            alphas: fits.clone().map(|fit| fit.alpha).collect(),
+            intercepts: fits.clone().map(|fit| fit.intercept).collect(),
+            duality_gaps: fits.map(|fit| fit.gap).collect(),
+            terms: terms.iter().map(|&term| term as i64).collect(),
+            effects: Table(effects),
+        }
     }
 }
 
 #[derive(IntoPyObject)]
-struct Fit {
-    point: Point,
+struct Search {
     prior_weight: f64,
-    null_entries: f64,
-    /// Each is alpha, the prior's weight, the criterion and the size.
-    trials: Vec<[f64; 4]>,
-    path: Vec<Point>,
-    standard_errors: Option<Vec<f64>>,
+    /// Each row is alpha, the prior's weight, the criterion and the size.
+    trials: Table,
+    path: Trace,
+    covariance: Option<Table>,
 }
 
 #[derive(IntoPyObject)]
 struct Fits {
-    fits: Vec<Fit>,
+    chosen: Trace,
+    searches: Vec<Search>,
+    null_entries: f64,
+    /// Of the columns that have an effect.
+    means: Vector,
+    standard_deviations: Vector,
     constant: Vec<usize>,
-    spare_twins: usize,
-    /// The sets of twins whose first column has an effect.
-    twins: Vec<Vec<usize>>,
-    /// The means and standard deviations of the columns that have an effect.
-    moments: Vec<(usize, f64, f64)>,
+    spare_duplicates: usize,
+    /// The sets whose first column has an effect.
+    duplicates: Vec<Vec<usize>>,
 }
 
 #[pyfunction]
 fn quantile_fit(problem: Problem<'_>, tuning: Tuning<'_>, run: Run) -> PyResult<Fits> {
-    let level = match tuning.alpha {
-        Alpha::Fixed(alpha) => Level::Fixed(alpha),
-        Alpha::Rule(rule) if rule == "cv" => Level::CrossValidation { folds: tuning.folds },
-        Alpha::Rule(rule) if rule == "hbic" => Level::Hbic,
-        Alpha::Rule(_) => Level::Select(tuning.null_entries),
+    let rule = match tuning.alpha {
+        Alpha::Fixed(alpha) => Rule::Fixed(alpha),
+        Alpha::Rule(rule) if rule == "cv" => Rule::CrossValidation { folds: tuning.folds },
+        Alpha::Rule(rule) if rule == "hbic" => Rule::Hbic,
+        Alpha::Rule(_) => Rule::Select(tuning.null_entries),
     };
     let mut priors: Vec<_> = tuning.prior_scores.iter().map(|score| Prior::Score(score.as_array().to_vec())).collect();
     if priors.is_empty() && !tuning.prior_columns.is_empty() {
         priors = vec![Prior::Variables(tuning.prior_columns.clone()); tuning.quantiles.len()];
     }
     let Tuning { quantiles, prior_weights, seed, .. } = tuning;
-    let settings = Settings { quantiles, penalty: problem.penalty()?, level, priors, prior_weights, seed };
-    problem.solve(&run, &tuning.prior_columns, |study| {
-        let fits = quantile::fit(study, &settings)?;
-        let mut used: Vec<usize> = fits.iter().flat_map(|fit| &fit.coefficients.columns).copied().collect();
-        used.sort_unstable();
-        used.dedup();
-        let moments = study.design.moments();
-        let convert = |fit: quantile::Fit| Fit {
-            point: (fit.chosen.alpha, fit.coefficients).into(),
+    let options = Options { quantiles, penalty: problem.penalty()?, rule, priors, prior_weights, seed };
+    problem.solve(&run, &tuning.prior_columns, |data| {
+        let (fits, moments) = (quantile::fit(data, &options)?, data.matrix.moments());
+        let chosen = Trace::of(fits.iter().map(|fit| &fit.coefficients));
+        let (terms, duplicates) = (&chosen.terms.0, data.duplicates.iter());
+        let search = |fit: quantile::Fit| Search {
             prior_weight: fit.chosen.prior_weight,
-            null_entries: fit.null_entries,
-            trials: fit
-                .trials
-                .iter()
-                .map(|trial| [trial.alpha, trial.prior_weight, trial.criterion, trial.size])
-                .collect(),
-            path: fit.path.into_iter().map(Point::from).collect(),
-            standard_errors: fit
-                .covariance
-                .map(|matrix| (0..matrix.nrows()).map(|k| matrix[(k, k)].max(0.0).sqrt()).collect()),
+            trials: Table(Mat::from_fn(fit.trials.len(), 4, |number, k| {
+                let trial = fit.trials[number];
+                [trial.alpha, trial.prior_weight, trial.criterion, trial.size][k]
+            })),
+            path: Trace::of(fit.path.iter()),
+            covariance: fit.covariance.map(Table),
         };
         Ok(Fits {
-            fits: fits.into_iter().map(convert).collect(),
+            null_entries: fits.first().map_or(0.0, |fit| fit.null_entries),
+            searches: fits.into_iter().map(search).collect(),
+            means: terms.iter().map(|&term| moments[term as usize].mean).collect(),
+            standard_deviations: terms.iter().map(|&term| moments[term as usize].sd).collect(),
             constant: (0..moments.len()).filter(|&column| moments[column].sd == 0.0).collect(),
-            spare_twins: study.twins.iter().map(|set| set.len() - 1).sum(),
-            twins: study.twins.iter().filter(|set| used.binary_search(&set[0]).is_ok()).cloned().collect(),
-            moments: used.iter().map(|&column| (column, moments[column].mean, moments[column].sd)).collect(),
+            spare_duplicates: duplicates.clone().map(|set| set.len() - 1).sum(),
+            duplicates: duplicates.filter(|set| terms.binary_search(&(set[0] as i64)).is_ok()).cloned().collect(),
+            chosen,
         })
     })
 }
 
+/// `hetreg.data.problem.Grid`.
+#[derive(FromPyObject)]
+struct Grid {
+    quantile: f64,
+    alphas: Vec<f64>,
+    relative: bool,
+}
+
 #[pyfunction]
-fn quantile_path(problem: Problem<'_>, level: f64, alphas: Vec<f64>, relative: bool, run: Run) -> PyResult<Vec<Point>> {
+fn quantile_path(problem: Problem<'_>, grid: Grid, run: Run) -> PyResult<Trace> {
     let penalty = problem.penalty()?.unwrap_or(Penalty::Lasso);
-    let path = problem.solve(&run, &[], |study| quantile::path(study, level, penalty, &alphas, relative))?;
-    Ok(path.into_iter().map(Point::from).collect())
+    let path = |data: &Standardised| quantile::path(data, grid.quantile, penalty, &grid.alphas, grid.relative);
+    Ok(Trace::of(problem.solve(&run, &[], path)?.iter()))
 }
 
 #[pyfunction]
 fn quantile_rank_scores(problem: Problem<'_>, level: f64, run: Run) -> PyResult<(Vec<f64>, Vec<bool>)> {
-    problem.solve(&run, &[], |study| quantile::rank_scores(study, level))
+    problem.solve(&run, &[], |data| quantile::rank_scores(data, level))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

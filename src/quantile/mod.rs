@@ -1,25 +1,26 @@
 //! Penalised quantile regression with prior knowledge, after "Identifying Genetic Variants for Obesity
-//! Incorporating Prior Insights: Quantile Regression with Insight Fusion for Ultra-high Dimensional Data".
+//! Incorporating Prior Insights: Quantile Regression with Insight Fusion for Ultra-high Dimensional Input".
 //!
-//! From the top down: [`fit`] tunes, `reweighting` turns SCAD and MCP into a few weighted lassos, `working_set`
-//! cuts each to a `subproblem` of few columns, and `simplex` or `descent` solves that.
+//! From the top down: `tuning` chooses alpha, `reweighting` turns SCAD and MCP into a few weighted lassos, and
+//! `solver` solves each.
 
-mod descent;
 mod inference;
+mod path;
+mod pilot;
 mod pivotal;
 mod prior;
 mod reweighting;
-mod simplex;
-mod study;
-mod subproblem;
+mod settings;
+mod solver;
+mod standardised;
 mod tuning;
-mod working_set;
 
-pub use inference::rank_scores;
+pub use inference::{rank_scores, unpenalised};
+pub use path::path;
 pub use prior::Prior;
-pub use reweighting::path;
-pub use study::{Algorithm, Coefficients, Data, Study};
-pub use tuning::{Fit, Level, Settings, Trial, fit};
+pub use solver::Algorithm;
+pub use standardised::{Coefficients, Input, Standardised};
+pub use tuning::{Fit, Options, Rule, Trial, fit};
 
 #[cfg(test)]
 mod tests;

@@ -7,30 +7,28 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use rayon::prelude::*;
 
-use super::study::Study;
+use super::settings::*;
+use super::standardised::Standardised;
 use crate::error::Result;
 use crate::numeric::random::generator;
 use crate::numeric::simd::{axpy, dot, sum};
 
-/// Two false entries are a small price for power, unless there are few columns to begin with.
-pub fn default_null_entries(study: &Study) -> f64 {
-    (0.05 * study.penalised() as f64).min(2.0)
+pub fn default_null_entries(data: &Standardised) -> f64 {
+    (NULL_SHARE * data.penalised() as f64).min(NULL_ENTRIES)
 }
 
-pub fn pivotal_alpha(study: &Study, quantile: f64, null_entries: f64, seed: u64) -> Result<f64> {
-    let (rows, columns) = (study.design.rows() as f64, study.penalised());
+pub fn pivotal_alpha(data: &Standardised, quantile: f64, null_entries: f64, seed: u64) -> Result<f64> {
+    let (rows, columns) = (data.matrix.rows() as f64, data.penalised());
     if columns == 0 {
         return Ok(0.0);
     }
-    // The further out the tail, the less its quantile moves with the count of simulated entries.
-    let wanted_entries = if columns > 20_000 { 32.0 } else { 200.0 };
-    let draws = (wanted_entries / null_entries).clamp(4.0, 4000.0).ceil() as usize;
+    let wanted_entries = if columns > MANY_COLUMNS { SIMULATED_ENTRIES_OF_MANY } else { SIMULATED_ENTRIES };
+    let draws = (wanted_entries / null_entries).clamp(LEAST_DRAWS, MOST_DRAWS).ceil() as usize;
     let rank = ((null_entries * draws as f64).round() as usize).clamp(1, draws * columns);
-    // With many rows on both sides of the fit, scores are normal as far out as a few columns reach.
-    let is_normal = rows * quantile * (1.0 - quantile) > 500.0 && columns <= 1000;
+    let is_normal = rows * quantile * (1.0 - quantile) > NORMAL_ROWS && columns <= NORMAL_COLUMNS;
     let mut scores = match is_normal {
-        true => normal_scores(study, quantile, draws, seed)?,
-        false => largest_scores(study, quantile, draws, rank, seed)?,
+        true => normal_scores(data, quantile, draws, seed)?,
+        false => largest_scores(data, quantile, draws, rank, seed)?,
     };
     Ok(*scores.select_nth_unstable_by(rank - 1, |a, b| b.total_cmp(a)).1 / rows)
 }
@@ -39,25 +37,25 @@ fn is_penalised(factor: f64) -> bool {
     factor > 0.0 && factor.is_finite()
 }
 
-fn normal_scores(study: &Study, quantile: f64, draws: usize, seed: u64) -> Result<Vec<f64>> {
-    let columns: Vec<usize> = (0..study.factors.len()).filter(|&column| is_penalised(study.factors[column])).collect();
-    let weights = &study.weights;
-    let variances = study.design.summarise(&columns, study.monitor, |values| {
+fn normal_scores(data: &Standardised, quantile: f64, draws: usize, seed: u64) -> Result<Vec<f64>> {
+    let columns: Vec<usize> = (0..data.factors.len()).filter(|&column| is_penalised(data.factors[column])).collect();
+    let weights = &data.weights;
+    let variances = data.matrix.summarise(&columns, data.monitor, |values| {
         let mean = dot(values, weights) / values.len() as f64;
         values.iter().zip(weights).map(|(value, weight)| (weight * (value - mean)).powi(2)).sum::<f64>()
     })?;
-    let spread =
-        |(&column, variance): (&usize, f64)| (quantile * (1.0 - quantile) * variance).sqrt() / study.factors[column];
-    let spreads: Vec<f64> = columns.iter().zip(variances).map(spread).collect();
+    let deviation =
+        |(&column, variance): (&usize, f64)| (quantile * (1.0 - quantile) * variance).sqrt() / data.factors[column];
+    let deviations: Vec<f64> = columns.iter().zip(variances).map(deviation).collect();
     let mut random = generator(seed, 0);
-    let scores = spreads.iter().cycle().take(draws * spreads.len());
-    Ok(scores.map(|spread| spread * random.sample::<f64, _>(StandardNormal).abs()).collect())
+    let scores = deviations.iter().cycle().take(draws * deviations.len());
+    Ok(scores.map(|deviation| deviation * random.sample::<f64, _>(StandardNormal).abs()).collect())
 }
 
 /// At least the `rank` largest scores of all draws and columns.
-fn largest_scores(study: &Study, quantile: f64, draws: usize, rank: usize, seed: u64) -> Result<Vec<f64>> {
-    let Study { design, monitor, factors, weights, .. } = study;
-    let order = study.canonical_order();
+fn largest_scores(data: &Standardised, quantile: f64, draws: usize, rank: usize, seed: u64) -> Result<Vec<f64>> {
+    let Standardised { matrix, monitor, factors, weights, .. } = data;
+    let order = data.canonical_order();
     let slopes = |draw: usize| {
         let (mut random, mut slopes) = (generator(seed, draw as u64), weights.clone());
         order.iter().for_each(|&row| slopes[row] *= quantile - f64::from(random.random::<f64>() < quantile));
@@ -75,7 +73,7 @@ fn largest_scores(study: &Study, quantile: f64, draws: usize, rank: usize, seed:
     };
     monitor.begin("Choosing the penalty", draws);
     let estimates = |draw: usize, floor: f64| {
-        let scores = design.sweep(&slopes(draw), None, monitor, |column, score| {
+        let scores = matrix.sweep(&slopes(draw), None, monitor, |column, score| {
             let size = score.value.abs() / factors[column];
             (size >= floor && is_penalised(factors[column])).then_some((size, draw, column))
         })?;
@@ -91,7 +89,7 @@ fn largest_scores(study: &Study, quantile: f64, draws: usize, rank: usize, seed:
     largest.sort_unstable_by_key(|&(_, draw, column)| (draw, column));
     let exact = largest.par_chunk_by(|a, b| a.1 == b.1).map(|scores| {
         let columns: Vec<usize> = scores.iter().map(|score| score.2).collect();
-        let products = design.products(&columns, &slopes(scores[0].1), monitor)?;
+        let products = matrix.products(&columns, &slopes(scores[0].1), monitor)?;
         Ok(products.iter().zip(columns).map(|(product, column)| product.abs() / factors[column]).collect::<Vec<_>>())
     });
     Ok(exact.collect::<Result<Vec<_>>>()?.concat())

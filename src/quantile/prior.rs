@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::reweighting::{Fitter, Shape};
-use super::simplex::Simplex;
-use super::study::Study;
-use super::subproblem::{INTERCEPT, Subproblem, Target};
+use super::solver::{Target, Values, fit_freely};
+use super::standardised::Standardised;
 use crate::error::Result;
 use crate::matrix::{Dense, Matrix};
 use crate::numeric::linalg::column;
@@ -22,7 +21,7 @@ impl Prior {
     /// The fit that trusts the prior fully (the paper's X·βᵖ), learnt only from the rows that `target` weights.
     pub(super) fn pseudo_response(
         &self,
-        study: &Study,
+        data: &Standardised,
         shape: &Shape,
         target: &Arc<Target>,
         alpha: f64,
@@ -30,22 +29,17 @@ impl Prior {
         match self {
             Self::Variables(columns) => {
                 let mut free = columns.clone();
-                for set in &study.twins {
+                for set in &data.duplicates {
                     free.iter_mut().filter(|column| set.contains(column)).for_each(|column| *column = set[0]);
                 }
                 free.sort_unstable();
                 free.dedup();
-                Ok(Fitter::new(study, shape, target.clone()).fit(alpha, &free)?.fitted)
+                Ok(Fitter::new(data, shape, target.clone()).fit(alpha, &free)?.fitted)
             }
             Self::Score(score) => {
-                let score: &dyn Matrix = &Dense::new(column(score), false, study.monitor)?;
-                let mut problem = Subproblem::new(score.rows(), target.clone());
-                let indices = std::iter::once(INTERCEPT - 1).chain(study.unpenalised.iter().copied());
-                let columns = score.gather(&[0]).into_iter().chain(study.design.gather(&study.unpenalised));
-                indices.zip(columns).for_each(|(index, values)| problem.add(index, values, 0.0, 0.0));
-                let mut simplex = Simplex::new();
-                simplex.solve(&mut problem, study.monitor)?;
-                Ok(simplex.finish(&problem).fitted)
+                let score: &dyn Matrix = &Dense::new(column(score), false, data.monitor)?;
+                let score = score.gather(&[0]).into_iter().map(|values| Arc::new(Values::dense(values)));
+                fit_freely(target, score.chain(data.values(&data.unpenalised)), data.monitor)
             }
         }
     }

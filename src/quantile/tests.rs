@@ -21,17 +21,16 @@ proptest! {
         let matrix = Mat::from_fn(rows, columns, |i, j| draw(i * columns + j));
         let response: Vec<f64> = (0..rows).map(|i| matrix[(i, 0)] + draw(5000 + i)).collect();
         let monitor = Monitor::default();
-        let data = Data {
-            design: &Dense::new(matrix.as_ref(), seed % 2 == 0, &monitor).unwrap(),
+        let input = Input {
+            matrix: &Dense::new(matrix.as_ref(), seed % 2 == 0, &monitor).unwrap(),
             response: &response,
             weights: None,
             penalty_factors: &vec![1.0; columns],
             standardize: false,
             preferred: &[],
-            memory: f64::INFINITY,
         };
-        let study = Study::new(&data, Algorithm::Exact, &monitor).unwrap();
-        let fit = path(&study, quantile, Penalty::Lasso, &[alpha], false).unwrap().remove(0).1;
+        let data = Standardised::new(&input, Algorithm::Exact, &monitor).unwrap();
+        let fit = path(&data, quantile, Penalty::Lasso, &[alpha], false).unwrap().remove(0);
         let mut best = vec![0.0; columns];
         fit.columns.iter().zip(&fit.effects).for_each(|(&column, &effect)| best[column] = effect);
         let objective = |intercept: f64, effects: &[f64]| {

@@ -109,3 +109,35 @@ def test_coordinate_descent_is_near_the_optimum_and_its_gap_is_a_bound(shape, we
     assert 1e-9 < excess <= model.duality_gap_ <= 0.3 * (1 + np.count_nonzero(model.coef_)) / len(X)
     assert excess < model.duality_gap_ / 3
     assert np.count_nonzero(model.coef_) < shape[1]
+
+
+@settings(max_examples=8)
+@given(SEEDS, QUANTILES, st.sampled_from([0, 0.002]))
+def test_indicators_of_many_levels_reach_the_optimum(seed, quantile, alpha):
+    rng = np.random.default_rng(seed)
+    sites, wards, x = rng.zipf(1.3, 1500) % 60, rng.integers(0, 20, 1500), rng.standard_normal(1500)
+    y = (x + rng.standard_normal(60)[sites] + rng.standard_t(3, 1500)).round(seed % 2 * 8)
+    X, weights = np.column_stack([x, np.eye(60)[sites, 1:], np.eye(20)[wards, 1:]]), rng.choice([1, 1 + seed % 3], 1500)
+    model = lasso(quantile, alpha).fit(sparse.csc_array(X), y, weights)
+    reached = reference.objective(X, y, quantile, alpha, model.intercept_, model.coef_, weights)
+    assert_optimal(reached, reference.optimum(X, y, quantile, alpha, weights), y)
+    assert model.duality_gap_ < 1e-8
+
+
+def test_hundreds_of_effects_are_exact_after_a_start_by_descent():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((450, 300))
+    y = X @ rng.standard_normal(300) + 3 * rng.standard_normal(450)
+    model = lasso(0.6, "cv").fit(X, y)
+    assert len(model.selected_) > 200
+    reached = reference.objective(X, y, 0.6, model.alpha_, model.intercept_, model.coef_)
+    assert_optimal(reached, reference.optimum(X, y, 0.6, model.alpha_), y)
+
+
+def test_sparse_columns_have_the_sandwich_of_dense_ones():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.eye(40)[rng.integers(0, 40, 3000), 1:], rng.random(3000) < 0.03, rng.random(3000)])
+    y = X @ rng.standard_normal(41) + rng.standard_normal(3000)
+    model = hr.QuantileRegressor(0.37, penalty="none").fit(X, y)
+    expected = reference.kernel_standard_errors(X, y - model.predict(X), 0.37)
+    np.testing.assert_allclose(model.coefficients()["std_error"], expected, rtol=1e-6)

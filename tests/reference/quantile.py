@@ -27,3 +27,14 @@ def solve(X, y, quantile, charges, weights=None):
 
 def optimum(X, y, quantile, charges, weights=None):
     return objective(X, y, quantile, charges, *solve(X, y, quantile, charges, weights), weights)
+
+
+def kernel_standard_errors(X, residuals, quantile):
+    """Powell's sandwich with Hall and Sheather's bandwidth, intercept first."""
+    from scipy.stats import iqr, norm
+
+    z, X = norm.ppf(quantile), np.column_stack([np.ones(len(X)), X])
+    span = (norm.ppf(0.975) ** 2 * 1.5 * norm.pdf(z) ** 2 / (2 * z**2 + 1) / len(X)) ** (1 / 3)
+    width = (norm.ppf(quantile + span) - norm.ppf(quantile - span)) * min(residuals.std(ddof=1), iqr(residuals) / 1.34)
+    bread = np.linalg.inv(X.T * norm.pdf(residuals, scale=width) @ X)
+    return np.sqrt(quantile * (1 - quantile) * np.diag(bread @ X.T @ X @ bread))

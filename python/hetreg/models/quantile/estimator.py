@@ -9,10 +9,10 @@ import numpy as np
 
 from hetreg._util.arrays import Floats
 from hetreg._util.files import PathLike
+from hetreg.data.inputs import prepare
 from hetreg.data.pinball import pinball_skill
 from hetreg.models.base import Regressor
-from hetreg.models.quantile import fitting, wording
-from hetreg.models.quantile.inputs import Inputs
+from hetreg.models.quantile import fitting, options, wording
 from hetreg.models.quantile.prior import resolve
 from hetreg.models.quantile.result import QuantileResult, converged
 from hetreg.serving.schema import is_genotypes
@@ -94,18 +94,19 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a frame, an array, a sparse matrix or `Genotypes`. `y` and `sample_weight` may name columns."""
-        tuning = fitting.tuning(self.get_params(), self._seed())
-        inputs = Inputs.of(X, y, sample_weight, self.missing)
-        problem = inputs.problem(self.penalty, self.unpenalized, self.penalty_factor, self.standardize, self.solver)
+        tuning = options.tuning_of(self.get_params(), self._seed())
+        data = prepare(X, y, sample_weight=sample_weight, missing=self.missing, sparse=True)
+        problem = options.problem_of(
+            data, self.penalty, self.unpenalized, self.penalty_factor, self.standardize, self.solver
+        )
         with self._running() as run:
-            prior = resolve(self.prior, inputs, X, tuning.quantiles, run)
-            chosen, result = fitting.fit(inputs, problem, tuning, prior, run)
+            prior = resolve(self.prior, data, X, tuning.quantiles, run)
+            chosen, result = fitting.fit(data, problem, tuning, prior, run)
         weights = Weights.shared(
             chosen.intercepts, chosen.terms, chosen.effects.T, tuning.quantiles if np.ndim(self.quantile) else None
         )
-        self._keep_regression(
-            inputs.data, weights, result, None, prior=prior.saved, penalty_factor=inputs.by_name(self.penalty_factor)
-        )
+        factors = options.factors_by_name(self.penalty_factor, data.schema)
+        self._keep_regression(data, weights, result, None, prior=prior.saved, penalty_factor=factors)
         if not self.converged_:
             warnings.warn(f"the fit stopped at a duality gap of {np.max(self.duality_gap_):.1g}", stacklevel=2)
         return self

@@ -11,9 +11,11 @@ import numpy as np
 from hetreg import _core
 from hetreg._util.arrays import Floats
 from hetreg._util.runtime import running
+from hetreg.data.inputs import prepare
 from hetreg.data.pinball import quantile_levels
+from hetreg.data.problem import Grid
 from hetreg.errors import InputError, require_choice
-from hetreg.models.quantile.inputs import Inputs
+from hetreg.models.quantile.options import problem_of
 from hetreg.models.quantile.result import Trace
 
 if TYPE_CHECKING:
@@ -80,10 +82,10 @@ def quantile_path(
     level, *others = quantile_levels(quantile)
     if others:
         raise InputError("a path is for one quantile; call quantile_path once for each")
-    inputs = Inputs.of(X, y, sample_weight, missing)
-    terms, relative = inputs.data.schema.terms, isinstance(alphas, Integral)
+    data = prepare(X, y, sample_weight=sample_weight, missing=missing, sparse=True)
+    terms, relative = data.schema.terms, isinstance(alphas, Integral)
     if relative and 0 < alphas <= MOST_LEVELS:
-        alphas = np.geomspace(1, 0.01 if len(inputs.data.response) > len(terms) else 0.1, alphas)
+        alphas = np.geomspace(1, 0.01 if len(data.response) > len(terms) else 0.1, alphas)
     levels = np.asarray(alphas)
     if (
         levels.dtype.kind not in "fiu"
@@ -92,8 +94,6 @@ def quantile_path(
         or not ((levels >= 0) & (levels < 1e200)).all()
     ):
         raise InputError(f"alphas must be a count, or a list of up to {MOST_LEVELS:,} numbers that are not negative")
-    order = np.argsort(-levels.astype(float), kind="stable")
-    problem = inputs.problem(penalty, unpenalized, penalty_factor, standardize, solver)
+    problem = problem_of(data, penalty, unpenalized, penalty_factor, standardize, solver)
     with running(n_jobs, progress) as run:
-        points = _core.quantile_path(problem, level, levels[order].tolist(), relative, run)
-    return QuantilePath(Trace.of([points[place] for place in np.argsort(order)]), terms)
+        return QuantilePath(Trace(**_core.quantile_path(problem, Grid(level, levels.tolist(), relative), run)), terms)

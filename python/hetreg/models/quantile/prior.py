@@ -12,10 +12,9 @@ import numpy as np
 from hetreg import _core
 from hetreg._util.arrays import Floats, Integers
 from hetreg._util.runtime import Run
-from hetreg.data.inputs import as_rows, take_rows, vector
+from hetreg.data.inputs import Dataset, as_rows, take_rows, vector
 from hetreg.errors import InputError, counted, listing
 from hetreg.models.priors import matching_names
-from hetreg.models.quantile.inputs import Inputs
 from hetreg.serving.schema import is_frame
 
 if TYPE_CHECKING:
@@ -31,46 +30,46 @@ class ResolvedPrior:
     """The prior as plain values, for the model file."""
 
 
-def resolve(prior: Any, inputs: Inputs, X: Any, levels: list[float], run: Run) -> ResolvedPrior:
+def resolve(prior: Any, data: Dataset, X: Any, levels: list[float], run: Run) -> ResolvedPrior:
     """Match the prior to the data, and note in the account how that went."""
     if prior is None:
         return ResolvedPrior()
     if isinstance(prior, str | os.PathLike):
         raise InputError(f"prior={prior!r} is text; pass read_prior(path) for a file, or a list of names")
     if hasattr(prior, "predict"):
-        return _from_model(prior, inputs, X, levels)
-    schema = inputs.data.schema
+        return _from_model(prior, data, X, levels)
+    schema = data.schema
     if hasattr(prior, "match"):
-        terms, effects = _from_file(prior, inputs, run)
+        terms, effects = _from_file(prior, data, run)
     elif hasattr(prior, "items") and not is_frame(prior) and not (hasattr(prior, "iloc") and prior.dtype.kind == "O"):
         given = dict(prior.items())
-        terms, effects = _from_effects(given, inputs)
+        terms, effects = _from_effects(given, data)
     elif hasattr(prior, "__iter__") and not is_frame(prior):
-        matches = matching_names(list(prior), [*schema.terms, *schema.levels], inputs.data.account)
+        matches = matching_names(list(prior), [*schema.terms, *schema.levels], data.account)
         terms, effects = schema.terms_of(matches.values(), "prior"), None
     else:
         raise InputError(
             "prior must be names or column numbers, a mapping of name to effect, a Prior or a fitted model"
         )
     if effects is not None:
-        score = _core.matrix_times(inputs.matrix, terms, effects[:, None], run)[:, 0]
+        score = _core.matrix_times(data.X, terms, effects[:, None], run)[:, 0]
         names = [schema.terms[term] for term in terms]
         return ResolvedPrior(terms, [score] * len(levels), dict(zip(names, effects.tolist(), strict=True)))
-    if len(terms) > len(inputs.data.response) / 2:
+    if len(terms) > len(data.response) / 2:
         raise InputError(
-            f"the prior names {counted(len(terms), 'column')}, too many to fit freely on {len(inputs.data.response):,} "
+            f"the prior names {counted(len(terms), 'column')}, too many to fit freely on {len(data.response):,} "
             "rows; keep at most half as many as there are rows, or give their effects"
         )
     return ResolvedPrior(terms, [], [schema.terms[term] for term in terms])
 
 
-def _from_effects(given: Mapping[Any, Any], inputs: Inputs) -> tuple[Integers, Floats]:
-    schema = inputs.data.schema
+def _from_effects(given: Mapping[Any, Any], data: Dataset) -> tuple[Integers, Floats]:
+    schema = data.schema
     if texts := [key for key in given if key in schema.levels]:
         raise InputError(
             f"the prior gives one effect for the text column {listing(texts)}; give one to each 'column=level'"
         )
-    matches = matching_names(list(given), schema.terms, inputs.data.account)
+    matches = matching_names(list(given), schema.terms, data.account)
     keys, wanted = list(matches), set(matches.values())
     term_of = {name: term for term, name in enumerate(schema.terms) if name in wanted}
     terms = [
@@ -82,20 +81,20 @@ def _from_effects(given: Mapping[Any, Any], inputs: Inputs) -> tuple[Integers, F
     return np.concatenate(terms).astype(np.int64), np.repeat(effects, [len(each) for each in terms])
 
 
-def _from_file(prior: Prior, inputs: Inputs, run: Run) -> tuple[Integers, Floats | None]:
+def _from_file(prior: Prior, data: Dataset, run: Run) -> tuple[Integers, Floats | None]:
     # A list of significant hits is a part of the truth. As a score it would crowd out the rest, so its names serve
     # instead, unless they are too many to fit freely.
     signed = prior.use == "effects" or (prior.use == "auto" and not prior.has_p_values)
-    terms, effects, notes = _matched(prior, inputs, signed, run)
-    if prior.use == "auto" and not signed and prior.has_effects and len(terms) > len(inputs.data.response) / 4:
-        terms, effects, notes = _matched(prior, inputs, True, run)
-    inputs.data.account.notes += [*notes, f"The fit uses the prior's {'names' if effects is None else 'effects'}."]
+    terms, effects, notes = _matched(prior, data, signed, run)
+    if prior.use == "auto" and not signed and prior.has_effects and len(terms) > len(data.response) / 4:
+        terms, effects, notes = _matched(prior, data, True, run)
+    data.account.notes += [*notes, f"The fit uses the prior's {'names' if effects is None else 'effects'}."]
     return terms, effects
 
 
-def _matched(prior: Prior, inputs: Inputs, signed: bool, run: Run) -> tuple[Integers, Floats | None, list[str]]:
-    panel = inputs.panel
-    match = prior.match(inputs.data.schema.terms if panel is None else panel.variants, signed=signed)
+def _matched(prior: Prior, data: Dataset, signed: bool, run: Run) -> tuple[Integers, Floats | None, list[str]]:
+    panel = data.X.panel
+    match = prior.match(data.schema.terms if panel is None else panel.variants, signed=signed)
     notes = [*prior.notes, match.describe()]
     kept = np.arange(len(match.columns))
     if match.p_values is not None:
@@ -103,7 +102,7 @@ def _matched(prior: Prior, inputs: Inputs, signed: bool, run: Run) -> tuple[Inte
         if prior.clump is not None:
             ranked, nowhere = match.columns[kept], np.zeros(len(kept), np.int64)
             if panel is None:
-                leads = _core.clump(inputs.matrix, ranked, nowhere, nowhere, 0, prior.clump, run)
+                leads = _core.clump(data.X, ranked, nowhere, nowhere, 0, prior.clump, run)
             else:
                 from hetreg.genetics.linkage import lead_variants
 
@@ -113,11 +112,12 @@ def _matched(prior: Prior, inputs: Inputs, signed: bool, run: Run) -> tuple[Inte
     return match.columns[kept], None if match.effects is None else match.effects[kept], notes
 
 
-def _from_model(model: Any, inputs: Inputs, X: Any, levels: list[float]) -> ResolvedPrior:
-    data = inputs.data
+def _from_model(model: Any, data: Dataset, X: Any, levels: list[float]) -> ResolvedPrior:
     rows = take_rows(X, data.rows) if len(data.rows) < data.account.rows_given else X
     if is_frame(rows) and not hasattr(model, "feature_names_in_"):  # it was fitted on an array
-        rows = data.matrix if len(data.schema.terms) == len(data.schema.columns) else as_rows(rows)[data.schema.columns]
+        rows = (
+            data.X.dense() if len(data.schema.terms) == len(data.schema.columns) else as_rows(rows)[data.schema.columns]
+        )
     elif is_frame(rows) and not hasattr(model, "required_columns_"):  # scikit-learn's models refuse other columns
         rows = rows[list(model.feature_names_in_)]
     predictions = np.asarray(model.predict(rows), float).reshape(len(data.rows), -1)

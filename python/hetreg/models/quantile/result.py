@@ -1,9 +1,6 @@
 """What a quantile fit leaves beside its weights. All of it is saved."""
 
 from dataclasses import dataclass
-from typing import Any, Self
-
-import numpy as np
 
 from hetreg._util.arrays import Floats, Integers
 from hetreg.models.fit import RegressionFit
@@ -20,17 +17,6 @@ class Trace:
     """The terms that have an effect in some fit."""
     effects: Floats
     """`alphas` × `terms`."""
-
-    @classmethod
-    def of(cls, points: list[dict[str, Any]]) -> Self:
-        terms = np.unique(np.array([column for point in points for column in point["columns"]], np.int64))
-        effects = np.zeros((len(points), len(terms)))
-        for row, point in zip(effects, points, strict=True):
-            row[np.searchsorted(terms, point["columns"])] = point["effects"]
-        alphas, intercepts, gaps = (
-            np.array([point[key] for point in points], float) for key in ("alpha", "intercept", "gap")
-        )
-        return cls(alphas, intercepts, gaps, terms, effects)
 
 
 @dataclass

@@ -40,20 +40,28 @@ impl Tableau {
         self.flush();
         if rows > self.storage.ncols() || columns > self.storage.nrows() {
             let room = |needed: usize, held: usize| if needed > held { needed + needed / 4 } else { held };
-            // An odd number of cache lines to a row spreads a column over the whole cache.
-            let width = 8 * (room(columns, self.storage.nrows()).div_ceil(8) | 1);
-            let mut storage = Mat::zeros(width, room(rows, self.storage.ncols()));
-            let (kept_columns, kept_rows) = (self.columns.min(columns), self.rows.min(rows));
-            storage.get_mut(..kept_columns, ..kept_rows).copy_from(self.storage.get(..kept_columns, ..kept_rows));
-            // Longer blocks multiply faster but make each row and column dearer; they balance near here.
-            let block = (storage.ncols().min(width) / 8).clamp(8, 96).next_multiple_of(4);
-            (self.pending_columns, self.pending_rows) = (Mat::zeros(storage.ncols(), block), Mat::zeros(width, block));
-            self.storage = storage;
+            self.reallocate(room(rows, self.storage.ncols()), room(columns, self.storage.nrows()));
         } else {
             self.storage.get_mut(..columns, self.rows.min(rows)..rows).fill(0.0);
             self.storage.get_mut(self.columns.min(columns)..columns, ..rows).fill(0.0);
         }
         (self.rows, self.columns) = (rows, columns);
+    }
+
+    pub fn shrink(&mut self) {
+        self.reallocate(self.rows, self.columns);
+    }
+
+    fn reallocate(&mut self, rows: usize, columns: usize) {
+        // An odd number of cache lines to a row deviations a column over the whole cache.
+        let width = 8 * (columns.div_ceil(8) | 1);
+        let mut storage = Mat::zeros(width, rows);
+        let (kept_columns, kept_rows) = (self.columns.min(columns), self.rows.min(rows));
+        storage.get_mut(..kept_columns, ..kept_rows).copy_from(self.storage.get(..kept_columns, ..kept_rows));
+        // Longer blocks multiply faster but make each row and column dearer; they balance near here.
+        let block = (storage.ncols().min(width) / 8).clamp(8, 96).next_multiple_of(4);
+        (self.pending_columns, self.pending_rows) = (Mat::zeros(storage.ncols(), block), Mat::zeros(width, block));
+        self.storage = storage;
     }
 
     pub fn matrix_mut(&mut self) -> MatMut<'_, f64> {
@@ -64,6 +72,10 @@ impl Tableau {
     /// A row without the pending pivots.
     pub fn stored_row(&self, row: usize) -> &[f64] {
         &self.storage.col_as_slice(row)[..self.columns]
+    }
+
+    pub fn row_mut(&mut self, row: usize) -> &mut [f64] {
+        &mut self.storage.col_as_slice_mut(row)[..self.columns]
     }
 
     /// Keeps `count` rows, after copying each `from` to its `to`.

@@ -9,12 +9,9 @@ use std::collections::BinaryHeap;
 use super::tableau::{PROBES, Tableau};
 use crate::error::Result;
 use crate::numeric::simd::{axpy, larger, vectorized};
+use crate::quantile::settings::{LEAST_PIVOT, LEAST_SLOPE};
 use crate::runtime::Monitor;
 
-/// An edge that lowers the cost by less than this, per unit length of its change to the fit, is rounding error.
-const LEAST_SLOPE: f64 = 1e-11;
-/// A basic that moves this little, beside the size of the whole move, would make an unstable pivot.
-const LEAST_PIVOT: f64 = 1e-10;
 /// The line search ranks the basics in groups of this size, and most groups are never opened.
 const GROUP: usize = 32;
 
@@ -41,19 +38,31 @@ impl Cost {
         if side > 0.0 { self.above } else { -self.below }
     }
 
+    /// The slopes on either side of `value`, where there is no kink unless it is zero.
+    pub fn about(self, value: f64) -> Self {
+        if value == 0.0 { self } else { Self { above: self.slope(value), below: -self.slope(value) } }
+    }
+
+    /// Undoes [`Self::about`] for a coefficient, whose two slopes are equal.
+    fn kinked(self) -> Self {
+        Self { above: self.above.abs(), below: self.below.abs() }
+    }
+
     /// `side`, or zero for a term with no kink to stop at.
     pub fn guarded(self, side: f64) -> f64 {
         if self.above + self.below > 0.0 { side } else { 0.0 }
     }
 }
 
-#[derive(Debug, PartialEq)]
 pub enum Outcome {
     Optimal,
-    /// The fit has moved so far that rows outside the tableau may matter.
-    Overrun,
+    /// Along this edge the fit would move so far that rows outside the tableau may matter.
+    Overrun {
+        edge: usize,
+        length: f64,
+    },
     /// Enough pivots have passed that rounding errors should be cleared.
-    Worn,
+    RefreshDue,
 }
 
 #[derive(Clone)]
@@ -66,8 +75,10 @@ pub struct Dictionary {
     pub basic_costs: Vec<Cost>,
     pub edges: Vec<Term>,
     /// How fast the basics' cost falls as each edge rises: its dual value.
-    pub pulls: Vec<f64>,
+    pub duals: Vec<f64>,
     pub edge_costs: Vec<Cost>,
+    /// Each edge's value: zero, but for the coefficients of a start that is no vertex.
+    pub held: Vec<f64>,
 }
 
 /// Where a step along an edge ends.
@@ -78,41 +89,55 @@ struct Stop {
 
 impl Dictionary {
     pub fn new() -> Self {
-        let (basics, values, sides, basic_costs, edges, pulls, edge_costs) = Default::default();
-        Self { tableau: Tableau::new(), basics, values, sides, basic_costs, edges, pulls, edge_costs }
+        let (basics, values, sides, basic_costs, edges, duals, edge_costs, held) = Default::default();
+        Self { tableau: Tableau::new(), basics, values, sides, basic_costs, edges, duals, edge_costs, held }
     }
 
     /// Pivots until no edge lowers the cost, or until the fit would move by more than `radius` in root mean square.
     ///
-    /// `rows` is the number of rows of the design. Returns the number of pivots too.
-    pub fn descend(&mut self, rows: usize, radius: f64, monitor: &Monitor) -> Result<(Outcome, usize)> {
+    /// With `is_clear`, the first step is known to meet no other row, and the distance is counted from its end.
+    /// `rows` is the number of rows of the matrix. Returns the number of pivots too. Some may still be pending.
+    pub fn descend(
+        &mut self,
+        rows: usize,
+        radius: f64,
+        mut is_clear: bool,
+        monitor: &Monitor,
+    ) -> Result<(Outcome, usize)> {
         let (mut column, mut row) = (vec![0.0; self.basics.len()], vec![0.0; self.edges.len()]);
         let mut search = LineSearch::new(self.basics.len());
-        self.values[..PROBES].fill(0.0);
         let (most, mut pivots) = (1000 + 4 * self.edges.len(), 0);
         let outcome = loop {
             monitor.check()?;
             let Some(edge) = self.steepest_edge(rows, &mut row) else { break Outcome::Optimal };
             if pivots == most {
-                break Outcome::Worn;
+                break Outcome::RefreshDue;
             }
-            let direction = self.pulls[edge].signum();
-            let descent = direction * (self.pulls[edge] - self.edge_costs[edge].slope(direction));
+            let direction = self.duals[edge].signum();
+            let descent = direction * (self.duals[edge] - self.edge_costs[edge].slope(direction));
             self.tableau.read_column(edge, &mut column);
             let stop = search.run(self, &column, direction, descent);
-            let moved =
-                |step: f64| (0..PROBES).map(|k| (self.values[k] + step * column[k]).powi(2)).sum::<f64>().sqrt();
+            let held = self.held[edge];
+            let to_zero =
+                if held * direction < 0.0 && self.edge_costs[edge].above != 0.0 { held.abs() } else { f64::INFINITY };
+            let length = stop.as_ref().map_or(to_zero, |stop| stop.length.min(to_zero));
+            let moved = (0..PROBES).map(|k| (self.values[k] + direction * length * column[k]).powi(2)).sum::<f64>();
             match stop {
-                Some(stop) if moved(direction * stop.length) <= radius => {
-                    self.pivot(edge, direction, &stop, &search.passed, &column, &mut row);
-                    pivots += 1;
+                _ if radius.is_finite() && !(length.is_finite() && (is_clear || moved.sqrt() <= radius)) => {
+                    break Outcome::Overrun { edge, length };
                 }
-                _ if radius.is_finite() => break Outcome::Overrun,
+                Some(stop) if stop.length <= to_zero => {
+                    self.pivot(edge, direction, &stop, &search.passed, &column, &mut row)
+                }
+                _ if to_zero.is_finite() => self.release(edge, &search.passed, &column),
                 // With all rows present the cost is bounded, so the descent was rounding error.
-                _ => self.pulls[edge] = self.edge_costs[edge].slope(direction),
+                _ => self.duals[edge] = self.edge_costs[edge].slope(direction),
+            }
+            pivots += usize::from(length.is_finite());
+            if std::mem::take(&mut is_clear) {
+                self.values[..PROBES].fill(0.0);
             }
         };
-        self.tableau.flush();
         Ok((outcome, pivots))
     }
 
@@ -133,8 +158,8 @@ impl Dictionary {
                     }
                 }
                 let mut best = 0;
-                for (j, ((squares, &pull), cost)) in scores.iter().zip(&self.pulls).zip(&self.edge_costs).enumerate() {
-                    let descent = larger(larger(pull - cost.above, -pull - cost.below), 0.0);
+                for (j, ((squares, &dual), cost)) in scores.iter().zip(&self.duals).zip(&self.edge_costs).enumerate() {
+                    let descent = larger(larger(dual - cost.above, -dual - cost.below), 0.0);
                     let score = descent * descent / (1.0 + rows as f64 * squares);
                     // The upper half of a positive float orders as the float does, which leaves room for its place.
                     best = best.max(score.to_bits() & !u64::from(u32::MAX) | j as u64);
@@ -148,27 +173,45 @@ impl Dictionary {
     fn pivot(&mut self, edge: usize, direction: f64, stop: &Stop, passed: &[usize], column: &[f64], row: &mut [f64]) {
         let Stop { basic, length } = *stop;
         axpy(&mut self.values, direction * length, column);
-        if !passed.is_empty() {
-            let changes = passed.iter().map(|&basic| {
-                let (cost, side) = (self.basic_costs[basic], self.sides[basic]);
-                self.sides[basic] = -side;
-                (basic, side * (cost.above + cost.below))
-            });
-            self.tableau.add_rows(&changes.collect::<Vec<_>>(), &mut self.pulls);
-        }
+        self.turn(passed);
         row.fill(0.0);
         self.tableau.add_rows(&[(basic, 1.0 / column[basic])], row);
         row[edge] = -1.0 / column[basic];
         // The stopping term's cost leaves the basics' and the edge's joins it.
         let leaving_slope = self.basic_costs[basic].slope(self.sides[basic]);
-        let remaining = self.pulls[edge] - self.edge_costs[edge].slope(direction);
-        axpy(&mut self.pulls, -remaining, row);
-        self.pulls[edge] = leaving_slope + remaining / column[basic];
+        let remaining = self.duals[edge] - self.edge_costs[edge].slope(direction);
+        axpy(&mut self.duals, -remaining, row);
+        self.duals[edge] = leaving_slope + remaining / column[basic];
         self.tableau.exchange((basic, edge), column, row);
         std::mem::swap(&mut self.basics[basic], &mut self.edges[edge]);
         std::mem::swap(&mut self.basic_costs[basic], &mut self.edge_costs[edge]);
-        self.values[basic] = direction * length;
-        self.sides[basic] = self.basic_costs[basic].guarded(direction);
+        let held = std::mem::take(&mut self.held[edge]);
+        if held != 0.0 {
+            self.basic_costs[basic] = self.basic_costs[basic].kinked();
+        }
+        self.values[basic] = held + direction * length;
+        self.sides[basic] = self.basic_costs[basic].guarded(if held == 0.0 { direction } else { held.signum() });
+    }
+
+    /// Moves a held coefficient to zero, where it is an edge like any other. The move ends among the `passed`.
+    fn release(&mut self, edge: usize, passed: &[usize], column: &[f64]) {
+        axpy(&mut self.values, -std::mem::take(&mut self.held[edge]), column);
+        self.turn(&Vec::from_iter(
+            passed.iter().copied().filter(|&basic| self.sides[basic] * self.values[basic] < 0.0),
+        ));
+        self.edge_costs[edge] = self.edge_costs[edge].kinked();
+    }
+
+    /// Puts some basics on the other side of zero.
+    fn turn(&mut self, basics: &[usize]) {
+        if !basics.is_empty() {
+            let changes = basics.iter().map(|&basic| {
+                let (cost, side) = (self.basic_costs[basic], self.sides[basic]);
+                self.sides[basic] = -side;
+                (basic, side * (cost.above + cost.below))
+            });
+            self.tableau.add_rows(&changes.collect::<Vec<_>>(), &mut self.duals);
+        }
     }
 }
 

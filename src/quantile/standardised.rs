@@ -4,25 +4,16 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::subproblem::Target;
-use super::working_set::Solution;
-use crate::error::{Error, Result, require};
+use super::solver::{Algorithm, SharedValues, Solution, Target, Values};
+use crate::error::{Result, require};
 use crate::matrix::{Matrix, duplicate_sets};
 use crate::numeric::random::jitter;
 use crate::numeric::simd::{axpy, dot, sum, sum_over};
 use crate::numeric::stats::{median, robust_scale};
 use crate::runtime::Monitor;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Algorithm {
-    /// The simplex method.
-    Exact,
-    /// Huber coordinate descent.
-    Descent,
-}
-
-pub struct Data<'a> {
-    pub design: &'a dyn Matrix,
+pub struct Input<'a> {
+    pub matrix: &'a dyn Matrix,
     pub response: &'a [f64],
     /// Positive; None means equal.
     pub weights: Option<&'a [f64]>,
@@ -30,34 +21,33 @@ pub struct Data<'a> {
     pub penalty_factors: &'a [f64],
     /// Whether the penalty is on the effects of one standard deviation, or on the effects as they are.
     pub standardize: bool,
-    /// Columns to keep in preference to their twins.
+    /// Columns to keep in preference to their duplicates.
     pub preferred: &'a [usize],
-    /// The bytes that the working columns and tableau may take.
-    pub memory: f64,
 }
 
-pub struct Study<'a> {
-    pub design: &'a dyn Matrix,
+pub struct Standardised<'a> {
+    pub matrix: &'a dyn Matrix,
     pub(super) monitor: &'a Monitor,
     pub(super) algorithm: Algorithm,
     pub(super) response: Vec<f64>,
     /// Their mean is one.
     pub(super) weights: Vec<f64>,
-    /// The penalty factors of the standardised columns; infinite for constant columns and spare twins.
+    /// The penalty factors of the standardised columns; infinite for constant columns and spare duplicates.
     pub(super) factors: Vec<f64>,
     pub(super) unpenalised: Vec<usize>,
     /// The number of finite factors.
     pub(super) usable: usize,
     /// Sets of identical columns. Only the first of each can be selected.
-    pub twins: Vec<Vec<usize>>,
+    pub duplicates: Vec<Vec<usize>>,
     centre: f64,
     pub(super) scale: f64,
-    memory: f64,
+    shared: SharedValues,
 }
 
 /// A fit in the user's units.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Coefficients {
+    pub alpha: f64,
     pub intercept: f64,
     /// The columns with an effect, ascending.
     pub columns: Vec<usize>,
@@ -66,44 +56,44 @@ pub struct Coefficients {
     pub gap: f64,
 }
 
-impl<'a> Study<'a> {
-    pub fn new(data: &Data<'a>, algorithm: Algorithm, monitor: &'a Monitor) -> Result<Self> {
-        let (design, rows) = (data.design, data.design.rows());
-        let lengths_agree = data.response.len() == rows
-            && data.weights.is_none_or(|weights| weights.len() == rows)
-            && data.penalty_factors.len() == design.columns()
-            && data.preferred.iter().all(|&column| column < design.columns());
+impl<'a> Standardised<'a> {
+    pub fn new(input: &Input<'a>, algorithm: Algorithm, monitor: &'a Monitor) -> Result<Self> {
+        let (matrix, rows) = (input.matrix, input.matrix.rows());
+        let lengths_agree = input.response.len() == rows
+            && input.weights.is_none_or(|weights| weights.len() == rows)
+            && input.penalty_factors.len() == matrix.columns()
+            && input.preferred.iter().all(|&column| column < matrix.columns());
         require(lengths_agree && rows > 0, "the response, weights and penalty factors must fit the matrix")?;
-        let weights = data.weights.map_or_else(
+        let weights = input.weights.map_or_else(
             || vec![1.0; rows],
             |weights| {
                 let mean = sum(weights) / rows as f64;
                 weights.iter().map(|weight| weight / mean).collect()
             },
         );
-        let mut factors = standardised_factors(data, &weights, monitor)?;
+        let mut factors = standardised_factors(input, &weights, monitor)?;
         let any_penalty = factors.iter().any(|&factor| factor > 0.0 && factor.is_finite());
-        let mut twins = if any_penalty { duplicate_sets(design, monitor)? } else { Vec::new() };
+        let mut duplicates = if any_penalty { duplicate_sets(matrix, monitor)? } else { Vec::new() };
         let mut is_preferred = vec![false; factors.len()];
-        data.preferred.iter().for_each(|&column| is_preferred[column] = true);
-        for set in &mut twins {
-            // Twins' factors can differ by rounding alone, which single precision hides.
+        input.preferred.iter().for_each(|&column| is_preferred[column] = true);
+        for set in &mut duplicates {
+            // Duplicates' factors can differ by rounding alone, which single precision hides.
             let rank = |&column: &usize| ((factors[column] as f32).to_bits(), !is_preferred[column]);
             set.sort_by_key(rank);
             set[1..].iter().for_each(|&column| factors[column] = f64::INFINITY);
         }
-        let (centre, scale) = centre_and_scale(data.response);
+        let (centre, scale) = centre_and_scale(input.response);
         Ok(Self {
-            response: data.response.iter().map(|value| (value - centre) / scale).collect(),
+            response: input.response.iter().map(|value| (value - centre) / scale).collect(),
             unpenalised: (0..factors.len()).filter(|&column| factors[column] == 0.0).collect(),
             usable: factors.iter().filter(|factor| factor.is_finite()).count(),
-            memory: data.memory,
-            design,
+            shared: SharedValues::new(matrix),
+            matrix,
             monitor,
             algorithm,
             weights,
             factors,
-            twins,
+            duplicates,
             centre,
             scale,
         })
@@ -113,6 +103,10 @@ impl<'a> Study<'a> {
         Arc::new(Target { quantile, response: self.response.clone(), weights: self.weights.clone() })
     }
 
+    pub(super) fn values(&self, columns: &[usize]) -> Vec<Arc<Values>> {
+        self.shared.get(self.matrix, columns)
+    }
+
     /// The rows in an order that follows from their values. Random numbers dealt in it ignore how a file is sorted.
     pub(super) fn canonical_order(&self) -> Vec<usize> {
         /// This many columns, spread evenly, part the rows whose responses tie.
@@ -120,7 +114,7 @@ impl<'a> Study<'a> {
         let columns = Vec::from_iter((0..self.factors.len()).step_by(self.factors.len().div_ceil(COLUMNS).max(1)));
         let (mut marks, mut values) = (self.weights.clone(), vec![0.0; self.weights.len()]);
         for column in columns {
-            self.design.fill(&[column], &mut [&mut values]);
+            self.matrix.fill(&[column], &mut [&mut values]);
             axpy(&mut marks, jitter(column as u64), &values);
         }
         let mut order = Vec::from_iter(0..marks.len());
@@ -134,45 +128,31 @@ impl<'a> Study<'a> {
     }
 
     pub(super) fn in_user_units(&self, solution: &Solution) -> Coefficients {
-        let moments = self.design.moments();
+        let moments = self.matrix.moments();
         let effect = |&(column, value): &(usize, f64)| value * self.scale / moments[column].sd;
         let shift: f64 = solution.terms.iter().map(|term| effect(term) * moments[term.0].mean).sum();
         Coefficients {
+            alpha: solution.alpha,
             intercept: self.centre + self.scale * solution.intercept - shift,
             columns: solution.terms.iter().map(|(column, _)| *column).collect(),
             effects: solution.terms.iter().map(effect).collect(),
             gap: solution.gap,
         }
     }
-
-    pub(super) fn require_room(&self, columns: usize) -> Result<()> {
-        /// The columns themselves, and at worst two tableaux with all rows.
-        const COPIES: f64 = 3.0;
-        let needed = COPIES * 8.0 * columns as f64 * self.design.rows() as f64;
-        if needed <= self.memory {
-            return Ok(());
-        }
-        Err(Error::Input(format!(
-            "working on {columns} columns at once needs about {:.1} GB and there is {:.1} GB; \
-             raise alpha, or leave fewer columns unpenalised",
-            needed / 1e9,
-            self.memory / 1e9
-        )))
-    }
 }
 
-fn standardised_factors(data: &Data, weights: &[f64], monitor: &Monitor) -> Result<Vec<f64>> {
-    let (moments, rows) = (data.design.moments(), weights.len());
-    let spreads = match data.weights {
-        _ if !data.standardize => moments.iter().map(|moments| 1.0 / moments.sd).collect(),
+fn standardised_factors(input: &Input, weights: &[f64], monitor: &Monitor) -> Result<Vec<f64>> {
+    let (moments, rows) = (input.matrix.moments(), weights.len());
+    let deviations = match input.weights {
+        _ if !input.standardize => moments.iter().map(|moments| 1.0 / moments.sd).collect(),
         // A weight of two then acts as a repeated row does.
-        Some(_) => data.design.summarise(&Vec::from_iter(0..moments.len()), monitor, |values| {
+        Some(_) => input.matrix.summarise(&Vec::from_iter(0..moments.len()), monitor, |values| {
             let mean = dot(values, weights) / rows as f64;
             (sum_over(rows, |i| weights[i] * (values[i] - mean).powi(2)) / rows as f64).sqrt()
         })?,
         None => vec![1.0; moments.len()],
     };
-    let factors = data.penalty_factors.iter().zip(spreads).zip(moments);
+    let factors = input.penalty_factors.iter().zip(deviations).zip(moments);
     Ok(factors
         .map(|((factor, spread), moments)| if moments.sd > 0.0 { factor * spread } else { f64::INFINITY })
         .collect())

@@ -9,26 +9,24 @@ use super::dictionary::{Cost, Dictionary, Term};
 use super::tableau::PROBES;
 use crate::numeric::linalg::par_multiply;
 use crate::numeric::random::{jitter, scramble};
-use crate::numeric::simd::{add_combination, dot};
-use crate::quantile::subproblem::{Column, Subproblem, TASK_ENTRIES};
+use crate::numeric::simd::{add_combination, axpy, dot};
+use crate::quantile::settings::{COEFFICIENT_SHARE, TASK_ENTRIES};
+use crate::quantile::solver::subproblem::Subproblem;
 
 /// A column's entries in the probe rows. Their squares sum to about its mean square, plus a part for the coefficient.
-fn probe_entries(column: &Column) -> [f64; PROBES] {
-    /// How much a move of the coefficient itself counts beside the move of the fit.
-    const COEFFICIENT_SHARE: f64 = 0.4;
+fn probe_entries(index: usize, values: &[f64]) -> [f64; PROBES] {
     /// More rows than this add nothing to an estimate from so few probes.
     const MOST_CHUNKS: usize = 1024;
     let (mut sums, mut count) = ([0.0; PROBES], 0);
-    let stride = column.values.len().div_ceil(PROBES * MOST_CHUNKS);
-    for (number, chunk) in column.values.chunks(PROBES).enumerate().step_by(stride) {
+    let stride = values.len().div_ceil(PROBES * MOST_CHUNKS);
+    for (number, chunk) in values.chunks(PROBES).enumerate().step_by(stride) {
         let signs = scramble(number as u64);
         for (k, (sum, value)) in sums.iter_mut().zip(chunk).enumerate() {
             *sum += f64::from_bits(value.to_bits() ^ (signs >> k << 63));
         }
         count += chunk.len();
     }
-    let own =
-        |k: usize| jitter(column.index.wrapping_mul(PROBES).wrapping_add(k) as u64) * (3.0 / PROBES as f64).sqrt();
+    let own = |k: usize| jitter(index.wrapping_mul(PROBES).wrapping_add(k) as u64) * (3.0 / PROBES as f64).sqrt();
     std::array::from_fn(|k| sums[k] / (count as f64).sqrt() + COEFFICIENT_SHARE * own(k))
 }
 
@@ -39,15 +37,14 @@ fn entries(problem: &Subproblem, terms: &[Term], slots: &[usize]) -> Mat<f64> {
     let mut matrix = Mat::zeros(terms.len(), slots.len());
     let mut targets: Vec<_> = matrix.col_iter_mut().filter_map(|column| column.try_as_col_major_mut()).collect();
     let tasks = targets.par_iter_mut().zip(slots).with_min_len(TASK_ENTRIES.div_ceil(4 * terms.len().max(1)));
-    tasks.for_each(|(target, &slot)| {
+    tasks.for_each_init(Vec::new, |zeros, (target, &slot)| {
         let (column, target) = (&problem.columns[slot], target.as_mut().as_slice_mut());
-        target
-            .iter_mut()
-            .zip(&rows)
-            .for_each(|(target, &row)| *target = column.values.get(row).copied().unwrap_or(0.0));
-        if terms.first() == Some(&Term::Probe(0)) {
-            target[..PROBES].copy_from_slice(&probe_entries(column));
-        }
+        column.values.expanded(problem.rows, zeros, |values| {
+            target.iter_mut().zip(&rows).for_each(|(target, &row)| *target = values.get(row).copied().unwrap_or(0.0));
+            if terms.first() == Some(&Term::Probe(0)) {
+                target[..PROBES].copy_from_slice(&probe_entries(column.index, values));
+            }
+        });
     });
     matrix
 }
@@ -75,7 +72,7 @@ fn compact(terms: &mut Vec<Term>, wanted: impl Fn(Term) -> bool) -> Vec<(usize, 
     moves
 }
 
-/// These leave the values, sides, costs and pulls to be set afresh.
+/// These leave the values, sides, costs and duals to be set afresh.
 impl Dictionary {
     /// The vertex at which the `active` columns interpolate as many `rows`, or None if they cannot.
     pub fn at_vertex(problem: &Subproblem, active: &[usize], rows: &[usize]) -> Option<Self> {
@@ -161,7 +158,15 @@ impl Dictionary {
         for i in 0..count {
             edges.iter().enumerate().for_each(|(k, &edge)| rows[(i, edge)] = -direct[(i, k)]);
         }
-        par_multiply(rows, Accum::Add, -1.0, entries(problem, terms, &active).as_ref(), following.transpose());
+        let through = entries(problem, terms, &active);
+        if !problem.is_sparse() {
+            return par_multiply(rows, Accum::Add, -1.0, through.as_ref(), following.transpose());
+        }
+        for k in 0..active.len() {
+            for (i, &entry) in through.col_as_slice(k).iter().enumerate().filter(|(_, entry)| **entry != 0.0) {
+                axpy(self.tableau.row_mut(first + i), -entry, following.col_as_slice(k));
+            }
+        }
     }
 
     fn match_lengths(&mut self) {
@@ -169,7 +174,8 @@ impl Dictionary {
         self.values.resize(basics, 0.0);
         self.sides.resize(basics, 0.0);
         self.basic_costs.resize(basics, Cost::default());
-        self.pulls.resize(edges, 0.0);
+        self.duals.resize(edges, 0.0);
+        self.held.resize(edges, 0.0);
         self.edge_costs.resize(edges, Cost::default());
     }
 
@@ -182,9 +188,9 @@ impl Dictionary {
         }
     }
 
-    /// Adds to the pulls what a slope of `imbalance` on each basic coefficient does to them.
+    /// Adds to the duals what a slope of `imbalance` on each basic coefficient does to them.
     pub fn add_imbalances(&mut self, imbalances: &[(usize, f64)]) {
         let rows = imbalances.iter().map(|&(basic, imbalance)| (-imbalance, self.tableau.stored_row(basic)));
-        add_combination(&mut self.pulls, rows);
+        add_combination(&mut self.duals, rows);
     }
 }

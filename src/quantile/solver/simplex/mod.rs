@@ -3,7 +3,9 @@
 //! Pivots see only the rows near the fit; the others keep their side of it and so add a constant slope (after
 //! Portnoy and Koenker, "The Gaussian hare and the Laplacian tortoise"). Between runs of pivots, residuals and
 //! gradients are taken from the data again. That one step clears rounding errors, catches far rows that have changed
-//! side, and takes up new charges and weights.
+//! side, and takes up new penalties and weights.
+//!
+//! It can start from any coefficients: each is held at its value, as an edge with no kink, until a pivot takes it in.
 
 mod dictionary;
 mod near;
@@ -13,22 +15,15 @@ mod tableau;
 
 use std::sync::Arc;
 
-use dictionary::{Cost, Dictionary, Outcome, Term};
+use dictionary::{Cost, Dictionary, Term};
 use reshape::{coefficients_among, rows_among};
 
 use super::subproblem::{Certified, Subproblem, Target};
 use crate::error::{Error, Result};
 use crate::numeric::random::jitter;
 use crate::numeric::simd::vectorized;
+use crate::quantile::settings::{MOST_RUNS, PERTURBATIONS, RESIDUAL_NOISE};
 use crate::runtime::Monitor;
-
-/// Noise added to the response, which has unit spread, so that ties cannot stall the pivots. The answer is the last
-/// vertex on the true response; the second size serves when the first proves too coarse.
-const PERTURBATIONS: [f64; 2] = [1e-8, 1e-11];
-/// The rounding error of a residual, per unit of the coefficients' sizes.
-const RESIDUAL_NOISE: f64 = 5e-14;
-/// Far more runs of pivots than any problem has needed. Past it, the duality gap tells how good the fit is.
-const MOST_RUNS: usize = 300;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -49,7 +44,7 @@ pub struct Simplex {
     row_sides: Vec<f64>,
     column_sides: Vec<f64>,
     places: Vec<Place>,
-    /// Each design row's sum of squares over the columns: rows with more of it move further.
+    /// Each matrix row's sum of squares over the columns: rows with more of it move further.
     leverages: Vec<f64>,
     /// How many rows to keep near.
     near: usize,
@@ -73,11 +68,9 @@ impl Simplex {
         }
     }
 
-    /// For each column, whether it is part of the vertex and so must stay.
-    pub fn active_columns(&self, count: usize) -> Vec<bool> {
-        let mut active = vec![false; count];
-        coefficients_among(&self.dictionary.basics).for_each(|(_, slot)| active[slot] = true);
-        active
+    /// The columns that are part of the vertex, and so must stay.
+    pub fn active_columns(&self) -> impl Iterator<Item = usize> {
+        coefficients_among(&self.dictionary.basics).map(|(_, slot)| slot)
     }
 
     /// Follows the removal of the columns that are not `kept`. Call it before they leave the problem.
@@ -86,7 +79,7 @@ impl Simplex {
         let new_slots: Vec<_> = kept.iter().map(|&kept| if kept { slots.next() } else { None }).collect();
         self.dictionary.renumber_columns(&new_slots);
         for (column, _) in problem.columns[..self.column_sides.len()].iter().zip(kept).filter(|(_, kept)| !**kept) {
-            add_squares(&mut self.leverages, -1.0, &column.values);
+            column.values.add_to(&mut self.leverages, |value| -value * value);
         }
         let mut kept = kept.iter();
         self.column_sides.retain(|_| kept.next() == Some(&true));
@@ -105,25 +98,23 @@ impl Simplex {
             if let Some(near) = subsample_near.take_if(|near| cold || self.near > 2 * *near) {
                 let (active, rows) = subsample::optimal_vertex(problem, monitor)?;
                 self.move_to(problem, &active, &rows)?;
+                coefficients_among(&self.dictionary.edges)
+                    .for_each(|(_, slot)| problem.columns[slot].coefficient = 0.0);
                 (self.near, stale) = (near, true);
             }
             if std::mem::take(&mut stale) {
-                let crossed = self.update_residuals(problem)?;
-                if crossed && pivoted {
-                    self.near += self.near / 4;
+                let sides = (pivoted && problem.is_sparse()).then(|| self.row_sides.clone());
+                if self.update_residuals(problem)? && pivoted {
+                    self.widen(problem, sides);
                 }
                 self.update_duals(problem);
             }
             let imbalance = self.price(problem);
             if !self.dictionary.is_optimal(problem.rows) {
-                let radius = self.choose_near_rows(problem);
-                let (outcome, pivots) = self.dictionary.descend(problem.rows, radius, monitor)?;
-                if outcome == Outcome::Overrun {
-                    self.near *= 2;
-                }
+                let (overrun, pivots) = self.pivot_on_near_rows(problem, monitor)?;
                 self.read_vertex(problem);
                 (stale, pivoted) = (pivots > 0, true);
-                if stale || outcome == Outcome::Overrun {
+                if stale || overrun {
                     continue;
                 }
             }
@@ -172,10 +163,11 @@ impl Simplex {
     fn take_up_columns(&mut self, problem: &mut Subproblem, cold: bool) -> Result<()> {
         self.leverages.resize(problem.rows, 0.0);
         for column in &problem.columns[self.column_sides.len()..] {
-            add_squares(&mut self.leverages, 1.0, &column.values);
+            column.values.add_to(&mut self.leverages, |value| value * value);
         }
         self.column_sides.resize(problem.columns.len(), 1.0);
         if cold {
+            self.near = 2 * problem.size();
             return self.move_to(problem, &[], &[]);
         }
         self.dictionary.add_new_columns(problem);
@@ -207,12 +199,11 @@ impl Simplex {
             .ok_or_else(|| Error::Numerical("the active columns are too nearly collinear; leave some out".into()))?;
         self.places.fill(Place::Far);
         rows.iter().for_each(|&row| self.places[row] = Place::Interpolated);
-        coefficients_among(&self.dictionary.edges).for_each(|(_, slot)| problem.columns[slot].coefficient = 0.0);
         Ok(())
     }
 
     fn vertex(&self) -> (Vec<usize>, Vec<usize>) {
-        let active = coefficients_among(&self.dictionary.basics).map(|(_, slot)| slot).collect();
+        let active = self.active_columns().collect();
         (active, rows_among(&self.dictionary.edges).map(|(_, row)| row).collect())
     }
 
@@ -247,28 +238,29 @@ impl Simplex {
         Ok(update_sides(&mut self.row_sides, &self.residuals, noise) > 0)
     }
 
-    /// Gives each row the slope of its cost, or its pull if it is interpolated.
+    /// Gives each row the slope of its cost, or its dual if it is interpolated.
     fn update_duals(&self, problem: &mut Subproblem) {
         let (quantile, weights) = (problem.target.quantile, &problem.target.weights);
         for ((dual, side), weight) in problem.duals.iter_mut().zip(&self.row_sides).zip(weights) {
             *dual = weight * (quantile - 0.5 + 0.5 * side);
         }
-        rows_among(&self.dictionary.edges).for_each(|(edge, row)| problem.duals[row] = self.dictionary.pulls[edge]);
+        rows_among(&self.dictionary.edges).for_each(|(edge, row)| problem.duals[row] = self.dictionary.duals[edge]);
         problem.update_gradients();
     }
 
-    /// Sets the edges' costs and pulls from the duals. Returns the most by which an active gradient misses its charge.
+    /// Sets the edges' costs and duals from the duals. Returns the most by which an active gradient misses its penalty.
     fn price(&mut self, problem: &Subproblem) -> f64 {
         let dictionary = &mut self.dictionary;
         for (edge, &term) in dictionary.edges.iter().enumerate() {
-            dictionary.edge_costs[edge] = cost(problem, term);
-            dictionary.pulls[edge] = match term {
+            let held = if let Term::Coefficient(slot) = term { problem.columns[slot].coefficient } else { 0.0 };
+            (dictionary.held[edge], dictionary.edge_costs[edge]) = (held, cost(problem, term).about(held));
+            dictionary.duals[edge] = match term {
                 Term::Row(row) => problem.duals[row],
                 Term::Coefficient(slot) | Term::Probe(slot) => problem.columns[slot].gradient,
             };
         }
         let imbalance =
-            |slot: usize| self.column_sides[slot] * problem.columns[slot].charge - problem.columns[slot].gradient;
+            |slot: usize| self.column_sides[slot] * problem.columns[slot].penalty - problem.columns[slot].gradient;
         let imbalances: Vec<_> =
             coefficients_among(&dictionary.basics).map(|(at, slot)| (at, imbalance(slot))).collect();
         dictionary.add_imbalances(&imbalances);
@@ -289,14 +281,14 @@ impl Simplex {
     }
 
     fn read_vertex(&mut self, problem: &mut Subproblem) {
-        let Dictionary { basics, values, sides, edges, .. } = &self.dictionary;
+        let Dictionary { basics, values, sides, edges, held, .. } = &self.dictionary;
         let side = |basic: usize| if sides[basic] == 0.0 { values[basic].signum() } else { sides[basic] };
         for (basic, slot) in coefficients_among(basics) {
             (problem.columns[slot].coefficient, self.column_sides[slot]) = (values[basic], side(basic));
         }
         rows_among(basics)
             .for_each(|(basic, row)| (self.places[row], self.row_sides[row]) = (Place::Near, side(basic)));
-        coefficients_among(edges).for_each(|(_, slot)| problem.columns[slot].coefficient = 0.0);
+        coefficients_among(edges).for_each(|(edge, slot)| problem.columns[slot].coefficient = held[edge]);
         rows_among(edges).for_each(|(_, row)| self.places[row] = Place::Interpolated);
     }
 }
@@ -305,7 +297,7 @@ fn cost(problem: &Subproblem, term: Term) -> Cost {
     let Target { quantile, weights, .. } = &*problem.target;
     match term {
         Term::Row(row) => Cost { above: weights[row] * quantile, below: weights[row] * (1.0 - quantile) },
-        Term::Coefficient(slot) => Cost { above: problem.columns[slot].charge, below: problem.columns[slot].charge },
+        Term::Coefficient(slot) => Cost { above: problem.columns[slot].penalty, below: problem.columns[slot].penalty },
         Term::Probe(_) => Cost::default(),
     }
 }
@@ -327,12 +319,5 @@ fn update_sides(sides: &mut [f64], values: &[f64], noise: f64) -> usize {
             }
             turned
         },
-    )
-}
-
-fn add_squares(sums: &mut [f64], sign: f64, values: &[f64]) {
-    vectorized(
-        #[inline(always)]
-        move || sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += sign * value * value),
     )
 }
