@@ -96,6 +96,14 @@ pub fn normal_quantile(probability: f64) -> f64 {
     -SQRT_2 * statrs::function::erf::erfc_inv(2.0 * probability)
 }
 
+/// The chance that a χ² variable exceeds `statistic`.
+pub fn chi_square_tail(statistic: f64, degrees_of_freedom: f64) -> f64 {
+    match statistic > 0.0 && statistic.is_finite() {
+        true => statrs::function::gamma::gamma_ur(0.5 * degrees_of_freedom, 0.5 * statistic),
+        false => f64::from(statistic <= 0.0),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,6 +13,24 @@ pub fn quantile(values: &mut [f64], level: f64) -> f64 {
     }
 }
 
+/// As [`quantile`], with each value at the middle of its positive weight.
+pub fn weighted_quantile(values: &[f64], weights: &[f64], level: f64) -> f64 {
+    if weights.iter().all(|&weight| weight == weights[0]) {
+        return quantile(&mut values.to_vec(), level);
+    }
+    let mut pairs: Vec<(f64, f64)> = values.iter().copied().zip(weights.iter().copied()).collect();
+    pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let gap = |pair: &[(f64, f64)]| 0.5 * (pair[0].1 + pair[1].1);
+    let mut left = level * pairs.windows(2).map(gap).sum::<f64>();
+    for pair in pairs.windows(2) {
+        if left < gap(pair) {
+            return pair[0].0 + left / gap(pair) * (pair[1].0 - pair[0].0);
+        }
+        left -= gap(pair);
+    }
+    pairs[pairs.len() - 1].0
+}
+
 /// The median of a non-empty slice, which it reorders.
 pub fn median(values: &mut [f64]) -> f64 {
     quantile(values, 0.5)
