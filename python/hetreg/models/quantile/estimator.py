@@ -131,9 +131,9 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         return self._by_quantile(self._selected())
 
     def _selected(self) -> list[list[str]]:
-        weights, names = self._scorer.weights, self.terms_
-        penalised = ~np.isin(weights.terms, self._result.unpenalized)
-        return [[names[term] for term in weights.terms[penalised & (slopes != 0)]] for slopes in weights.slopes.T]
+        result, names = self._result, self.terms_
+        penalised = ~np.isin(result.terms, result.unpenalized)
+        return [[names[term] for term in result.terms[penalised & (slopes != 0)]] for slopes in result.slopes.T]
 
     @property
     def required_variants_(self) -> list[str]:

@@ -43,6 +43,8 @@ def fit(
         null_entries=output["null_entries"],
         unpenalized=np.setdiff1d(np.flatnonzero(problem.penalty_factors == 0), output["constant"]),
         prior_terms=prior.terms,
+        terms=chosen.terms,
+        slopes=chosen.effects.T,
         standard_deviations=output["standard_deviations"],
         duplicates={names[first]: [names[other] for other in others] for first, *others in output["duplicates"]},
         variants=variants,

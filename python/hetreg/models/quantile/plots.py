@@ -14,31 +14,31 @@ from hetreg.report.style import MUTED, PALETTE, colour, literal, panels, say_emp
 
 def _strongest(fit: QuantileFit, most: int) -> Integers:
     """Places among the terms with an effect, strongest first. Covariates are left out if there was a penalty."""
-    result, weights = fit.result, fit.scorer.weights
-    order = np.argsort(-abs(weights.slopes).max(axis=1) * result.standard_deviations, kind="stable")
-    return order[:most] if result.rule == "none" else order[~np.isin(weights.terms[order], result.unpenalized)][:most]
+    result = fit.result
+    order = np.argsort(-abs(result.slopes).max(axis=1) * result.standard_deviations, kind="stable")
+    return order[:most] if result.rule == "none" else order[~np.isin(result.terms[order], result.unpenalized)][:most]
 
 
 def effects(fit: QuantileFit, most: int = 20) -> Figure:
     """The strongest effects, as the change in the response for one standard deviation of each column."""
-    result, weights, shown = fit.result, fit.scorer.weights, _strongest(fit, most)
+    result, shown = fit.result, _strongest(fit, most)
     figure, (panel,) = panels(size=(7, 1.4 + 0.2 * max(len(shown), 3) * (0.8 + 0.2 * len(result.estimates))))
     if not len(shown):
         say_empty(panel, "Nothing was selected.")
         return figure
     for number, estimate in enumerate(result.estimates):
-        sizes = weights.slopes[shown, number] * result.standard_deviations[shown]
+        sizes = result.slopes[shown, number] * result.standard_deviations[shown]
         rows = np.arange(len(shown)) + 0.7 * ((number + 0.5) / len(result.estimates) - 0.5)
         if estimate.standard_errors is None:
             panel.hlines(rows, 0, sizes, color=colour(number), linewidth=1)
         else:
-            errors = estimate.standard_errors[1 + np.searchsorted(result.unpenalized, weights.terms[shown])]
+            errors = estimate.standard_errors[1 + np.searchsorted(result.unpenalized, result.terms[shown])]
             panel.errorbar(
                 sizes, rows, xerr=1.96 * errors * result.standard_deviations[shown], fmt="none", color=colour(number)
             )
         panel.plot(sizes[sizes != 0], rows[sizes != 0], "o", ms=5, color=colour(number), label=f"{estimate.quantile:g}")
     panel.axvline(0, color=MUTED, linewidth=1)
-    panel.set_yticks(range(len(shown)), [literal(fit.scorer.schema.terms[term]) for term in weights.terms[shown]])
+    panel.set_yticks(range(len(shown)), [literal(fit.scorer.schema.terms[term]) for term in result.terms[shown]])
     panel.set(xlabel=f"change in {literal(fit.response)} for one standard deviation", ylim=(len(shown) - 0.5, -0.5))
     figure.legend(title="quantile", frameon=False, loc="outside right upper")
     return figure
@@ -46,7 +46,7 @@ def effects(fit: QuantileFit, most: int = 20) -> Figure:
 
 def quantiles(fit: QuantileFit, most: int = 9) -> Figure:
     """How the strongest effects change from low to high quantiles. With a penalty, zero means not selected there."""
-    result, weights, shown = fit.result, fit.scorer.weights, _strongest(fit, most)
+    result, shown = fit.result, _strongest(fit, most)
     figure, axes = panels(max(len(shown), 1), columns=3, size=(2.9, 2.1))
     if not len(shown):
         say_empty(axes[0], "Nothing was selected.")
@@ -54,7 +54,7 @@ def quantiles(fit: QuantileFit, most: int = 9) -> Figure:
     estimates = [result.estimates[number] for number in order]
     across = [estimate.quantile for estimate in estimates]
     for panel, place in zip(axes, shown, strict=False):
-        term, slopes = weights.terms[place], weights.slopes[place, order]
+        term, slopes = result.terms[place], result.slopes[place, order]
         panel.plot(across, slopes, "o-", ms=4)
         at = 1 + np.searchsorted(result.unpenalized, term)
         reach = np.array([np.nan if x.standard_errors is None else 1.96 * x.standard_errors[at] for x in estimates])
@@ -67,16 +67,16 @@ def quantiles(fit: QuantileFit, most: int = 9) -> Figure:
 
 def genome(fit: QuantileFit) -> Figure:
     """The selected variants along the genome, with the size of their effects. Rings mark those in the prior."""
-    result, weights = fit.result, fit.scorer.weights
+    result = fit.result
     figure, axes = panels(len(result.estimates), size=(9, 2.6), sharey=True)
-    names = [fit.scorer.schema.terms[term] for term in weights.terms]
+    names = [fit.scorer.schema.terms[term] for term in result.terms]
     places = np.flatnonzero([name in result.variants for name in names])
     variants = [result.variants[names[place]] for place in places]
-    in_prior = np.isin(weights.terms[places], result.prior_terms)
+    in_prior = np.isin(result.terms[places], result.prior_terms)
     for number, (panel, estimate) in enumerate(zip(axes, result.estimates, strict=True)):
         starts = genome_axis(panel, result.chromosome_lengths)
         across = np.array([starts[variant.chromosome] + variant.position for variant in variants])
-        sizes = abs(weights.slopes[places, number]) * result.standard_deviations[places]
+        sizes = abs(result.slopes[places, number]) * result.standard_deviations[places]
         has = sizes > 0
         panel.vlines(across[has], 0, sizes[has], color=colour(number), linewidth=1)
         panel.plot(across[has], sizes[has], "o", ms=4, color=colour(number))

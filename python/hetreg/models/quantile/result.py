@@ -56,8 +56,12 @@ class QuantileResult:
     unpenalized: Integers
     """The terms without a penalty, less the constant ones."""
     prior_terms: Integers
+    terms: Integers
+    """The terms with an effect of their own, which tables list. The weights may add a score over many more."""
+    slopes: Floats
+    """`terms` × quantiles."""
     standard_deviations: Floats
-    """Of each of `Weights.terms`."""
+    """Of each of `terms`."""
     duplicates: dict[str, list[str]]
     """For terms with an effect, the columns identical to them."""
     variants: dict[str, Variant]

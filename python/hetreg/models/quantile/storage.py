@@ -22,6 +22,8 @@ RESULT = Layout(
     null_entries=float,
     unpenalized=Integers,
     prior_terms=Integers,
+    terms=Integers,
+    slopes=Floats,
     standard_deviations=Floats,
     duplicates=dict[str, list[str]],
     variants={str: VARIANT},
@@ -33,3 +35,4 @@ RESULT = Layout(
 def upgrade(document: Document) -> None:
     """Rewrite a whole document of version 1 as one of version 2."""
     rename(document.fields["result"], levels="estimates", spreads="standard_deviations", twins="duplicates")
+    document.fields["result"] |= {key: document.fields["weights"][key] for key in ("terms", "slopes")}

@@ -12,9 +12,9 @@ INTERCEPT = "(intercept)"
 def coefficients(fit: QuantileFit, confidence: float = 0.95) -> pl.DataFrame:
     if not 0 < confidence < 1:
         raise InputError(f"level must be between 0 and 1, not {confidence!r}")
-    result, weights = fit.result, fit.scorer.weights
-    terms = np.union1d(weights.terms, result.unpenalized)
-    names, used = [fit.scorer.schema.terms[term] for term in terms], np.searchsorted(terms, weights.terms)
+    result = fit.result
+    terms = np.union1d(result.terms, result.unpenalized)
+    names, used = [fit.scorer.schema.terms[term] for term in terms], np.searchsorted(terms, result.terms)
     facts = pl.DataFrame({"penalized": [False, *(~np.isin(terms, result.unpenalized)).tolist()]})
     if len(result.prior_terms):
         facts = facts.with_columns(in_prior=pl.Series([False, *np.isin(terms, result.prior_terms).tolist()]))
@@ -29,7 +29,9 @@ def coefficients(fit: QuantileFit, confidence: float = 0.95) -> pl.DataFrame:
             twins=pl.Series([[], *(result.duplicates.get(name, []) for name in names)], dtype=pl.List(pl.String))
         )
     parts = []
-    for estimate, intercept, slopes in zip(result.estimates, weights.intercepts[0], weights.slopes.T, strict=True):
+    for estimate, intercept, slopes in zip(
+        result.estimates, fit.scorer.weights.intercepts[0], result.slopes.T, strict=True
+    ):
         effects, per_sd = np.zeros((2, len(terms)))
         effects[used], per_sd[used] = slopes, slopes * result.standard_deviations
         part = pl.DataFrame(
@@ -70,10 +72,8 @@ def highlights(fit: QuantileFit) -> dict[str, pl.DataFrame]:
     selected = table.filter("penalized").drop("penalized")
     selected = selected if selected["twins"].list.len().sum() else selected.drop("twins")
     shown = {
-        f"Selected at quantile {estimate.quantile:g}, strongest first": selected.filter(
-            quantile=estimate.quantile
-        ).drop("quantile")
-        for estimate in fit.result.estimates
+        f"Selected at quantile {quantile:g}, strongest first": selected.filter(quantile=quantile).drop("quantile")
+        for quantile in (estimate.quantile for estimate in fit.result.estimates)
     }
     unpenalised = table.filter(~pl.col("penalized")).select("quantile", "term", "estimate")
     return shown | {"Intercept and covariates": unpenalised.sort("quantile", maintain_order=True)}

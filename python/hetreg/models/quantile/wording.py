@@ -10,16 +10,16 @@ NAMED = 3
 
 
 def finding(fit: QuantileFit) -> str:
-    result, weights = fit.result, fit.scorer.weights
+    result = fit.result
     noun = "variant" if result.chromosome_lengths else "column"
     candidates = (
-        np.ones(len(weights.terms), bool) if result.rule == "none" else ~np.isin(weights.terms, result.unpenalized)
+        np.ones(len(result.terms), bool) if result.rule == "none" else ~np.isin(result.terms, result.unpenalized)
     )
     sentences = []
-    for estimate, slopes in zip(result.estimates, weights.slopes.T, strict=True):
+    for estimate, slopes in zip(result.estimates, result.slopes.T, strict=True):
         sizes = abs(slopes) * result.standard_deviations * candidates
         count, verb = np.count_nonzero(sizes), "fitted" if result.rule == "none" else "selected"
-        strongest = [_effect(fit, weights.terms[k], slopes[k]) for k in np.argsort(-sizes)[: min(NAMED, count)]]
+        strongest = [_effect(fit, result.terms[k], slopes[k]) for k in np.argsort(-sizes)[: min(NAMED, count)]]
         opening = f"At quantile {estimate.quantile:g} of {fit.response}"
         if not count:
             sentences.append(f"{opening}, no {noun} stands out from noise.")
@@ -68,8 +68,7 @@ def details(fit: QuantileFit) -> list[str]:
                 f"prior weight {estimate.prior_weight:g}"
                 + ("" if estimate.prior_weight else " (the prior is not used)")
             )
-        lines.append(
-            f"Quantile {estimate.quantile:g}: {', '.join([*chosen, f'duality gap {estimate.duality_gap:.1g}'])}."
-        )
+        chosen.append(f"duality gap {estimate.duality_gap:.1g}")
+        lines.append(f"Quantile {estimate.quantile:g}: {', '.join(chosen)}.")
     solver = "Huber coordinate descent" if settings["solver"] == "cd" else "The exact solver"
     return [*lines, f"{solver} {'converged' if converged(fit) else 'did NOT converge'}."]
