@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.memory import require_memory
-from hetreg.data import collinearity, features, missing_codes
+from hetreg.data import features, missing_codes
 from hetreg.data.account import Account
 from hetreg.data.features import LARGEST_VALUE
 from hetreg.data.matrix import Matrix
@@ -38,11 +37,6 @@ class Dataset:
     schema: Schema
     account: Account
 
-    @cached_property
-    def matrix(self) -> Any:
-        """Superseded by `X`."""
-        return self.X.parts[0] if len(self.X.parts) == 1 and not self.schema.levels else self.X.dense()
-
 
 def prepare(
     X: Any,
@@ -65,15 +59,10 @@ def prepare(
         raise InputError("this model does not take sparse matrices; pass X.toarray()")
     if not sparse or not is_genotypes(X):
         return _prepare_table(X, y, labels, sample_weight, missing, 1)
-    data = _prepare_samples(X, y, labels, sample_weight, missing)
-    data.X = data.X.behind(replace(X[data.rows], covariates=()))
-    names: Any = Names(X.variants["name"], data.schema.columns)
-    data.schema = replace(data.schema, columns=names)
-    return data
+    return _prepare_panel(X, y, labels, sample_weight, missing)
 
 
-def _prepare_samples(panel: Genotypes, y: Any, labels: Sequence[str | int], weights: Any, missing: str) -> Dataset:
-    """`prepare` of a panel's covariates."""
+def _prepare_panel(panel: Genotypes, y: Any, labels: Sequence[str | int], weights: Any, missing: str) -> Dataset:
     named = [given for given in (y, weights) if isinstance(given, str)]
     table, notes = panel.sample_columns([*panel.covariates, *map(str, labels), *named], "the samples' table")
     with panel.naming_samples():
@@ -83,6 +72,8 @@ def _prepare_samples(panel: Genotypes, y: Any, labels: Sequence[str | int], weig
     if covariates := [name for name in data.schema.columns if name not in data.schema.labels]:
         notes.append(f"Covariates: {listing(covariates, 30)}.")
     data.account.notes[:0] = [*panel.notes, *notes]
+    data.X = data.X.behind(replace(panel[data.rows], covariates=()))
+    data.schema = replace(data.schema, columns=Names(panel.variants["name"], data.schema.columns))
     return data
 
 
@@ -120,6 +111,17 @@ def _prepare_table(
     return Dataset(
         matrix, response if keep.all() else response[keep], weights, codes, rows, response_name, schema, account
     )
+
+
+def quantile_levels(quantile: Any) -> list[float]:
+    """The one or several levels of a `quantile` parameter, in the order given."""
+    try:
+        levels = [float(level) for level in np.atleast_1d(quantile)]
+    except (TypeError, ValueError):
+        levels = []
+    if not levels or not all(1e-6 <= level <= 1 - 1e-6 for level in levels) or len(set(levels)) < len(levels):
+        raise InputError(f"quantile must be one or several different levels between 0 and 1, not {quantile!r}")
+    return levels
 
 
 def vector(values: Any, name: str, rows: int) -> Floats:
@@ -179,11 +181,6 @@ def _require_weights(weights: Floats, rows: Flags) -> None:
         raise InputError(f"sample_weight is {weights[bad[0]]} in row {bad[0] + 1}; it must be finite and not negative")
 
 
-def require_independent(matrix: Floats, names: Sequence[str], remedy: str = "leave one of them out") -> None:
-    """Superseded by `collinearity.require_independent`."""
-    collinearity.require_independent(Matrix([matrix]), names, remedy)
-
-
 def values_beside(X: Any, given: Any, role: str, rows: int) -> Floats:
     """A vector that is given itself, or by its name among the columns of `X` or of the samples of genotypes."""
     if not isinstance(given, str):
@@ -223,15 +220,3 @@ def take_rows(X: Any, rows: Integers) -> Any:
 
         return frames.to_polars(X)[rows]
     return X.tocsr()[rows] if is_sparse(X) else X[rows] if is_genotypes(X) else np.asanyarray(X)[rows]
-
-
-def prepare_genotypes(
-    panel: Genotypes, y: Any, *, sample_weight: Any = None, missing: str = "error"
-) -> tuple[Genotypes, Dataset]:
-    """Superseded by `prepare`."""
-    if not is_genotypes(panel):
-        raise InputError(f"this needs the genotypes that read_plink gives, not {type(panel).__name__}")
-    require_choice("missing", missing, ("error", "drop", "impute"))
-    data = _prepare_samples(panel, y, (), sample_weight, missing)
-    data.matrix = data.X.dense()
-    return panel[data.rows], data

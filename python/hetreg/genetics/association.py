@@ -12,9 +12,8 @@ from hetreg._util.runtime import Run, running
 from hetreg.data.account import Account
 from hetreg.data.collinearity import require_independent
 from hetreg.data.genotypes import Genotypes
-from hetreg.data.inputs import prepare
+from hetreg.data.inputs import prepare, quantile_levels
 from hetreg.data.matrix import Matrix
-from hetreg.data.pinball import quantile_levels
 from hetreg.data.problem import Problem
 from hetreg.errors import InputError, counted
 from hetreg.genetics.strata import strata

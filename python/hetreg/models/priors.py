@@ -1,5 +1,6 @@
 """Matching the names in a prior to the data's."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -7,7 +8,7 @@ from hetreg.data.account import Account
 from hetreg.errors import InputError, counted, listing
 
 
-def matching_names(entries: list[Any], known: list[str], account: Account) -> dict[Any, str | int]:
+def matching_names(entries: list[Any], known: Sequence[str], account: Account) -> dict[Any, str | int]:
     """The known name or column number that each entry stands for.
 
     Published lists seldom match in full, so misses are counted, not refused. Case is ignored where only one name

@@ -11,8 +11,7 @@ import polars as pl
 
 from hetreg._util.arrays import Floats, Integers
 from hetreg._util.executors import run_tasks
-from hetreg.data.inputs import as_rows, take_rows, values_beside, weights_beside
-from hetreg.data.pinball import quantile_levels
+from hetreg.data.inputs import as_rows, quantile_levels, take_rows, values_beside, weights_beside
 from hetreg.errors import InputError, on_command_line
 from hetreg.models.base import Regressor
 from hetreg.serving import frames

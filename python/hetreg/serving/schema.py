@@ -97,7 +97,7 @@ class Names(Sequence[str]):
 class Schema:
     """The columns of `X` at `fit`. A number column is one term; a text column has one for each level but the first."""
 
-    columns: list[str]
+    columns: list[str] | Names
     named: bool
     """False if the columns came from a bare array and are called x0, x1, …"""
     levels: dict[str, list[str]] = field(default_factory=dict)
@@ -109,7 +109,7 @@ class Schema:
     """The columns in use that count alleles, and so lie between 0 and 2."""
 
     @cached_property
-    def terms(self) -> Any:
+    def terms(self) -> list[str] | Names:
         if not self.levels:
             return self.columns
         terms = []

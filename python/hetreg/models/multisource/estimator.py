@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from hetreg._util.arrays import Floats
-from hetreg.data.pinball import pinball_skill, quantile_levels
+from hetreg.data.inputs import quantile_levels
 from hetreg.errors import InputError, NotFittedError, require_choice
 from hetreg.models.base import Regressor
 from hetreg.models.multisource import wording
 from hetreg.models.multisource.result import Cases, QuantileFit, Result, Settings, source_labels
+from hetreg.models.skill import pinball_skill
 from hetreg.serving.schema import is_frame
 
 if TYPE_CHECKING:

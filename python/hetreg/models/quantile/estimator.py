@@ -10,11 +10,11 @@ import numpy as np
 from hetreg._util.arrays import Floats
 from hetreg._util.files import PathLike
 from hetreg.data.inputs import prepare
-from hetreg.data.pinball import pinball_skill
 from hetreg.models.base import Regressor
 from hetreg.models.quantile import fitting, options, wording
 from hetreg.models.quantile.prior import resolve
 from hetreg.models.quantile.result import QuantileResult, converged
+from hetreg.models.skill import pinball_skill
 from hetreg.serving.schema import is_genotypes
 from hetreg.serving.scorer import Weights
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from hetreg._util.arrays import Floats
 from hetreg.data.collinearity import require_independent
-from hetreg.data.inputs import Dataset, vector
-from hetreg.data.pinball import quantile_levels
+from hetreg.data.inputs import Dataset, quantile_levels, vector
 from hetreg.data.problem import Problem, Tuning
 from hetreg.errors import InputError, option, require_choice, require_columns
 from hetreg.serving.schema import Schema

@@ -11,8 +11,7 @@ import numpy as np
 from hetreg import _core
 from hetreg._util.arrays import Floats
 from hetreg._util.runtime import running
-from hetreg.data.inputs import prepare
-from hetreg.data.pinball import quantile_levels
+from hetreg.data.inputs import prepare, quantile_levels
 from hetreg.data.problem import Grid
 from hetreg.errors import InputError, require_choice
 from hetreg.models.quantile.options import problem_of
@@ -83,7 +82,7 @@ def quantile_path(
     if others:
         raise InputError("a path is for one quantile; call quantile_path once for each")
     data = prepare(X, y, sample_weight=sample_weight, missing=missing, sparse=True)
-    terms, relative = data.schema.terms, isinstance(alphas, Integral)
+    terms, relative = list(data.schema.terms), isinstance(alphas, Integral)
     if relative and 0 < alphas <= MOST_LEVELS:
         alphas = np.geomspace(1, 0.01 if len(data.response) > len(terms) else 0.1, alphas)
     levels = np.asarray(alphas)

@@ -1,5 +1,7 @@
 """Figures of a quantile fit."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -98,7 +100,7 @@ def _alpha_axis(panel: Axes) -> None:
     panel.invert_xaxis()
 
 
-def draw_traces(traces: dict[str, Trace], names: list[str], hidden: Integers | None = None) -> Figure:
+def draw_traces(traces: dict[str, Trace], names: Sequence[str], hidden: Integers | None = None) -> Figure:
     """One panel for each titled path, without the `hidden` terms."""
     figure, axes = panels(len(traces), size=(8, 3.4))
     for panel, (title, trace) in zip(axes, traces.items(), strict=True):

@@ -1,22 +1,8 @@
-"""Quantile levels and the pinball score, shared by the two quantile models."""
-
-from typing import Any
+"""The score of the two quantile models."""
 
 import numpy as np
 
 from hetreg._util.arrays import Floats
-from hetreg.errors import InputError
-
-
-def quantile_levels(quantile: Any) -> list[float]:
-    """The one or several levels of a `quantile` parameter, in the order given."""
-    try:
-        levels = [float(level) for level in np.atleast_1d(quantile)]
-    except (TypeError, ValueError):
-        levels = []
-    if not levels or not all(1e-6 <= level <= 1 - 1e-6 for level in levels) or len(set(levels)) < len(levels):
-        raise InputError(f"quantile must be one or several different levels between 0 and 1, not {quantile!r}")
-    return levels
 
 
 def pinball_skill(response: Floats, predictions: Floats, weights: Floats, levels: list[float]) -> float:
