@@ -92,6 +92,7 @@ def test_a_cluster_gives_the_local_results(client, panel):
     )
     assert all(there[name].coefficients().equals(here[name].coefficients()) for name in "ab")
     assert there["a"].terms_ == here["a"].terms_ == model.fit(panel, "hdl").terms_
+    assert there["a"]._schema.terms.variants is there["b"]._schema.terms.variants
 
 
 def test_genotypes_travel_by_path_and_arrays_once(client, panel, genome, monkeypatch):
