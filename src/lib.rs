@@ -13,6 +13,7 @@ pub mod numeric;
 pub mod penalty;
 pub mod runtime;
 
+pub mod finemap;
 pub mod genetics;
 pub mod multisource;
 pub mod network;

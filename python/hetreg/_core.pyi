@@ -1,4 +1,4 @@
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias, TypedDict, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,10 +33,70 @@ def check_genotypes(genotypes: Packed) -> None: ...
 def genotype_dosages(genotypes: Packed, run: Run) -> Floats: ...
 def genotype_statistics(genotypes: Packed, equilibrium: bool, run: Run) -> VariantStatistics: ...
 def genotype_components(genotypes: Packed, count: int, run: Run) -> Components: ...
-def genotype_scan(genotypes: Packed, covariates: Floats, outcomes: Floats, run: Run) -> list[Floats]: ...
 def clump(
     matrix: Matrix, ranked: Integers, chromosomes: Integers, places: Integers, reach: int, r2: float, run: Run
 ) -> list[int]: ...
+
+# The polygenic model, the scan and fine-mapping
+class Heritability(TypedDict):
+    estimate: float
+    std_error: float
+    mixed: bool
+    ratio_variation: float
+
+class RidgeFits(TypedDict):
+    heritability: Heritability
+    effects: Floats
+    fitted: Floats
+
+@final
+class NullModel:
+    def __new__(cls, bytes: bytes) -> NullModel: ...
+    def heritabilities(self) -> list[Heritability | None]: ...
+
+class VariantTests(TypedDict):
+    samples: Floats
+    frequencies: Floats
+    too_rare: NDArray[np.bool_]
+    effects: Floats
+    std_errors: Floats
+    p_values: Floats
+    student_p: Floats
+    combined_p: Floats
+    heterogeneity_p: Floats
+    overall_p: Floats
+
+class Signal(TypedDict):
+    probability: float
+    columns: Integers
+    members: NDArray[np.bool_]
+    correlations: Floats
+    z: Floats
+    probabilities: Floats
+    effects: Floats
+    std_errors: Floats
+
+class QuantileSignals(TypedDict):
+    signals: list[Signal]
+    enrichment: float
+    complete: bool
+
+class FineMapping(TypedDict):
+    heritability: Heritability | None
+    quantiles: list[QuantileSignals]
+
+def polygenic_ridge(
+    background: Any, covariates: Floats, response: Floats, ridges: list[Any], run: Run
+) -> RidgeFits: ...
+def scan_fit_null(
+    covariates: Floats, responses: Floats, quantiles: list[float], background: Any, run: Run
+) -> NullModel: ...
+def scan_test(null: NullModel, genotypes: Packed, request: Any, run: Run) -> list[VariantTests]: ...
+def scan_exact_ratios(
+    null: NullModel, number: int, genotypes: Packed, left_out: Integers, background: Any, run: Run
+) -> Floats: ...
+def scan_distant_inflation(genotypes: Packed, split: int, covariates: Floats, run: Run) -> float: ...
+def finemap_fit(problem: Any, run: Run) -> FineMapping: ...
 
 # Quantile regression
 class QuantileTrace(TypedDict):
@@ -64,7 +124,6 @@ class QuantileFits(TypedDict):
 
 def quantile_fit(problem: Problem, tuning: Tuning, run: Run) -> QuantileFits: ...
 def quantile_path(problem: Problem, grid: Grid, run: Run) -> QuantileTrace: ...
-def quantile_rank_scores(problem: Problem, level: float, run: Run) -> tuple[list[float], list[bool]]: ...
 
 # Several cohorts
 class CohortFit(TypedDict):

@@ -1,7 +1,7 @@
 //! Bindings of [`crate::genetics`], and of reading genotypes.
 
 use ndarray::{Array2, ShapeBuilder};
-use numpy::{IntoPyArray, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
 use rayon::prelude::*;
 
@@ -9,7 +9,6 @@ use super::arrays::{Table, Vector, positions};
 use super::matrix::{GenotypesInput, MatrixInput};
 use super::run::Run;
 use crate::genetics::{self, Window};
-use crate::numeric::linalg::view;
 
 /// Refuses files whose header or length is wrong.
 #[pyfunction]
@@ -78,21 +77,6 @@ fn genotype_components(py: Python<'_>, genotypes: GenotypesInput, count: usize, 
     })
 }
 
-/// The fields of [`genetics::Association`], in order.
-#[pyfunction]
-fn genotype_scan(
-    py: Python<'_>,
-    genotypes: GenotypesInput,
-    covariates: PyReadonlyArray2<f64>,
-    outcomes: PyReadonlyArray2<f64>,
-    run: Run,
-) -> PyResult<[Vector; 5]> {
-    let (stored, covariates, outcomes) =
-        (genotypes.borrow()?, view(covariates.as_array())?, view(outcomes.as_array())?);
-    let sums = run.call(py, |monitor| genetics::scan(&stored.open(monitor)?, covariates, outcomes, monitor))?;
-    Ok([sums.samples, sums.rank, sums.variant_squares, sums.products, sums.outcome_squares].map(Vector))
-}
-
 #[pyfunction]
 fn clump<'py>(
     matrix: MatrixInput<'py>,
@@ -113,6 +97,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(genotype_dosages, module)?)?;
     module.add_function(wrap_pyfunction!(genotype_statistics, module)?)?;
     module.add_function(wrap_pyfunction!(genotype_components, module)?)?;
-    module.add_function(wrap_pyfunction!(genotype_scan, module)?)?;
     module.add_function(wrap_pyfunction!(clump, module)?)
 }

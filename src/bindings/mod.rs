@@ -5,12 +5,15 @@
 
 mod arrays;
 mod checks;
+mod finemap;
 mod genetics;
 mod matrix;
 mod multisource;
 mod network;
+mod polygenic;
 mod quantile;
 mod run;
+mod scan;
 mod subgroups;
 
 use pyo3::prelude::*;
@@ -21,6 +24,9 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     checks::register(module)?;
     matrix::register(module)?;
     genetics::register(module)?;
+    polygenic::register(module)?;
+    scan::register(module)?;
+    finemap::register(module)?;
     quantile::register(module)?;
     multisource::register(module)?;
     network::register(module)?;

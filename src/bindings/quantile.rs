@@ -181,13 +181,7 @@ fn quantile_path(problem: Problem<'_>, grid: Grid, run: Run) -> PyResult<Trace> 
     Ok(Trace::of(problem.solve(&run, &[], path)?.iter()))
 }
 
-#[pyfunction]
-fn quantile_rank_scores(problem: Problem<'_>, level: f64, run: Run) -> PyResult<(Vec<f64>, Vec<bool>)> {
-    problem.solve(&run, &[], |data| quantile::rank_scores(data, level))
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(quantile_fit, module)?)?;
-    module.add_function(wrap_pyfunction!(quantile_path, module)?)?;
-    module.add_function(wrap_pyfunction!(quantile_rank_scores, module)?)
+    module.add_function(wrap_pyfunction!(quantile_path, module)?)
 }

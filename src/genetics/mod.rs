@@ -3,9 +3,13 @@
 mod clump;
 mod components;
 mod equilibrium;
-mod scan;
+pub mod polygenic;
+mod relatedness;
+pub mod scan;
+pub mod score;
+pub mod settings;
 
 pub use clump::{Window, clump};
 pub use components::principal_components;
 pub use equilibrium::equilibrium_p_values;
-pub use scan::{Association, scan};
+pub use relatedness::distant_inflation;

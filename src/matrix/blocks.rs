@@ -12,6 +12,8 @@ use crate::runtime::Monitor;
 /// How far a product may round a vector, as a share of its largest entry. Packed genotypes save time by it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Precision {
+    /// To 0.4%.
+    Byte = 1,
     /// To 2e-5.
     Half = 2,
     /// To 7e-8.
@@ -35,7 +37,7 @@ impl<'a> Block<'a> {
     }
 
     /// Other vectors, to be rounded alike.
-    pub(super) fn with<'b>(&self, vectors: MatRef<'b, f64>) -> Block<'b> {
+    pub fn with<'b>(&self, vectors: MatRef<'b, f64>) -> Block<'b> {
         Block { vectors, precisions: self.precisions.clone() }
     }
 

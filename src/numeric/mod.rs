@@ -1,9 +1,11 @@
 //! Building blocks that know nothing of any method.
 
 pub mod gram;
+pub mod krylov;
 pub mod linalg;
 pub mod projection;
 pub mod random;
+pub mod saddlepoint;
 pub mod simd;
 pub mod single_effect;
 pub mod special;

@@ -9,7 +9,7 @@ use super::simd::{axpy, dot};
 pub const LEAST_NEW_SHARE: f64 = 1e-14;
 
 /// An orthonormal basis of some covariates, built column by column. Columns that add nothing are passed over.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Deserialize, serde::Serialize)]
 pub struct Projection {
     rows: usize,
     basis: Vec<f64>,

@@ -104,6 +104,28 @@ pub fn chi_square_tail(statistic: f64, degrees_of_freedom: f64) -> f64 {
     }
 }
 
+/// P(|Z| > |z|) for a standard normal Z, and never quite zero.
+pub fn two_sided_p(z: f64) -> f64 {
+    libm::erfc(z.abs() * FRAC_1_SQRT_2).clamp(f64::MIN_POSITIVE, 1.0)
+}
+
+/// The |z| that has this two-sided p-value.
+pub fn normal_deviate(p_value: f64) -> f64 {
+    SQRT_2 * statrs::function::erf::erfc_inv(p_value.min(1.0))
+}
+
+/// The normal |z| with the tail probability of Student's `t`.
+pub fn student_deviate(t: f64, degrees_of_freedom: f64) -> f64 {
+    /// From here on Hill's expansion ("Algorithm 395: Student's t-distribution") has nine digits.
+    const MANY: f64 = 100.0;
+    let (a, share) = (degrees_of_freedom - 0.5, degrees_of_freedom / (degrees_of_freedom + t * t));
+    if degrees_of_freedom < MANY && (1e-6..=1.0).contains(&share) {
+        return normal_deviate(statrs::function::beta::beta_reg(0.5 * degrees_of_freedom, 0.5, share));
+    }
+    let (b, y) = (48.0 * a * a, a * (t * t / degrees_of_freedom).ln_1p());
+    ((polynomial([-0.4, -3.3, -24.0, -85.5], y) / (0.8 * y * y + 100.0 + b) + y + 3.0) / b + 1.0) * y.sqrt()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -58,6 +58,19 @@ pub fn robust_scale(values: &[f64]) -> f64 {
     if scale > 0.0 { scale } else { mean(&deviations) }
 }
 
+/// The normal quantile of each value's rank. Ties share their mean rank.
+pub fn normal_scores(values: &[f64]) -> Vec<f64> {
+    let mut order: Vec<usize> = (0..values.len()).collect();
+    order.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]));
+    let (mut scores, mut below) = (vec![0.0; values.len()], 0.0);
+    for tied in order.chunk_by(|&a, &b| values[a] == values[b]) {
+        let score = super::special::normal_quantile((below + 0.5 * tied.len() as f64) / values.len() as f64);
+        tied.iter().for_each(|&row| scores[row] = score);
+        below += tied.len() as f64;
+    }
+    scores
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

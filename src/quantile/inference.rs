@@ -27,14 +27,6 @@ pub fn unpenalised(columns: MatRef<f64>, response: &[f64], quantile: f64, monito
     Ok(QuantileFit { effects, residuals, rank_scores: solver.problem().duals.clone() })
 }
 
-/// Each row's regression rank score less 1 − τ, which is the slope of its loss, and whether it lies on the fit.
-pub fn rank_scores(data: &Standardised, quantile: f64) -> Result<(Vec<f64>, Vec<bool>)> {
-    let mut solver = Solver::new(data, data.target(quantile));
-    let fitted = solver.solve(0.0, &[])?.fitted;
-    let on_fit = data.response.iter().zip(fitted).map(|(y, fit)| (y - fit).abs() < 1e-9);
-    Ok((solver.problem().duals.clone(), on_fit.collect()))
-}
-
 /// The covariance, in the user's units, of the coefficients of the problem's columns.
 ///
 /// It is Powell's kernel sandwich, with Hall and Sheather's bandwidth; None if the fit is perfect or too far out.

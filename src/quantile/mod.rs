@@ -15,7 +15,7 @@ mod solver;
 mod standardised;
 mod tuning;
 
-pub use inference::{rank_scores, unpenalised};
+pub use inference::unpenalised;
 pub use path::path;
 pub use prior::Prior;
 pub use solver::Algorithm;

@@ -80,7 +80,7 @@ def test_components_match_plink(structured, plink2):
 
 def test_the_mean_test_is_least_squares_on_the_called_samples(panel):
     part = panel[np.random.default_rng(0).permutation(803)[:300]].at_variants(np.arange(160, 180))
-    table, people = hr.scan(part, "hdl").table, part.samples
+    table, people = hr.scan(part, "hdl", mixed_model=False).table, part.samples
     for row, calls in zip(table.iter_rows(named=True), part.to_numpy().T, strict=True):
         X = np.column_stack([calls, np.ones(300), people["age"], people["sex"] == "male"])
         fit = sm.OLS(people["hdl"].to_numpy(), X, missing="drop").fit()
@@ -99,7 +99,7 @@ def test_the_scan_matches_plink(genome, panel, plink2):
         genome.phenotypes,
     ]
     theirs = plink2("hdl.glm.linear", *files, "--covar-name", "sex,age", "--glm", "hide-covar", "omit-ref")
-    ours = hr.scan(panel, "hdl").table
+    ours = hr.scan(panel, "hdl", mixed_model=False).table
     np.testing.assert_allclose(ours["n", "beta", "std_error", "p_mean"], theirs["OBS_CT", "BETA", "SE", "P"], rtol=2e-5)
 
 

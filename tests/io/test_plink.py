@@ -240,7 +240,7 @@ def test_a_fam_has_sex_in_letters_more_traits_and_parents(prefix, command):
     words = ["scan", "--bfile", prefix, "--no-figures", "--force", "--out", "run"]
     assert "also has 'PHENO2', 'PHENO3'" in (printed := command(*words))
     assert "a parent for 1 sample" in printed
-    assert "for PHENO2 in" in command(*words, "--pheno-name", "PHENO2")
+    assert "5e-8 for PHENO2." in command(*words, "--pheno-name", "PHENO2")
     assert "sample 'b', column 'PHENO3': 'dead'" in command(*words, "--pheno-name", "PHENO3", fails=True)
 
 

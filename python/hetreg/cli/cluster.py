@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,20 @@ from cyclopts import Parameter
 
 from hetreg.cli.results import Extras, after_the_fit
 from hetreg.errors import InputError
+
+
+@contextmanager
+def cluster(scheduler: str | None) -> Iterator[Any]:
+    """A Dask client, or None without an address."""
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask; install hetreg's extra `dask`") from None
+    with Client(scheduler, set_as_default=False) as client:
+        yield client
 
 
 @Parameter(name="*", group="Resampling")
@@ -27,17 +41,8 @@ class ResamplingOptions:
         if self.stability < 0 or self.cross_validate < 0 or self.cross_validate == 1:
             raise InputError("--stability needs 1 subsample or more, and --cross-validate 2 folds or more")
 
-    @contextmanager
-    def executor(self) -> Iterator[Any]:
-        if self.scheduler is None:
-            yield None
-            return
-        try:
-            from distributed import Client
-        except ImportError:
-            raise InputError("--scheduler needs Dask; install hetreg's extra `dask`") from None
-        with Client(self.scheduler, set_as_default=False) as client:
-            yield client
+    def executor(self) -> AbstractContextManager[Any]:
+        return cluster(self.scheduler)
 
     def tables(self, model: Any, X: Any, y: Any, executor: Any, sample_weight: Any = None) -> Extras:
         from hetreg.resampling import refits as resampling

@@ -5,18 +5,25 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
+from hetreg.cli.cluster import cluster
 from hetreg.cli.genotypes import NO_GENOTYPE_OPTIONS, GenotypeOptions
-from hetreg.cli.options import DEFAULT_COLUMN_OPTIONS, ColumnOptions, RunOptions
+from hetreg.cli.options import DEFAULT_COLUMN_OPTIONS, ColumnOptions, RunOptions, Switch
+from hetreg.cli.relatives import DEFAULT_RELATIVES, RelativesOptions
 from hetreg.cli.results import result_folder
 
 
 def scan(
     *,
     quantile: tuple[float, ...] = (),
+    condition: tuple[str, ...] = (),
+    inverse_normal: Switch = False,
+    refits: int | None = None,
     clump_p: float = 5e-8,
     clump_r2: float = 0.2,
     clump_kb: float = 1000,
+    scheduler: str | None = None,
     genotypes: GenotypeOptions = NO_GENOTYPE_OPTIONS,
+    relatives: RelativesOptions = DEFAULT_RELATIVES,
     reading: ColumnOptions = DEFAULT_COLUMN_OPTIONS,
     run: RunOptions,
 ) -> None:
@@ -26,53 +33,39 @@ def scan(
     ----------
     quantile
         Levels to test beside the mean.
+    condition
+        Variants to adjust for.
+    inverse_normal
+        Replace each trait by the normal quantiles of its ranks.
+    refits
+        The most variants whose quantile effects are fitted exactly; by default 1,000, or fewer with many covariates.
     clump_p
-        Clump the variants whose least p-value is below this.
+        Clump the variants whose p_value, which allows for the number of tests, is below this.
     clump_r2
         The squared correlation at which a variant joins a stronger one's clump.
     clump_kb
         How far apart they may be, in kilobases.
+    scheduler
+        The address of a Dask scheduler, such as tcp://node1:8786, to spread blocks of variants over.
     """
-    import polars as pl
-
     from hetreg import genetics
-    from hetreg.genetics.plots import PLOTS
-    from hetreg.report import page
 
-    with result_folder(run, genotypes.paths()) as results:
+    with result_folder(run, genotypes.paths() + relatives.paths()) as results, cluster(scheduler) as executor:
         panel, traits = genotypes.read(reading, run.threads)
         results.add_tables(genotypes.components(panel))
-        for trait in traits:
-            found = genetics.scan(panel, trait, quantile, missing=reading.missing, n_jobs=run.threads)
-            ranked = found.table.with_columns(p_least=pl.min_horizontal(list(found.inflation)))
-            limits: dict[str, Any] = {"threshold": clump_p, "r2": clump_r2, "kilobases": clump_kb}
-            clumps = genetics.clump(panel, ranked, "p_least", **limits, n_jobs=run.threads)
-            leads = clumps.with_columns(pl.col("members").list.len()).rename({"members": "linked"})
-            shown = (
-                {"Independent loci": leads}
-                if leads.height
-                else {"The strongest variants": ranked.bottom_k(10, by="p_least").sort("p_least")}
-            )
-            filters = {
-                name: value for name, value in asdict(genotypes).items() if name in ("maf", "geno", "hwe", "pcs")
-            }
-            section = page.Section(
-                title="Association scan",
-                finding=found.finding(),
-                details=found.details(),
-                figures=page.drawn(found, PLOTS.values()) if run.figures else {},
-                tables={
-                    caption: table.select("name", pl.exclude("name", "id", "allele2", "p_least"))
-                    for caption, table in shown.items()
-                },
-                account=found.account.lines(),
-                settings={
-                    "quantile": list(quantile),
-                    "covariates": list(panel.covariates),
-                    **filters,
-                    "clumping": limits,
-                },
-            )
-            with results.part(trait if len(traits) > 1 else None) as part:
+        options: dict[str, Any] = {"condition": condition, "inverse_normal": inverse_normal, "refits": refits}
+        options |= {"missing": reading.missing, "executor": executor, "n_jobs": run.threads, "progress": not run.quiet}
+        scans = genetics.scan(panel, traits, quantile, **options, **relatives.read(genotypes))
+        limits: dict[str, Any] = {"threshold": clump_p, "r2": clump_r2, "kilobases": clump_kb}
+        filters = {name: value for name, value in asdict(genotypes).items() if name in ("maf", "geno", "hwe", "pcs")}
+        leads: list[str] = []
+        for trait, found in scans.items():
+            clumps = genetics.clump(found.panel, found, **limits, n_jobs=run.threads)
+            leads += clumps["name"].to_list()
+            section = found.report_section(run.figures, clumps)
+            section.settings |= filters | {"clumping": limits}
+            with results.part(trait if len(scans) > 1 else None) as part:
                 part.add_tables({"scan": found.table, "clumps": clumps})
                 part.add_report(section)
+        if len(scans) > 1:
+            results.add_tables({"traits": scans.across_traits(leads).sort("name", maintain_order=True)})

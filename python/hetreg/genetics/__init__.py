@@ -1,6 +1,6 @@
 """The usual steps before and beside a joint fit: filters, principal components, a one-variant scan and clumping."""
 
-from hetreg.genetics.association import scan
+from hetreg.genetics.association.scanning import scan
 from hetreg.genetics.linkage import clump
 from hetreg.genetics.quality import filter_variants, principal_components, variant_statistics, with_components
 

@@ -30,7 +30,7 @@ def lead_variants(panel: Genotypes, ranked: Integers, r2: float, kilobases: floa
 def clump(
     panel: Genotypes,
     results: Any,
-    p_value: str = "p_mean",
+    p_value: str | None = None,
     *,
     threshold: float = 5e-8,
     r2: float = 0.2,
@@ -39,10 +39,12 @@ def clump(
 ) -> pl.DataFrame:
     """The rows of `results` that lead a clump, most significant first, each with the names of its `members`.
 
-    `results` has the variants' `name` and a column of p-values, like the `table` of `scan`. A variant below `threshold`
-    joins the clump of a more significant one within `kilobases` whose squared correlation with it reaches `r2`.
+    `results` is a `Scan`, or a table with the variants' `name` and p-values: by default `p_value`, or else `p_mean`.
+    A variant below `threshold` joins the clump of a more significant one within `kilobases` whose squared correlation
+    with it reaches `r2`.
     """
     results = frames.to_polars(getattr(results, "table", results))
+    p_value = p_value or ("p_value" if "p_value" in results.columns else "p_mean")
     require_columns(["name", p_value], results.columns, "the results to clump")
     hits: pl.DataFrame = results.filter(frames.column(p_value) <= threshold).sort(
         frames.column(p_value), maintain_order=True

@@ -16,7 +16,7 @@ import numpy as np
 from hetreg._util.arrays import Flags, Floats
 from hetreg._util.files import PathLike
 from hetreg._util.runtime import Run, running, show
-from hetreg.data.account import Account, summary_text
+from hetreg.data.account import Account, Summary, summary_text
 from hetreg.errors import InputError, NotFittedError, listing, require_choice
 from hetreg.models.fit import Fit, RegressionFit, Result, Rows
 from hetreg.models.storage import ACCOUNT, SCHEMA, SETTINGS, WEIGHTS
@@ -32,13 +32,6 @@ if TYPE_CHECKING:
 
     from hetreg.data.inputs import Dataset
     from hetreg.report.page import Section
-
-
-class Summary(str):
-    """The text that `summary` has printed. A prompt or notebook does not show it a second time."""
-
-    def __repr__(self) -> str:
-        return ""
 
 
 class Estimator(ABC, Generic[Result, Rows]):

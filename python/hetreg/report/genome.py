@@ -2,7 +2,9 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 
+from hetreg._util.arrays import Floats
 from hetreg.report.style import literal
 from hetreg.serving.labels import chromosome_order
 
@@ -21,3 +23,19 @@ def genome_axis(panel: Axes, lengths: dict[str, int]) -> dict[str, float]:
     panel.set_xticks((starts + spans / 2)[wide], labels, fontsize=8)
     panel.set_xlim(-0.005 * spans.sum(), 1.005 * spans.sum())
     return dict(zip(names, starts.tolist(), strict=True))
+
+
+def draw_locus(
+    panel: Axes, places: Floats, heights: Floats, linkage: Floats, lead: str, chromosome: str | None
+) -> PathCollection:
+    """−log10 p, coloured by r² with the lead, which comes first. Without a chromosome, places are ranks."""
+    across, order = places / (1 if chromosome is None else 1e6), np.argsort(linkage, kind="stable")
+    points = panel.scatter(
+        across[order], heights[order], 16, linkage[order], cmap="viridis_r", vmin=0, vmax=1, linewidths=0
+    )
+    side = "right" if across[0] > (across.min() + across.max()) / 2 else "left"
+    panel.annotate(literal(lead), (across[0], heights[0]), (0, 7), textcoords="offset points", fontsize=8, ha=side)
+    where = "order in the file" if chromosome is None else f"chromosome {literal(chromosome, 16)}, Mb"
+    panel.set(xlabel=where, ylabel="−log10 p", ylim=(0, 1.18 * heights.max() + 0.5))
+    panel.ticklabel_format(axis="x", useOffset=False)
+    return points

@@ -1,0 +1,1 @@
+"""Tests of one variant at a time, for the mean and for quantiles."""
