@@ -20,6 +20,7 @@ class Weights:
     """A prediction is intercepts[g] + x[terms]·slopes + x[group_terms]·group_slopes[g], for a row in group g.
 
     Everything is in the user's units. The last axis has one entry per quantile, or one entry if there are none.
+    Without quantiles, 2K entries are the means of K subgroups and then the logits of their shares.
     """
 
     intercepts: Floats
@@ -100,7 +101,7 @@ class Scorer:
             if not np.isfinite(predictions).all():
                 raise InputError("X holds values so large that the predictions overflow")
         if self._ranks is None:
-            return predictions.ravel()
+            return predictions.ravel() if predictions.shape[1] == 1 else _averaged_by_share(predictions)
         # Rearranging keeps the quantiles from crossing, and never adds to the error.
         predictions.sort()
         ordered: Floats = predictions.take(self._ranks, 1)
@@ -119,3 +120,10 @@ class Scorer:
         for name, effects in self._level_effects.items():
             total += effects[groups, codes[name]]
         return total
+
+
+def _averaged_by_share(outputs: Floats) -> Floats:
+    count = outputs.shape[1] // 2
+    odds = np.exp(outputs[:, count:] - outputs[:, count:].max(axis=1, keepdims=True))
+    average: Floats = (odds * outputs[:, :count]).sum(axis=1) / odds.sum(axis=1)
+    return average
