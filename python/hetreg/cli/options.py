@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -100,5 +100,40 @@ class TableOptions(ColumnOptions):
         return ids, frames.without(table, [*self.id, *self.exclude], "--exclude")
 
 
+@Parameter(name="*", group="Repeated measures and detection limits")
+@dataclass(frozen=True, kw_only=True)
+class ClinicalOptions:
+    cluster: str | None = None
+    """The column, such as the patient or family, whose rows are not independent. By default an --id that repeats."""
+    lower_limit: float | None = None
+    """The detection limit: a response at or below it is known only to be that low."""
+    upper_limit: float | None = None
+    """The same for responses at or above it."""
+
+    def for_estimator(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def text(self) -> tuple[str, ...]:
+        """The columns to read as text, so that the patients 01 and 1 stay two."""
+        return () if self.cluster is None else (self.cluster,)
+
+    def split(self, reading: TableOptions, table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, Any]]:
+        """The id columns, the columns that go to the model with the cluster's, and the estimator's parameters."""
+        import polars as pl
+
+        from hetreg.serving import frames
+
+        ids = frames.pick(table, list(reading.id), "--id")
+        features = frames.without(table, [*reading.id, *reading.exclude], "--exclude")
+        if (cluster := self.cluster) is not None:
+            features = features.with_columns(frames.pick(table, [cluster], "--cluster"))
+        elif reading.id and ids.is_duplicated().any():
+            cluster = " and ".join(reading.id)
+            numbers = pl.when(~pl.any_horizontal(pl.all().is_null())).then(pl.struct(pl.all()).rank("dense"))
+            features = features.with_columns(ids.select(numbers.alias(cluster)))
+        return ids, features, self.for_estimator() | {"cluster": cluster}
+
+
+NO_CLINICAL_OPTIONS = ClinicalOptions()
 DEFAULT_COLUMN_OPTIONS = ColumnOptions()
 DEFAULT_TABLE_OPTIONS = TableOptions()

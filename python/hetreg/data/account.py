@@ -10,11 +10,13 @@ from hetreg.errors import counted, listing
 
 @dataclass
 class Account:
-    """It is saved with the model, so it holds counts and column names, never a row's id or values."""
+    """It is saved with the model, so it holds counts and column names: no id, and of values only a far one."""
 
     rows_given: int
     rows_used: int
     notes: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+    """Sentences for the end of the finding."""
 
     def drop_rows(self, count: SupportsInt, reason: str) -> None:
         if count:

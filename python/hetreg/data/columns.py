@@ -14,7 +14,7 @@ def is_text(series: pl.Series) -> bool:
     """Whether a column holds categories, not numbers. Ids, and text that may be either, are refused."""
     name = series.name
     if series.dtype != pl.String:
-        if series.dtype.is_integer() and frames.is_id_name(name) and series.n_unique() == len(series):
+        if series.dtype.is_integer() and frames.is_id_name(name) and _are_many(series.n_unique(), len(series)):
             raise _ids_error(series)
         return series.dtype in (pl.Categorical, pl.Enum)
     cells = frames.without_markers(series).drop_nulls()
@@ -35,16 +35,21 @@ def is_text(series: pl.Series) -> bool:
         return False
     if levels > FEW_LEVELS and not are_codes:
         raise InputError(f"column {name!r} holds whole numbers as text; cast it to numbers, or {categorical}")
-    if levels > max(FEW_LEVELS, len(cells) / 2):
+    if levels > FEW_LEVELS and (levels > len(cells) / 2 or (frames.is_id_name(name) and _are_many(levels, len(cells)))):
         raise _ids_error(series)
     return True
+
+
+def _are_many(ids: int, rows: int) -> bool:
+    """Patients with a few visits each outnumber their rows; sites or batches do not."""
+    return ids == rows or ids > max(FEW_LEVELS, rows**0.5)
 
 
 def _ids_error(series: pl.Series) -> InputError:
     remedy = (
         "name it with --id or --exclude, or with --categorical if it is a feature"
         if on_command_line()
-        else "leave it out, or cast it to floats or pl.Categorical if it is a feature"
+        else "leave it out, name it with cluster= if it repeats, or cast a feature to floats or pl.Categorical"
     )
     counts = f"{series.n_unique():,} different values in {len(series):,} rows"
     return InputError(f"column {series.name!r} looks like ids ({counts}); {remedy}")

@@ -27,7 +27,7 @@ MANY_LEVELS = 20
 
 
 def encode(
-    X: Any, keep: Flags, labels: Sequence[str | int], missing: str, account: Account
+    X: Any, keep: Flags, labels: Sequence[str | int], baseline_for: Sequence[Any] | None, missing: str, account: Account
 ) -> tuple[Matrix, Schema, dict[str, Integers]]:
     """The terms of the kept rows of a polars frame or a matrix, their schema, and the levels of the label columns.
 
@@ -47,6 +47,14 @@ def encode(
     if missing == "drop":
         account.drop_where(keep, numbers.gaps(), "with a missing feature")
     codes = _level_codes(texts, keep, schema, missing, account)
+    if baseline_for is not None:
+        listed = {column for column in baseline_for if isinstance(column, str | int | np.integer)} | {*schema.labels}
+        # Of two levels, the second's indicator would only mirror the first's.
+        schema.every_level = [
+            name
+            for name, at in schema.text_positions.items()
+            if len(schema.levels[name]) > 2 and not {name, at} & listed
+        ]
     if not keep.any():
         return Matrix([np.empty((0, 0))]), schema, codes
     matrix = _assembled(numbers, codes, keep, schema, account)
@@ -157,27 +165,29 @@ def _assembled(numbers: _Numbers, codes: dict[str, Integers], keep: Flags, schem
     for positions, block in numbers.blocks():
         values[:, np.searchsorted(sources, positions)] = block if rows == len(keep) else block[keep]
     for name in categories:
-        levels, code = schema.levels[name], codes[name]
-        for level, slot in enumerate(np.flatnonzero(sources == schema.text_positions[name]), 1):
+        levels, code, first = schema.levels[name], codes[name], schema.first_level(name)
+        for level, slot in enumerate(np.flatnonzero(sources == schema.text_positions[name]), first):
             values[:, slot] = np.where(code < 0, np.nan, code == level)
-        account.notes.append(f"{name!r} has {counted(len(levels), 'level')}; the baseline is {levels[0]!r}.")
+        baseline = f"the baseline is {levels[0]!r}" if first else "each is set against those that are not selected"
+        account.notes.append(f"{name!r} has {counted(len(levels), 'level')}; {baseline}.")
     if not many:
         return Matrix([values])
     from scipy import sparse
 
-    indicators = sparse.hstack([_indicators(codes[name], len(schema.levels[name])) for name in many], "csc")
+    blocks = [_indicators(codes[name], len(schema.levels[name]))[:, schema.first_level(name) :] for name in many]
+    indicators = sparse.hstack(blocks, "csc")
     return Matrix.of([values, indicators], [dense_terms, sparse_terms]) if len(sources) else Matrix([indicators])
 
 
 def _indicators(codes: Integers, levels: int) -> Any:
-    """A sparse column for each level but the first, with NaN in the rows that have no level."""
+    """A sparse column for each level, with NaN in the rows that have no level."""
     from scipy import sparse
 
-    ones, gaps = np.flatnonzero(codes > 0), np.flatnonzero(codes < 0)
+    ones, gaps = np.flatnonzero(codes >= 0), np.flatnonzero(codes < 0)
     require_memory(64.0 * len(gaps) * levels, "a column with many levels and gaps", f"use {option('missing', 'drop')}")
-    rows = np.concatenate([ones, np.repeat(gaps, levels - 1)])
-    columns = np.concatenate([codes[ones] - 1, np.tile(np.arange(levels - 1), len(gaps))])
-    return sparse.csc_array((np.where(codes[rows] < 0, np.nan, 1), (rows, columns)), (len(codes), levels - 1))
+    rows = np.concatenate([ones, np.repeat(gaps, levels)])
+    columns = np.concatenate([codes[ones], np.tile(np.arange(levels), len(gaps))])
+    return sparse.csc_array((np.where(codes[rows] < 0, np.nan, 1), (rows, columns)), (len(codes), levels))
 
 
 def require_bounded(values: Floats, name: str) -> None:

@@ -10,9 +10,10 @@ import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.memory import require_memory
-from hetreg.data import features, missing_codes
+from hetreg.data import clusters, features, missing_codes
 from hetreg.data.account import Account
 from hetreg.data.features import LARGEST_VALUE
+from hetreg.data.limits import censored, checked
 from hetreg.data.matrix import Matrix
 from hetreg.errors import InputError, counted, listing, require_choice
 from hetreg.serving.schema import Names, Schema, as_table_array, has_named_columns, is_frame, is_genotypes, is_sparse
@@ -36,6 +37,21 @@ class Dataset:
     response_name: str
     schema: Schema
     account: Account
+    clusters: Integers | None = None
+    """Each row's cluster, from 0 without gaps; None if all rows are independent."""
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    """The detection limits. A censored response equals its limit."""
+
+
+@dataclass(frozen=True)
+class _Roles:
+    """The arguments of `prepare` that say what the columns are for."""
+
+    y: Any
+    labels: Sequence[str | int]
+    sample_weight: Any
+    cluster: Any
+    baseline_for: Sequence[Any] | None
 
 
 def prepare(
@@ -44,29 +60,39 @@ def prepare(
     *,
     labels: Sequence[str | int] = (),
     sample_weight: Any = None,
+    cluster: Any = None,
+    limits: tuple[Any, Any] = (None, None),
+    baseline_for: Sequence[Any] | None = None,
     missing: str = "error",
     sparse: bool = False,
 ) -> Dataset:
     """Check and encode `X` and `y`. `labels` are columns that name groups; they become `schema.labels`, in order.
 
     `sparse` says whether the method takes sparse matrices and genotypes. The terms of genotypes are the variants and
-    then the covariates; `y`, `sample_weight` and `labels` may name columns of their samples.
+    then the covariates; `y`, `sample_weight`, `cluster` and `labels` may name columns of their samples.
+
+    A penalty treats the levels of a text column alike only if each has an indicator. With `baseline_for`, they do, but
+    for the columns that it lists by name or number, and a panel's covariates.
     """
     require_choice("missing", missing, ("error", "drop", "impute"))
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None; give a column's name or an array")
     if not sparse and is_sparse(X):
         raise InputError("this model does not take sparse matrices; pass X.toarray()")
-    if not sparse or not is_genotypes(X):
-        return _prepare_table(X, y, labels, sample_weight, missing, 1)
-    return _prepare_panel(X, y, labels, sample_weight, missing)
+    roles, bounds = _Roles(y, labels, sample_weight, cluster, baseline_for), checked(limits)
+    data = _prepare_panel(X, roles, missing) if sparse and is_genotypes(X) else _prepare_table(X, roles, missing, 1)
+    data.response, data.limits = censored(data.response, bounds, data.account), bounds
+    return data
 
 
-def _prepare_panel(panel: Genotypes, y: Any, labels: Sequence[str | int], weights: Any, missing: str) -> Dataset:
-    named = [given for given in (y, weights) if isinstance(given, str)]
+def _prepare_panel(panel: Genotypes, roles: _Roles, missing: str) -> Dataset:
+    y, labels = roles.y, roles.labels
+    if isinstance(roles.cluster, int | np.integer):
+        raise InputError("with genotypes, cluster must name a column of the samples")
+    named = [given for given in (y, roles.sample_weight, roles.cluster) if isinstance(given, str)]
     table, notes = panel.sample_columns([*panel.covariates, *map(str, labels), *named], "the samples' table")
     with panel.naming_samples():
-        data = _prepare_table(table, y, labels, weights, missing, 0)
+        data = _prepare_table(table, replace(roles, baseline_for=None), missing, 0)
     if isinstance(y, str):
         panel.require_quantitative(y, data.response)
     if covariates := [name for name in data.schema.columns if name not in data.schema.labels]:
@@ -77,18 +103,19 @@ def _prepare_panel(panel: Genotypes, y: Any, labels: Sequence[str | int], weight
     return data
 
 
-def _prepare_table(
-    X: Any, y: Any, labels: Sequence[str | int], sample_weight: Any, missing: str, least_columns: int
-) -> Dataset:
+def _prepare_table(X: Any, roles: _Roles, missing: str, least_columns: int) -> Dataset:
+    y, labels, sample_weight, cluster = roles.y, roles.labels, roles.sample_weight, roles.cluster
     named = has_named_columns(X)
     X = X if named else as_table_array(X)
     if named or X.dtype.kind not in "fiub":
         from hetreg.serving import frames
 
-        X = frames.to_polars(X if named else _object_columns(X, labels))
+        X = frames.to_polars(X if named else _object_columns(X, [*labels, *[cluster] * clusters.is_column(cluster)]))
     response_name = y if isinstance(y, str) else "y"
     X, response = _take_vector(X, y, "y")
     X, weights = _take_vector(X, sample_weight, "sample_weight") if sample_weight is not None else (X, None)
+    given_clusters = None if cluster is None else clusters.codes(X, cluster)
+    X, idle = _without_cluster(X, cluster, labels, named)
     if X.shape[1] < least_columns:
         raise InputError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
     if not is_sparse(X):
@@ -96,8 +123,13 @@ def _prepare_table(
 
     account = Account(len(response), len(response))
     keep = _rows_with_response(response, weights, response_name, account)
-    matrix, schema, codes = features.encode(X, keep, labels, missing, account)
+    if given_clusters is not None:
+        clusters.require_known(given_clusters, keep, missing, account)
+    matrix, schema, codes = features.encode(X, keep, [*labels, *idle], roles.baseline_for, missing, account)
     schema.named = named
+    for name in idle:
+        schema.levels[name] = []
+        del codes[name]
     if account.rows_used < 2:
         raise InputError(
             f"a fit needs two rows or more, and has {counted(account.rows_used, 'sample')}. " + " ".join(account.notes)
@@ -108,9 +140,26 @@ def _prepare_table(
     if weights is not None:
         weights = weights[keep]
     rows = np.flatnonzero(keep)
-    return Dataset(
+    data = Dataset(
         matrix, response if keep.all() else response[keep], weights, codes, rows, response_name, schema, account
     )
+    data.clusters = None if given_clusters is None else clusters.renumbered(given_clusters[keep], cluster, account)
+    return data
+
+
+def _without_cluster(X: Any, cluster: Any, labels: Sequence[str | int], named: bool) -> tuple[Any, list[str]]:
+    """`X` less the cluster's column. An array is read by position at `predict`, so there it stays as an idle label."""
+    if not clusters.is_column(cluster):
+        return X, []
+    at = clusters.position(X, cluster)
+    name = X.columns[at] if is_frame(X) else f"x{at}"
+    if {at, name} & {*labels}:
+        return X, []
+    if not named:
+        return X, [name]
+    from hetreg.serving import frames
+
+    return frames.without(X, [name]), []
 
 
 def quantile_levels(quantile: Any) -> list[float]:

@@ -19,7 +19,7 @@ from hetreg._util.runtime import Run, running, show
 from hetreg.data.account import Account, Summary, summary_text
 from hetreg.errors import InputError, NotFittedError, listing, require_choice
 from hetreg.models.fit import Fit, RegressionFit, Result, Rows
-from hetreg.models.storage import ACCOUNT, SCHEMA, SETTINGS, WEIGHTS
+from hetreg.models.storage import ACCOUNT, SCHEMA, SETTINGS, WEIGHTS, upgrade_defaults
 from hetreg.serving import modelfile
 from hetreg.serving.encoder import Encoder
 from hetreg.serving.modelfile import Document
@@ -163,6 +163,7 @@ class Estimator(ABC, Generic[Result, Rows]):
         storage = cls._module("storage")
         if document.get("version", int) == 1:
             storage.upgrade(document)
+            upgrade_defaults(document)
         model = cls(**document.get("settings", SETTINGS))
         model._keep(document.get("result", storage.RESULT), None, document.get("account", ACCOUNT))
         return model

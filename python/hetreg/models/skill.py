@@ -1,12 +1,21 @@
 """The score of the two quantile models."""
 
+from typing import Any
+
 import numpy as np
 
 from hetreg._util.arrays import Floats
+from hetreg.data import limits
 
 
-def pinball_skill(response: Floats, predictions: Floats, weights: Floats, levels: list[float]) -> float:
-    """D²: one less the check loss over that of the best constant, averaged over the levels."""
+def pinball_skill(
+    response: Floats, predictions: Floats, weights: Floats, levels: list[float], settings: dict[str, Any] | None = None
+) -> float:
+    """D²: one less the check loss over that of the best constant, averaged over the levels.
+
+    It is taken within the detection limits among the fit's `settings`.
+    """
+    response, predictions = (np.clip(values, *limits.of_settings(settings or {})) for values in (response, predictions))
     skills = []
     for level, predicted in zip(levels, predictions.reshape(len(response), -1).T, strict=True):
         constant = np.quantile(response, level, weights=weights, method="inverted_cdf")

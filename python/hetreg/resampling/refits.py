@@ -11,9 +11,11 @@ import polars as pl
 
 from hetreg._util.arrays import Floats, Integers
 from hetreg._util.executors import run_tasks
+from hetreg.data import clusters, limits
 from hetreg.data.inputs import as_rows, quantile_levels, take_rows, values_beside, weights_beside
 from hetreg.errors import InputError, on_command_line
 from hetreg.models.base import Regressor
+from hetreg.resampling.linked import signal_frequencies
 from hetreg.serving import frames
 from hetreg.serving.schema import Names, has_named_columns, is_frame, is_genotypes
 
@@ -29,6 +31,7 @@ class _Data:
     y: Any
     sample_weight: Any
     threads: int | None
+    clusters: Integers | None
 
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, sample_weight: Any, executor: Any) -> "_Data":
@@ -38,7 +41,9 @@ class _Data:
         weights_beside(X, sample_weight, X.shape[0])
         # An executor already runs as many fits at once as it has cores.
         threads = 1 if executor is not None and model.n_jobs is None else model.n_jobs
-        return cls(model.__sklearn_clone__(), X, y, sample_weight, threads)
+        cluster = getattr(model, "cluster", None)
+        codes = None if cluster is None else clusters.codes(X, cluster)
+        return cls(model.__sklearn_clone__(), X, y, sample_weight, threads, codes)
 
     def part(self, rows: Integers | None) -> tuple[Any, ...]:
         """The arguments of `fit` or `score` for some rows."""
@@ -46,20 +51,31 @@ class _Data:
         return tuple(item if rows is None or isinstance(item, str) else take_rows(item, rows) for item in given)
 
     def fit(self, rows: Integers | None = None, **params: Any) -> Any:
-        quiet = {"n_jobs": self.threads, "progress": False}
-        return self.model.__sklearn_clone__().set_params(**(quiet | params)).fit(*self.part(rows))
+        own: dict[str, Any] = {"n_jobs": self.threads, "progress": False}
+        if rows is not None and self.clusters is not None and not clusters.is_column(self.model.cluster):
+            own["cluster"] = np.where(self.clusters < 0, np.nan, self.clusters)[rows]
+        return self.model.__sklearn_clone__().set_params(**(own | params)).fit(*self.part(rows))
+
+    def units(self) -> tuple[Integers, Integers]:
+        """The rows that have a response, and the independent unit of each from 0: its cluster, or else itself."""
+        rows = np.flatnonzero(~np.isnan(values_beside(self.X, self.y, "y", self.X.shape[0])))
+        return rows, np.unique(rows if self.clusters is None else self.clusters[rows], return_inverse=True)[1]
+
+    def unit_count(self) -> int:
+        return int(self.units()[1].max(initial=-1)) + 1
 
     def shuffled(self, stream: int) -> tuple[Integers, Floats]:
-        """The rows that have a response, and for each a random place from 0 to 1 that is even within its group."""
-        rows = np.flatnonzero(~np.isnan(values_beside(self.X, self.y, "y", self.X.shape[0])))
+        """The rows that have a response, and their unit's random place from 0 to 1, which is even within its group."""
+        rows, units = self.units()
         name = getattr(self.model, "source", None) or getattr(self.model, "group", None)
         groups = np.zeros(len(rows), np.int64)
         if isinstance(name, str) and is_frame(self.X):
             groups = 1 + frames.encode_labels(frames.pick(self.X, [name]).to_series())[0][rows]
+        groups = groups[np.unique(units, return_index=True)[1]]
         rng = np.random.default_rng([self.model._seed(), stream])
-        order, sizes = np.lexsort([rng.random(len(rows)), groups]), np.bincount(groups)
-        ranks = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[groups[order]]
-        return rows[order], (ranks + rng.random(len(sizes))[groups[order]]) / sizes[groups[order]]
+        order, sizes = np.lexsort([rng.random(len(groups)), groups]), np.bincount(groups)
+        ranks = np.argsort(order) - (np.cumsum(sizes) - sizes)[groups]
+        return rows, ((ranks + rng.random(len(sizes))[groups]) / sizes[groups])[units]
 
 
 def _require_count(name: str, count: Any, least: int, most: int = MOST_FITS) -> None:
@@ -78,19 +94,20 @@ def stability(
     sample_weight: Any = None,
     executor: Any = None,
 ) -> pl.DataFrame:
-    """How far a fit survives the loss of some rows. Cohorts and rough groups keep their shares.
+    """How far a fit survives the loss of some rows. Cohorts and rough groups keep their shares; clusters stay whole.
 
-    For the quantile models: each `term` that was ever selected, with its `frequency` over halves of the rows and
-    whether the fit to all rows `selected` it. For subgroups: each `subsample` of four fifths, with its `n_subgroups`
-    and the `rand_index` of its labels against those from all rows. `fraction` changes the share that is kept, and
-    `leave_one_out` drops each row in turn instead.
+    For the quantile models: each `term` that was ever selected, with its `frequency` over halves of the rows,
+    whether the fit to all rows `selected` it, and the `signal_frequency` of it or any term linked to it (r² ≥ 0.5).
+    For subgroups: each `subsample` of four fifths, with its `n_subgroups` and the `rand_index` of its labels against
+    those from all rows. `fraction` changes the share that is kept, and `leave_one_out` drops each row or cluster in
+    turn instead.
     """
     data = _Data.of(model, X, y, sample_weight, executor)
     by_labels = model.kind == "subgroups"
     fraction = (0.8 if by_labels else 0.5) if fraction is None else fraction
     if not 0 < fraction < 1:
         raise InputError(f"fraction must be between 0 and 1, not {fraction!r}")
-    subsamples = len(data.shuffled(0)[0]) if leave_one_out else subsamples
+    subsamples = data.unit_count() if leave_one_out else subsamples
     _require_count("the number of subsamples", subsamples, 1)
     whole = data.model.__sklearn_clone__().fit(*data.part(None))
     tasks = [(number, None if leave_one_out else fraction) for number in range(subsamples)]
@@ -98,18 +115,32 @@ def stability(
         outcomes = run_tasks(_agreement, (data, whole.labels_), tasks, executor, "Subsamples", model.progress)
         return pl.DataFrame(outcomes, schema=["subsample", "rows", "n_subgroups", "rand_index"], orient="row")
     outcomes = run_tasks(_selection, data, tasks, executor, "Subsamples", model.progress)
-    schema = {"quantile": pl.Float64, "term": pl.String}
-    picks = pl.DataFrame([pick for picks in outcomes for pick in picks], schema=schema, orient="row")
-    chosen = pl.DataFrame(_picks(whole), schema=schema, orient="row").with_columns(selected=True)
-    counts = picks.group_by(list(schema)).agg(frequency=pl.len() / subsamples)
-    table = counts.join(chosen, on=list(schema), how="full", coalesce=True)
-    table = table.with_columns(pl.col("frequency").fill_null(0.0), pl.col("selected").fill_null(False))
-    return table.sort("quantile", "frequency", "term", descending=[False, True, False])
+    parts = [
+        _frequencies(data.X, whole, [*picks]).select(pl.lit(quantile).alias("quantile"), pl.all())
+        for quantile, *picks in zip(quantile_levels(model.quantile), _picks(whole), *outcomes, strict=True)
+    ]
+    return pl.concat(parts).sort("quantile", "frequency", "term", descending=[False, True, False])
+
+
+def _frequencies(X: Any, whole: Any, picks: list[list[str]]) -> pl.DataFrame:
+    """`picks` are the terms selected at one quantile from all rows, and then from each subsample."""
+    place = {name: at for at, name in enumerate(dict.fromkeys(itertools.chain(*picks)))}
+    picked = np.zeros((len(place), len(picks)), bool)
+    for number, names in enumerate(picks):
+        picked[[place[name] for name in names], number] = True
+    return pl.DataFrame(
+        {
+            "term": pl.Series(list(place), dtype=pl.String),
+            "frequency": picked[:, 1:].mean(axis=1),
+            "selected": picked[:, 0],
+            "signal_frequency": signal_frequencies(X, whole._schema, list(place), picked[:, 1:]),
+        }
+    )
 
 
 def _subsample(data: _Data, number: int, fraction: float | None) -> tuple[Integers, Any]:
     rows, places = data.shuffled(number)
-    rows = np.delete(np.sort(rows), number) if fraction is None else np.sort(rows[places < fraction])
+    rows = rows[data.units()[1] != number if fraction is None else places < fraction]
     try:
         return rows, data.fit(rows)
     except InputError as error:
@@ -117,11 +148,8 @@ def _subsample(data: _Data, number: int, fraction: float | None) -> tuple[Intege
         raise InputError(f"in a subsample of {len(rows):,} rows, {error}{remedy}") from None
 
 
-def _picks(model: Any) -> list[tuple[float, str]]:
-    selected = model.selected_ if np.ndim(model.quantile) else [model.selected_]
-    return [
-        (level, name) for level, names in zip(quantile_levels(model.quantile), selected, strict=True) for name in names
-    ]
+def _picks(model: Any) -> Any:
+    return model.selected_ if np.ndim(model.quantile) else [model.selected_]
 
 
 def _selection(data: _Data, task: tuple[int, float | None]) -> Any:
@@ -153,12 +181,14 @@ def cross_validate(
 ) -> pl.DataFrame:
     """The held-out `score` of each `fold`, with all tuning repeated inside it. Higher is better.
 
-    `rows` counts the rows scored: those with a missing value or a label that the other folds lack are not.
+    The quantile models add `r2`, the share of the response's variance that the fit nearest the median explains, and
+    `coverage`, the share of rows between the outermost fits or under the only one, beside its `nominal_coverage`.
+    Clusters stay whole. `rows` counts the rows scored: not those with a missing value or a label unseen in training.
     `grid` maps parameters to values to compare, such as {"alpha": [0.01, 0.02]}; each becomes a column.
     """
     data = _Data.of(model, X, y, sample_weight, executor)
     _require_count(
-        "--cross-validate" if on_command_line() else "folds", folds, 2, min(MOST_FITS, len(data.shuffled(0)[0]) // 2)
+        "--cross-validate" if on_command_line() else "folds", folds, 2, min(MOST_FITS, data.unit_count() // 2)
     )
     grid = {
         name: np.asarray(values).tolist() if isinstance(values, np.ndarray) else values
@@ -173,20 +203,33 @@ def cross_validate(
     shown = [
         {k: v if isinstance(v, int | float | str) else repr(v) for k, v in params.items()} for params, _, _ in tasks
     ]
-    rows = [
-        params | {"fold": task[1], "rows": score[0], "score": score[1]}
-        for params, task, score in zip(shown, tasks, scores, strict=True)
-    ]
+    rows = [params | {"fold": task[1]} | score for params, task, score in zip(shown, tasks, scores, strict=True)]
     return pl.DataFrame(rows, infer_schema_length=None, strict=False)
 
 
-def _held_out_score(data: _Data, task: tuple[dict[str, Any], int, int]) -> tuple[int, float]:
+def _held_out_score(data: _Data, task: tuple[dict[str, Any], int, int]) -> dict[str, float]:
     params, fold, folds = task
     rows, places = data.shuffled(0)
     held_out = (places * folds).astype(int) == fold
-    model, tested = data.fit(np.sort(rows[~held_out]), **params), np.sort(rows[held_out])
+    model, tested = data.fit(rows[~held_out], **params), rows[held_out]
     tested = tested[model.can_predict(take_rows(data.X, tested))]
-    return len(tested), float(model.score(*data.part(tested)))
+    scores = {"rows": len(tested), "score": float(model.score(*data.part(tested)))}
+    return scores | _calibration(model, *data.part(tested)) if hasattr(model, "quantile") else scores
+
+
+def _calibration(model: Any, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
+    response, weights = values_beside(X, y, "y", X.shape[0]), weights_beside(X, sample_weight, X.shape[0])
+    bounds, quantiles = limits.of_settings(model.get_params()), np.array(quantile_levels(model.quantile))
+    response, fits = np.clip(response, *bounds), np.clip(model.predict(X).reshape(len(response), -1), *bounds)
+    residuals = response - fits[:, np.argmin(abs(quantiles - 0.5))]
+    left, total = (np.cov(values, aweights=weights, ddof=0) for values in (residuals, response))
+    several = len(quantiles) > 1
+    covered = (response <= fits.max(axis=1)) & (response >= (fits.min(axis=1) if several else -np.inf))
+    return {
+        "r2": float(1 - left / total) if total > 0 else np.nan,
+        "coverage": float(np.average(covered, weights=weights)),
+        "nominal_coverage": round(float(np.ptp(quantiles) if several else quantiles[0]), 12),
+    }
 
 
 def fit_many(model: Any, X: Any, responses: Any, *, sample_weight: Any = None, executor: Any = None) -> dict[str, Any]:

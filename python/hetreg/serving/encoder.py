@@ -34,7 +34,8 @@ class Encoder:
         """For each text column: which of the terms are its indicators, and of which levels."""
         for name, position in schema.text_positions.items():
             if len(slots := np.flatnonzero(positions == position)):
-                self.indicators[name] = slots, 1 + terms[slots] - np.searchsorted(term_columns, position)
+                places = terms[slots] - np.searchsorted(term_columns, position)
+                self.indicators[name] = slots, schema.first_level(name) + places
         texts = [name for name in schema.levels if name == label or name in self.indicators]
         self._text_positions = {name: schema.text_positions[name] for name in texts}
         self._levels = {name: Levels(schema.levels[name]) for name in texts}

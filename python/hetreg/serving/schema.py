@@ -95,7 +95,7 @@ class Names(Sequence[str]):
 
 @dataclass
 class Schema:
-    """The columns of `X` at `fit`. A number column is one term; a text column has one for each level but the first."""
+    """The columns of `X` at `fit`. A number column is one term; a text column has one for each level but a baseline."""
 
     columns: list[str] | Names
     named: bool
@@ -103,10 +103,16 @@ class Schema:
     levels: dict[str, list[str]] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)
     """Columns that name a row's group. They have levels but no terms."""
+    every_level: list[str] = field(default_factory=list)
+    """The text columns without a baseline. In the others it is the first level."""
     fills: dict[str, float] = field(default_factory=dict)
     """The value that a missing term takes. A missing term without one is an error."""
     allele_counts: list[str] = field(default_factory=list)
     """The columns in use that count alleles, and so lie between 0 and 2."""
+
+    def first_level(self, name: str) -> int:
+        """The first level of a text column that has an indicator."""
+        return 0 if name in self.every_level else 1
 
     @cached_property
     def terms(self) -> list[str] | Names:
@@ -117,7 +123,7 @@ class Schema:
             if name not in self.levels:
                 terms.append(name)
             elif name not in self.labels:
-                terms += [indicator_name(name, level) for level in self.levels[name][1:]]
+                terms += [indicator_name(name, level) for level in self.levels[name][self.first_level(name) :]]
         return Names(self.columns.variants, terms) if isinstance(self.columns, Names) else terms
 
     @cached_property
@@ -131,7 +137,7 @@ class Schema:
         """For each term, the position of the column it comes from. It is not kept, being as long as a genome."""
         counts = np.ones(len(self.columns), np.int64)
         for name, position in self.text_positions.items():
-            counts[position] = 0 if name in self.labels else len(self.levels[name]) - 1
+            counts[position] = 0 if name in self.labels else len(self.levels[name]) - self.first_level(name)
         return np.repeat(np.arange(len(self.columns)), counts)
 
     def terms_of(self, columns: str | Iterable[str | int], role: str) -> Integers:
