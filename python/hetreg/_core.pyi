@@ -27,12 +27,17 @@ class VariantStatistics(TypedDict):
 
 class Components(TypedDict):
     eigenvalues: Floats
-    scores: Floats
+    loadings: Floats
+
+class VariantSums(TypedDict):
+    copies: Floats
+    gaps: Floats
 
 def check_genotypes(genotypes: Packed) -> None: ...
 def genotype_dosages(genotypes: Packed, run: Run) -> Floats: ...
 def genotype_statistics(genotypes: Packed, equilibrium: bool, run: Run) -> VariantStatistics: ...
 def genotype_components(genotypes: Packed, count: int, run: Run) -> Components: ...
+def genotype_sums(genotypes: Packed, per_copy: Floats, per_gap: Floats, run: Run) -> VariantSums: ...
 def clump(
     matrix: Matrix, ranked: Integers, chromosomes: Integers, places: Integers, reach: int, r2: float, run: Run
 ) -> list[int]: ...
@@ -116,7 +121,6 @@ class QuantileFits(TypedDict):
     chosen: QuantileTrace
     searches: list[QuantileSearch]
     null_entries: float
-    means: Floats
     standard_deviations: Floats
     constant: list[int]
     spare_duplicates: int

@@ -5,7 +5,7 @@ use numpy::{IntoPyArray, PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
 use rayon::prelude::*;
 
-use super::arrays::{Table, Vector, positions};
+use super::arrays::{Vector, positions};
 use super::matrix::{GenotypesInput, MatrixInput};
 use super::run::Run;
 use crate::genetics::{self, Window};
@@ -62,21 +62,6 @@ fn genotype_statistics(
     })
 }
 
-#[derive(IntoPyObject)]
-struct Components {
-    eigenvalues: Vector,
-    scores: Table,
-}
-
-#[pyfunction]
-fn genotype_components(py: Python<'_>, genotypes: GenotypesInput, count: usize, run: Run) -> PyResult<Components> {
-    let stored = genotypes.borrow()?;
-    run.call(py, |monitor| {
-        let (values, vectors) = genetics::principal_components(&stored.open(monitor)?, count, monitor)?;
-        Ok(Components { eigenvalues: Vector(values), scores: Table(vectors) })
-    })
-}
-
 #[pyfunction]
 fn clump<'py>(
     matrix: MatrixInput<'py>,
@@ -96,6 +81,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(check_genotypes, module)?)?;
     module.add_function(wrap_pyfunction!(genotype_dosages, module)?)?;
     module.add_function(wrap_pyfunction!(genotype_statistics, module)?)?;
-    module.add_function(wrap_pyfunction!(genotype_components, module)?)?;
     module.add_function(wrap_pyfunction!(clump, module)?)
 }

@@ -14,6 +14,7 @@ mod polygenic;
 mod quantile;
 mod run;
 mod scan;
+mod scores;
 mod subgroups;
 
 use pyo3::prelude::*;
@@ -27,6 +28,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     polygenic::register(module)?;
     scan::register(module)?;
     finemap::register(module)?;
+    scores::register(module)?;
     quantile::register(module)?;
     multisource::register(module)?;
     network::register(module)?;

@@ -118,7 +118,6 @@ struct Fits {
     searches: Vec<Search>,
     null_entries: f64,
     /// Of the columns that have an effect.
-    means: Vector,
     standard_deviations: Vector,
     constant: Vec<usize>,
     spare_duplicates: usize,
@@ -156,7 +155,6 @@ fn quantile_fit(problem: Problem<'_>, tuning: Tuning<'_>, run: Run) -> PyResult<
         Ok(Fits {
             null_entries: fits.first().map_or(0.0, |fit| fit.null_entries),
             searches: fits.into_iter().map(search).collect(),
-            means: terms.iter().map(|&term| moments[term as usize].mean).collect(),
             standard_deviations: terms.iter().map(|&term| moments[term as usize].sd).collect(),
             constant: (0..moments.len()).filter(|&column| moments[column].sd == 0.0).collect(),
             spare_duplicates: duplicates.clone().map(|set| set.len() - 1).sum(),

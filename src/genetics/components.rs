@@ -13,7 +13,8 @@ use crate::runtime::Monitor;
 const TOLERANCE: f64 = 1e-5;
 const MOST_PASSES: usize = 24;
 
-/// The largest `count` eigenvalues, and their eigenvectors, of the relationship matrix as PLINK defines it.
+/// The largest `count` eigenvalues of the relationship matrix as PLINK defines it, and the loadings, variants × `count`,
+/// that turn copies of allele 1 less their means into its eigenvectors.
 pub fn principal_components(genotypes: &dyn Matrix, count: usize, monitor: &Monitor) -> Result<(Vec<f64>, Mat<f64>)> {
     let rows = genotypes.rows();
     let enough = 0 < count && count < rows.min(genotypes.columns() + 1);
@@ -53,7 +54,12 @@ pub fn principal_components(genotypes: &dyn Matrix, count: usize, monitor: &Moni
                     component.as_ref().iter().fold(0f64, |far, &x| if x.abs() > far.abs() { x } else { far }).signum();
                 component *= sign;
             }
-            return Ok((values, components));
+            let sums = genotypes.transpose_times(&columns, &Block::exact(components.as_ref()), monitor)?;
+            // Beyond the rank of the genotypes there is no component to project on.
+            let inverse = |k: usize| if values[k] > TOLERANCE * values[0] { values[k].recip() } else { 0.0 };
+            let per_copy = |j: usize| weights[j] * genotypes.moments()[j].inverse_sd();
+            let loadings = Mat::from_fn(columns.len(), count, |j, k| sums[(j, k)] * per_copy(j) * inverse(k));
+            return Ok((values, loadings));
         }
     }
     unreachable!("the loop returns by its last pass")

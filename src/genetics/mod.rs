@@ -8,8 +8,10 @@ mod relatedness;
 pub mod scan;
 pub mod score;
 pub mod settings;
+mod sums;
 
 pub use clump::{Window, clump};
 pub use components::principal_components;
 pub use equilibrium::equilibrium_p_values;
 pub use relatedness::distant_inflation;
+pub use sums::variant_sums;

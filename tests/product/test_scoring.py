@@ -61,6 +61,21 @@ def test_the_expression_equals_predict(regression, engine, tmp_path):
     np.testing.assert_allclose(values, regression.model.predict(query), atol=1e-12)
 
 
+def test_the_expression_is_null_for_rows_that_cannot_be_scored(regression):
+    model, table, feature = regression.model, regression.table[:5], regression.feature
+    label = "group" if model.kind == "subgroups" else "source"
+    cells = table[feature].cast(pl.String).scatter([1, 2], [None, "high"])
+    faulty = table.with_columns(cells, table[label].cast(pl.String).scatter(3, "Oslo"))
+    scored = faulty.select(model.expr())["prediction"]
+    assert scored.is_null().to_list() == [False, True, True, True, False]
+    values = scored.struct.unnest().to_numpy() if scored.dtype == pl.Struct else scored.to_numpy()
+    np.testing.assert_allclose(values[[0, 4]], model.predict(table)[[0, 4]])
+    gapped = table.with_columns(table[feature].clone().scatter(1, None)).lazy()
+    assert gapped.drop_nulls().filter(model.expr().is_not_null()).collect().height == 4
+    with pytest.raises(pl.exceptions.ColumnNotFoundError):
+        table.drop(feature).select(model.expr())
+
+
 def test_a_model_without_effects_scores_every_row():
     table = pl.DataFrame({"^a$": [1.0, 2, 3, 4, 5], "a": 0.0, "y": [3.0, 1, 2, 9, 0]})
     empty, full = hr.QuantileRegressor(alpha=9).fit(table, "y"), hr.QuantileRegressor(alpha=0).fit(table, "y")

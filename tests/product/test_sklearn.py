@@ -1,7 +1,12 @@
 """scikit-learn's checks and tools."""
 
+import pickle
+
+import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -54,3 +59,23 @@ def test_clones_are_unfitted_but_keep_a_fitted_prior(analysis, quantile):
     assert not clone(analysis.model).__sklearn_is_fitted__()
     assert clone(analysis.model).get_params() == analysis.model.get_params()
     assert clone(hr.QuantileRegressor(prior=quantile.model)).fit(quantile.table, "y").converged_
+
+
+def test_weights_are_routed_to_fit_and_score():
+    rng = np.random.default_rng(0)
+    X, weights = rng.standard_normal((60, 2)), rng.uniform(0, 5, 60)
+    y, model = X[:, 0] + rng.standard_normal(60), hr.QuantileRegressor(penalty="none")
+    expected = clone(model).fit(X[30:], y[30:], weights[30:]).score(X[:30], y[:30], weights[:30])
+    with config_context(enable_metadata_routing=True):
+        assert make_pipeline(model).fit(X, y).score(X, y) == model.score(X, y)
+        with pytest.raises(ValueError, match="not explicitly set as requested"):
+            cross_validate(model, X, y, cv=2, params={"sample_weight": weights})
+        routed = make_pipeline(model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True))
+        assert cross_validate(routed, X, y, cv=2, params={"sample_weight": weights})["test_score"][0] == expected
+
+
+def test_the_error_of_an_unfitted_model_can_travel_between_processes():
+    with pytest.raises(NotFittedError) as caught:
+        hr.QuantileRegressor().predict(np.zeros((1, 1)))
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (type(error), str(error)) == (caught.type, str(caught.value))

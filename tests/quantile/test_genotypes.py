@@ -1,7 +1,5 @@
 """Fits to packed genotypes, and scoring other genotypes."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
@@ -44,37 +42,9 @@ def test_the_planted_loci_are_found(model, panel, genome):
     assert f"{level} (chromosome 1" in model.finding()
 
 
-def test_variants_are_matched_by_id_and_allele(model, panel, tmp_path):
-    order, counts = np.random.default_rng(0).permutation(2000), panel.to_numpy()
-    swap = np.arange(2000) % 2 == 0
-    first, second = (
-        pl.when(pl.Series(swap)).then(a).otherwise(b).str.to_lowercase()
-        for a, b in (("allele2", "allele1"), ("allele1", "allele2"))
-    )
-    variants = panel.variants.with_columns(allele1=first, allele2=second)
-    ids = panel.samples["IID"].to_list()
-    hr.simulate.write_plink(tmp_path / "new", np.where(swap, 2 - counts, counts)[:, order], variants[order], ids)
-    new = hr.read_plink(tmp_path / "new").join(panel.samples["IID", "sex", "age"])
-    np.testing.assert_allclose(model.predict(new), model.predict(panel), atol=1e-12)
-    # A missing call takes the mean at fit, so a sample's score does not depend on who else is scored.
-    np.testing.assert_allclose(model.predict(new[:3]), model.predict(panel)[:3], atol=1e-12)
-
-    name = model.selected_[0]
-    with pytest.raises(hr.InputError, match=f"lack the model's variant '{name}'"):
-        model.predict(new.keep_variants(pl.col("id") != name))
-    with pytest.raises(hr.InputError, match="one strand"):
-        model.predict(replace(new, variants=new.variants.with_columns(allele1=pl.lit("T"), allele2=pl.lit("C"))))
+def test_covariates_must_come_with_the_genotypes(model, genome):
     with pytest.raises(hr.InputError, match=r"--covar.*no column 'age', 'sex'"):
-        model.predict(hr.read_plink(tmp_path / "new"))
-
-
-def test_plink_turns_the_score_file_into_the_same_predictions(genome, plink2, tmp_path):
-    panel = hr.read_plink(genome.prefix).join(hr.read_table(genome.phenotypes))
-    model = hr.QuantileRegressor([0.2, 0.8]).fit(panel[:500], "hdl")
-    model.write_score(tmp_path / "score.tsv")
-    score = ["--score", "score.tsv", "header-read", "cols=scoresums", "--score-col-nums", "3-4"]
-    sums = plink2("sscore", "--bfile", genome.prefix, "--read-freq", "score.tsv.afreq", *score)
-    np.testing.assert_allclose(np.sort(sums["Q0.2_SUM", "Q0.8_SUM"].to_numpy()), model.predict(panel), rtol=1e-5)
+        model.predict(hr.read_plink(genome.prefix))
 
 
 def test_scikit_learn_can_split_a_panel(panel):
@@ -147,12 +117,6 @@ def test_impossible_allele_counts_are_refused(model, panel):
     assert np.isfinite(model.predict(row | {model.selected_[0]: None})).all()
     with pytest.raises(hr.InputError, match="-9 is not a count of alleles"):
         model.predict(row | {model.selected_[0]: -9})
-
-
-def test_a_score_file_warns_of_variants_that_plink_would_skip(panel, tmp_path):
-    unnamed = replace(panel, variants=panel.variants.with_columns(id=pl.lit(".")))
-    with pytest.warns(UserWarning, match="--set-missing-var-ids"):
-        hr.QuantileRegressor().fit(unnamed, "hdl").write_score(tmp_path / "score.tsv")
 
 
 @pytest.mark.parametrize("alpha", ["select", "cv"])

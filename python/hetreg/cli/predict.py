@@ -4,17 +4,32 @@ from __future__ import annotations
 
 import re
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 from hetreg._util.files import atomic_file, beginning_with, require_replaceable, resolved
 from hetreg.cli.genotypes import NO_SAMPLE_OPTIONS, SampleOptions
 from hetreg.cli.options import ColumnOptions, MissingValues, Switch
-from hetreg.errors import InputError
+from hetreg.errors import InputError, counted
+from hetreg.serving.genome import MAX_IMPUTED
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+@Parameter(name="*", group="Genotypes")
+@dataclass(frozen=True, kw_only=True)
+class MatchingOptions:
+    max_imputed: float = MAX_IMPUTED
+    """The share of the model's genetic variance that may lie in variants that are absent, uncalled or in doubt."""
+    check_frequencies: Annotated[bool, Parameter(show_default=False)] = True
+    """Set aside variants whose allele frequency shows them to be reversed, as by default."""
+
+
+DEFAULT_MATCHING = MatchingOptions()
 
 
 def predict(
@@ -30,6 +45,7 @@ def predict(
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
     genotypes: SampleOptions = NO_SAMPLE_OPTIONS,
+    matching: MatchingOptions = DEFAULT_MATCHING,
 ) -> None:
     """Score a table or genotypes with a saved model.
 
@@ -58,7 +74,9 @@ def predict(
     from hetreg.io.tables import reading
     from hetreg.models import load
 
-    if (table is None) == (not genotypes.bfile) or (table and genotypes != NO_SAMPLE_OPTIONS):
+    if (table is None) == (not genotypes.bfile) or (
+        table and (genotypes, matching) != (NO_SAMPLE_OPTIONS, DEFAULT_MATCHING)
+    ):
         raise InputError("give either a table, or --bfile with the other genotype options")
     target, ending = resolved(out), out.suffix.lower()
     inputs = map(resolved, [model, *([table] if table else genotypes.paths())])
@@ -77,7 +95,7 @@ def predict(
         if table:
             scores = _score_table(fitted, table, id, transpose, columns.for_reader())
         else:
-            scores = _score_genotypes(fitted, genotypes, columns).lazy()
+            scores = _score_genotypes(fitted, genotypes, columns, matching).lazy()
         with atomic_file(target, lambda path: force and _holds_predictions(path)) as partial:
             sink(scores, partial, ending)
 
@@ -86,7 +104,7 @@ def _holds_predictions(path: Path) -> bool:
     """Whether a file ends with the column that this command writes last."""
     import polars as pl
 
-    last_column = rb"(prediction_?|q0\.\d+|q[\d.]+e-\d+)"
+    last_column = rb"(prediction_?|imputed_share|q0\.\d+|q[\d.]+e-\d+)"
     if not beginning_with(b"PAR1")(path):
         return beginning_with(rb"[^\n]*[,\t]" + last_column + rb"\n")(path)
     try:
@@ -125,17 +143,17 @@ def _score_table(
     return scored.rename({number + "_": "prediction_" if "prediction" in shown else "prediction"})
 
 
-def _score_genotypes(model: Any, options: SampleOptions, columns: ColumnOptions) -> pl.DataFrame:
-    import polars as pl
-
-    from hetreg.serving.expression import output_names
-
+def _score_genotypes(
+    model: Any, options: SampleOptions, columns: ColumnOptions, matching: MatchingOptions
+) -> pl.DataFrame:
     panel, tables = options.read_files(replace(columns, categorical=tuple(model._schema.levels)))
     for table in tables.values():
         panel = table.joined_to(panel)
-    predictions = model.predict(panel).reshape(len(panel), -1)
-    for note in panel.notes:
-        print(note)
-    return panel.samples.select("FID", "IID").hstack(
-        pl.DataFrame(predictions, schema=output_names(model._scorer), orient="row")
-    )
+    result = model.predict_genotypes(panel, **asdict(matching))
+    scores: pl.DataFrame = result.table
+    if gaps := (scores["imputed_share"] > matching.max_imputed).sum():
+        result.notes.append(
+            f"Missing calls put imputed_share above {matching.max_imputed:g} in {counted(gaps, 'sample')}."
+        )
+    print(*panel.notes, *result.notes, sep="\n")
+    return scores

@@ -93,7 +93,7 @@ def quantile(
             with results.part(trait if len(fits) > 1 else None) as part:
                 own = frames.without(X, [other for other in traits if other != trait]) if table else X
                 part.add_model(fit, extras=resampling.tables(model, own, trait, executor, weights))
-                if not table and fit.required_variants_:
+                if not set(fit.required_variants_).isdisjoint(fit.required_columns_):  # some have an effect
                     fit.write_score(part.folder / "score.tsv")
 
 

@@ -14,7 +14,8 @@ UNKNOWN = ["0", "."]
 
 _COMPOUND = "^(R[Ss][0-9]|rs[0-9]+[,;:_ ])"
 _COMPLEMENT = {"A": "T", "T": "A", "C": "G", "G": "C"}
-_HUMAN_CODES = {"23": "X", "24": "Y", "25": "X", "XY": "X", "PAR1": "X", "PAR2": "X", "26": "MT"}
+_HUMAN_CODES = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
+_PSEUDOAUTOSOMAL = ("XY", "PAR1", "PAR2")
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,12 @@ def best_pairs(candidates: pl.DataFrame, preference: str) -> pl.DataFrame:
 
 
 def chromosome_spellings(*tables: pl.DataFrame) -> dict[str, str]:
-    """One name for each way in which the tables write a chromosome. 23 is X, unless the species has more than 26."""
+    """One name for each way in which the tables write a chromosome, with all of X as X."""
+    return {name: "X" if code in _PSEUDOAUTOSOMAL else code for name, code in plink_chromosomes(*tables).items()}
+
+
+def plink_chromosomes(*tables: pl.DataFrame) -> dict[str, str]:
+    """PLINK 2's name for each way in which the tables write a chromosome. 23 is X, unless there are more than 26."""
     written = pl.concat([table["chromosome"].cast(pl.String).unique() for table in tables]).drop_nulls().unique()
     codes = written.to_frame().select(chromosome_code(pl.first())).to_series()
     has_more = (codes.cast(pl.Int64, strict=False) > 26).any()

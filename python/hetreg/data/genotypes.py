@@ -16,6 +16,7 @@ from hetreg._util.runtime import running
 from hetreg.data.join import id_listing, match_ids
 from hetreg.errors import CellError, InputError, counted, listing, option, require_columns
 from hetreg.serving import frames
+from hetreg.serving.genome import Components
 from hetreg.serving.schema import is_frame
 
 PLINK_MISSING = -9
@@ -51,6 +52,8 @@ class Genotypes:
     """What has been dropped so far."""
     plink_columns: frozenset[str] = frozenset({"PHENO"})
     """The columns of `samples` that came from PLINK-style files, in which -9 means missing."""
+    components: Components | None = None
+    """The loadings of the columns that `with_components` made."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -106,6 +109,8 @@ class Genotypes:
         added = frozenset(cells.name for cells in columns)
         plink_columns = self.plink_columns | added if keys[-1] == "IID" else self.plink_columns - added
         samples = panel.samples.with_columns(columns)
+        if self.components and added.intersection(self.components.names):
+            panel = replace(panel, components=None)
         return replace(panel, samples=samples, plink_columns=plink_columns).adjusting_for(covariates)
 
     def _matches(self, keys: pl.DataFrame) -> tuple[Integers, Integers]:

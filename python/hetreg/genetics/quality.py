@@ -1,19 +1,13 @@
 """Variant statistics, quality filters and principal components."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
 from hetreg import _core
-from hetreg._util.arrays import Flags, Floats
-from hetreg._util.memory import require_memory
+from hetreg._util.arrays import Flags
 from hetreg._util.runtime import running
 from hetreg.data.genotypes import Genotypes, chromosome_code
-from hetreg.errors import InputError, counted
-
-COMPONENT_VARIANTS = 50_000
-"""Ancestry shows as well in this many variants, spread evenly, as in millions."""
+from hetreg.errors import InputError
 
 
 def is_autosomal(panel: Genotypes) -> Flags:
@@ -64,31 +58,3 @@ def filter_variants(
             kept = statistics.select(passes).to_series()
             panel, statistics = panel.keep_variants(kept, reason), statistics.filter(kept)
     return panel
-
-
-def principal_components(
-    panel: Genotypes, count: int = 10, *, most_variants: int = COMPONENT_VARIANTS, n_jobs: int | None = None
-) -> tuple[pl.DataFrame, Floats]:
-    """FID, IID and PC1, PC2, …, and their eigenvalues, as `plink2 --pca meanimpute` defines them.
-
-    They come from at most `most_variants` autosomal variants, spread evenly.
-    """
-    autosomal = np.flatnonzero(is_autosomal(panel))
-    if not 0 < count <= 100 or not len(autosomal) or most_variants < 1:
-        raise InputError("principal components need autosomal variants, and a count from 1 to 100")
-    require_memory(8.0 * len(panel) * (count + 11) * 100, "the principal components", "ask for fewer")
-    chosen = autosomal[np.linspace(0, len(autosomal) - 1, min(len(autosomal), most_variants)).astype(np.int64)]
-    with running(n_jobs) as run:
-        found = _core.genotype_components(panel.at_variants(chosen).for_core(), count, run)
-    components = pl.DataFrame(found["scores"], schema=[f"PC{number + 1}" for number in range(count)], orient="row")
-    return panel.samples.select("FID", "IID").hstack(components), found["eigenvalues"]
-
-
-def with_components(panel: Genotypes, count: int, *, n_jobs: int | None = None) -> Genotypes:
-    """The panel with its first principal components as covariates."""
-    components = principal_components(panel, count, n_jobs=n_jobs)[0].drop("FID", "IID")
-    if taken := set(components.columns) & set(panel.covariates):
-        raise InputError(f"the covariates already have {min(taken)}; use those components or these, not both")
-    note = f"Adjusted for {counted(count, 'principal component')} of the genotypes."
-    panel = replace(panel, samples=panel.samples.with_columns(components.get_columns()), notes=(*panel.notes, note))
-    return panel.adjusting_for(components.columns)

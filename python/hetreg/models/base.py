@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-import sys
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -17,11 +17,12 @@ from hetreg._util.arrays import Flags, Floats
 from hetreg._util.files import PathLike
 from hetreg._util.runtime import Run, running, show
 from hetreg.data.account import Account, Summary, summary_text
-from hetreg.errors import InputError, NotFittedError, listing, require_choice
+from hetreg.errors import InputError, listing, require_choice
 from hetreg.models.fit import Fit, RegressionFit, Result, Rows
-from hetreg.models.storage import ACCOUNT, SCHEMA, SETTINGS, WEIGHTS, upgrade_defaults
+from hetreg.models.scikit import Routing, not_fitted
+from hetreg.models.storage import ACCOUNT, SCHEMA, SETTINGS, WEIGHTS, upgrade_defaults, upgrade_variants
 from hetreg.serving import modelfile
-from hetreg.serving.encoder import Encoder
+from hetreg.serving.genome import MAX_IMPUTED
 from hetreg.serving.modelfile import Document
 from hetreg.serving.schema import Schema, is_genotypes
 from hetreg.serving.scorer import Scorer, Weights
@@ -30,11 +31,13 @@ if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
 
+    from hetreg.data.genotypes import Genotypes
     from hetreg.data.inputs import Dataset
+    from hetreg.models.genotypes import GenotypePredictions
     from hetreg.report.page import Section
 
 
-class Estimator(ABC, Generic[Result, Rows]):
+class Estimator(Routing, ABC, Generic[Result, Rows]):
     """A fit leaves a `Result`, which the method's `storage` saves, and per-row results, which it does not."""
 
     kind: ClassVar[str]
@@ -95,7 +98,7 @@ class Estimator(ABC, Generic[Result, Rows]):
 
     def __sklearn_clone__(self) -> Self:
         # scikit-learn's own cloning would strip the fit from a model that serves as a prior.
-        return type(self)(**self.get_params())
+        return self._with_requests(type(self)(**self.get_params()))
 
     def __repr__(self) -> str:
         defaults = self._parameters()
@@ -132,7 +135,7 @@ class Estimator(ABC, Generic[Result, Rows]):
         try:
             return self._fitted
         except AttributeError:
-            raise _not_fitted(f"this {type(self).__name__} is not fitted yet; call fit first") from None
+            raise not_fitted(f"this {type(self).__name__} is not fitted yet; call fit first") from None
 
     @property
     def _result(self) -> Result:
@@ -211,6 +214,11 @@ class Regressor(Estimator[Result, Rows]):
         self, data: Dataset, weights: Weights, result: Result, rows: Rows | None, **resolved: Any
     ) -> None:
         """End a fit; see `_keep`."""
+        if data.X.panel is not None:
+            from hetreg.models.genotypes import genome_of
+
+            with running(self.n_jobs) as run:
+                data.schema.genome = genome_of(data.X.panel, data.schema, weights, run)
         settings, scorer = self.get_params() | resolved, Scorer(data.schema, weights)
         self._fitted = RegressionFit(result, rows, data.account, settings, scorer, data.response_name)
 
@@ -258,16 +266,59 @@ class Regressor(Estimator[Result, Rows]):
     def predict(self, X: Any) -> Floats:
         """One prediction for each row, with a trailing axis if there are several quantiles.
 
-        `X` is a full-width array, or a frame, a dict or a list of dicts with `required_columns_`.
+        `X` is a full-width array, or a frame, a dict or a list of dicts with `required_columns_`, or `Genotypes`,
+        which are scored as by `predict_genotypes`.
         """
-        return self._scorer.predict(self._stacked(X))
+        if not is_genotypes(X := self._stacked(X)):
+            return self._scorer.predict(X)
+        result = self.predict_genotypes(X)
+        for caution in result.cautions:
+            warnings.warn(caution, stacklevel=2)
+        return result.predictions
+
+    @property
+    def required_variants_(self) -> list[str]:
+        """The names of the variants that `predict` needs in other genotypes, for their effects and for components."""
+        if (genome := self._schema.genome) is None:
+            return []
+        projected = genome.components.variants.names() if genome.components else []
+        return list(dict.fromkeys(genome.variants.names() + projected))
+
+    def predict_genotypes(
+        self, panel: Genotypes, *, max_imputed: float = MAX_IMPUTED, check_frequencies: bool = True
+    ) -> GenotypePredictions:
+        """Predictions for any cohort, with an account of each sample and each of the model's variants.
+
+        Parameters
+        ----------
+        max_imputed
+            Variants that are absent, without calls or in doubt take their training means, while together they hold at
+            most this share of the variance that the model's variants give. Beyond it, they are an error.
+        check_frequencies
+            Whether allele frequencies may put a variant in doubt, as when they show that an A/T variant is reversed.
+        """
+        from hetreg.models import genotypes
+
+        if not is_genotypes(panel):
+            raise InputError(f"predict_genotypes takes Genotypes, not {type(panel).__name__}; use predict")
+        with running(self.n_jobs) as run:
+            return genotypes.predict(self._scorer, panel, max_imputed, check_frequencies, run)
+
+    def write_score(self, path: PathLike) -> None:
+        """Write the variants' effects for PLINK's `--score`, and beside them their frequencies for `--read-freq`."""
+        from hetreg.models.scorefile import write_score
+
+        write_score(self._fit, path)
 
     def _stacked(self, X: Any) -> Any:
         """`X` as one table, for a model that also takes it in parts."""
         return X
 
     def expr(self) -> pl.Expr:
-        """A polars expression equal to `predict`: a float, or a struct with a field for each of several quantiles."""
+        """A polars expression equal to `predict`: a float, or a struct with a field for each of several quantiles.
+
+        It is null for a row that cannot be scored.
+        """
         from hetreg.serving.expression import prediction
 
         return prediction(self._scorer)
@@ -292,12 +343,11 @@ class Regressor(Estimator[Result, Rows]):
 
     def can_predict(self, X: Any) -> Flags:
         """Which rows have every value that `predict` needs, and only labels that the model has seen."""
-        X, encoder, schema = self._stacked(X), self._scorer.encoder, self._schema
-        if is_genotypes(X):  # a missing call is always filled in
-            covariates = [term for term in self._scorer.terms if schema.terms[term] not in schema.allele_counts]
-            encoder = Encoder(schema, np.array(covariates, np.int64))
-            X = X.sample_columns(encoder.columns, "the model's covariates")[0]
-        return encoder.readable(X)
+        if not is_genotypes(X := self._stacked(X)):
+            return self._scorer.encoder.readable(X)
+        from hetreg.models import genotypes
+
+        return genotypes.can_predict(self._scorer, X)
 
     def _parts(self) -> dict[str, Any]:
         schema, weights = SCHEMA.fields(self._schema), WEIGHTS.fields(self._scorer.weights)
@@ -305,6 +355,8 @@ class Regressor(Estimator[Result, Rows]):
 
     @classmethod
     def _restore(cls, document: Document) -> Self:
+        if document.get("version", int) == 1:
+            upgrade_variants(document)
         model = super()._restore(document)
         fit, scorer = model._fitted, Scorer(document.get("schema", SCHEMA), document.get("weights", WEIGHTS))
         model._fitted = RegressionFit(
@@ -319,14 +371,6 @@ class Regressor(Estimator[Result, Rows]):
         tags.estimator_type, tags.regressor_tags, tags.target_tags.required = "regressor", RegressorTags(), True
         tags.input_tags.allow_nan = self.missing != "error"
         return tags
-
-
-def _not_fitted(message: str) -> NotFittedError:
-    """The error, which is also scikit-learn's own if the caller has imported that."""
-    if (theirs := sys.modules.get("sklearn.exceptions")) is None:
-        return NotFittedError(message)
-    error: NotFittedError = type("NotFittedError", (NotFittedError, theirs.NotFittedError), {})(message)
-    return error
 
 
 def _plain(value: Any) -> Any:

@@ -259,17 +259,17 @@ def fit_many(model: Any, X: Any, responses: Any, *, sample_weight: Any = None, e
         data.X = frames.without(data.X, [name for name in table.columns if name in data.X.columns])
     fits = run_tasks(_fit_response, (data, table), table.columns, executor, "Responses", model.progress)
     own = {"n_jobs": model.n_jobs, "progress": model.progress}
-    shared = data.X.variants["name"] if is_genotypes(data.X) else None
-    return {
-        name: _with_variant_names(fit, shared).set_params(**own) for name, fit in zip(table.columns, fits, strict=True)
-    }
+    shared = data.X if is_genotypes(data.X) else None
+    return {name: _sharing(fit, shared).set_params(**own) for name, fit in zip(table.columns, fits, strict=True)}
 
 
-def _with_variant_names(model: Any, names: pl.Series | None) -> Any:
-    """Models leave a worker without the variants' names, which would be copied for each, and get the panel's here."""
+def _sharing(model: Any, panel: Any) -> Any:
+    """Models leave a worker without the variants' names. Here they share the panel's, and its loadings."""
     for held in (model._schema.columns, model._schema.terms):
         if isinstance(held, Names):
-            held.variants = names
+            held.variants = None if panel is None else panel.variants["name"]
+    if (genome := model._schema.genome) and panel is not None and genome.components:
+        model._schema.genome = replace(genome, components=panel.components)
     return model
 
 
@@ -284,6 +284,6 @@ def _fit_response(shared: tuple[_Data, pl.DataFrame], name: str) -> Any:
     else:
         y = response
     try:
-        return _with_variant_names(replace(data, X=X, y=y).fit(), None)
+        return _sharing(replace(data, X=X, y=y).fit(), None)
     except InputError as error:
         raise InputError(f"for the response {name!r}, {error}") from None

@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,15 +22,20 @@ class Encoder:
     """Reads some of a schema's terms, and perhaps a label column, from new rows in any form."""
 
     def __init__(self, schema: Schema, terms: Integers, label: str | None = None) -> None:
-        self._width, self._label, self._named, self._strict = len(schema.columns), label, schema.named, True
-        self.fills = np.array([schema.fills.get(schema.terms[term], np.nan) for term in terms.tolist()])
+        self._width, self._label, self._named = len(schema.columns), label, schema.named
+        self._strict = self._strict_numbers = True
+        self._all_columns, self.fills = schema.columns, np.full(len(terms), np.nan)
         """What stands in for each term where it is missing, or NaN."""
+        is_variant = np.zeros(len(terms), bool)
+        if schema.genome:
+            is_variant = (places := schema.genome.places(terms)) >= 0
+            self.fills[is_variant] = schema.genome.variants.means[places[is_variant]]
+        self.fills[~is_variant] = [schema.fills.get(schema.terms[term], np.nan) for term in terms[~is_variant].tolist()]
         term_columns = schema.term_columns
         positions = term_columns[terms]
         self.number_slots = np.flatnonzero(~np.isin(positions, list(schema.text_positions.values())))
         """Which of the terms are number columns."""
         self._number_positions = positions[self.number_slots]
-        self._numbers = [schema.columns[position] for position in self._number_positions.tolist()]
         self.indicators: dict[str, tuple[Integers, Integers]] = {}
         """For each text column: which of the terms are its indicators, and of which levels."""
         for name, position in schema.text_positions.items():
@@ -41,10 +47,18 @@ class Encoder:
         self._levels = {name: Levels(schema.levels[name]) for name in texts}
         filled = {name for name, (slots, _) in self.indicators.items() if not np.isnan(self.fills[slots]).any()}
         self._least_codes = {name: MISSING if name in filled else 0 for name in texts}
-        counts = set(schema.allele_counts)
-        self._counts = np.flatnonzero([name in counts for name in self._numbers]) if counts else None
-        self.columns = list(dict.fromkeys(self._numbers + texts))
+        self._counts = np.flatnonzero(is_variant[self.number_slots]) if is_variant.any() else None
+
+    @cached_property
+    def _numbers(self) -> list[str]:
+        """The names of the number terms. Scoring genotypes never spells out those of a whole genome."""
+        names = list(self._all_columns) if 50 * len(self._number_positions) > self._width else self._all_columns
+        return [names[position] for position in self._number_positions.tolist()]
+
+    @cached_property
+    def columns(self) -> list[str]:
         """The columns that new rows must have."""
+        return list(dict.fromkeys([*self._numbers, *self._levels]))
 
     def read(self, X: Any) -> tuple[Floats, Integers | None]:
         """The terms' values, with no value missing, and each row's level of the label column."""
@@ -68,19 +82,26 @@ class Encoder:
             numbers, codes = self._from_frame(X)
         else:
             numbers, codes = self._from_array(as_table_array(X))
-        if self._counts is not None:
+        if self._counts is not None and self._strict_numbers:
             self._require_counts(numbers.take(self._counts, 1), self._counts)
         return numbers, codes
 
     def readable(self, X: Any) -> Flags:
         """Which rows have every value that is needed, and only labels that the model has seen."""
+        return self.read_leniently(X, strict_numbers=True)[2]
+
+    def read_leniently(self, X: Any, strict_numbers: bool = False) -> tuple[Floats, dict[str, Integers], Flags]:
+        """`read_columns` with gaps filled, and which rows can be scored. `strict_numbers` still refuses a wrong one."""
         lenient = copy.copy(self)
-        lenient._strict = False
+        lenient._strict, lenient._strict_numbers = False, strict_numbers
         numbers, codes = lenient.read_columns(X)
-        known: Flags = np.asarray(np.isfinite(self._filled(numbers)).all(axis=1))
+        numbers = self._filled(numbers)
+        known: Flags = np.asarray(np.isfinite(numbers).all(axis=1))
+        if self._counts is not None:
+            known &= (abs(numbers[:, self._counts] - 1) <= 1).all(axis=1)
         for name, least in self._least_codes.items():
             known &= codes[name] >= least
-        return known
+        return numbers, codes, known
 
     def _require_counts(self, counts: Floats, slots: Integers) -> None:
         if np.count_nonzero(wrong := abs(counts - 1) > 1):
@@ -149,7 +170,7 @@ class Encoder:
         frame = frames.to_polars(table, self.columns)
         texts = {name: self._series_codes(name, frames.unnamed(frame.get_column(name))) for name in self._levels}
         distinct = {name: position for position, name in enumerate(dict.fromkeys(self._numbers))}
-        values = frames.number_matrix(frames.pick(frame, list(distinct)))
+        values = frames.number_matrix(frames.pick(frame, list(distinct)), self._strict_numbers)
         if len(distinct) < len(self._numbers):  # a column with both a shared and a per-group effect
             values = values[:, [distinct[name] for name in self._numbers]]
         return values, texts

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hetreg.errors import CellError
+from hetreg.errors import CellError, InputError
 from hetreg.serving.frames import column
 from hetreg.serving.scorer import Scorer
 
@@ -14,7 +14,8 @@ def output_names(scorer: Scorer) -> list[str]:
 def prediction(scorer: Scorer, row_number: str | None = None) -> pl.Expr:
     """The scorer applied batch by batch, so that queries stream and read only the columns that the model uses.
 
-    A batch does not know where it lies, so an error names its row only if `row_number` is a column that counts them.
+    A row that cannot be scored gives null, since polars may move the expression ahead of the filter that drops the row.
+    With `row_number`, a column that counts the rows, it is an error instead.
     """
     several, names = scorer.weights.quantiles is not None, output_names(scorer)
 
@@ -22,9 +23,14 @@ def prediction(scorer: Scorer, row_number: str | None = None) -> pl.Expr:
         rows = batch.struct.unnest()
         try:
             predictions = scorer.predict(rows)
-        except CellError as error:
-            raise error.in_row(None if row_number is None else rows[row_number][error.row]) from None
-        return pl.DataFrame(predictions, schema=names, orient="row").to_struct() if several else pl.Series(predictions)
+        except InputError as error:
+            if row_number is not None:
+                raise (error.in_row(rows[row_number][error.row]) if isinstance(error, CellError) else error) from None
+            predictions = scorer.predict_or_nan(rows)
+        if not several:
+            return pl.Series(predictions, nan_to_null=True)
+        outputs = pl.DataFrame(predictions, schema=names, orient="row")
+        return outputs.select(pl.when(pl.first().is_not_nan()).then(pl.struct(pl.all()))).to_series()
 
     inputs = [column(name) for name in [*scorer.encoder.columns, row_number] if name is not None]
     dtype = pl.Struct(dict.fromkeys(names, pl.Float64)) if several else pl.Float64()

@@ -79,8 +79,8 @@ def without_markers(text: pl.Series) -> pl.Series:
     return text.set(text.is_in(MISSING_MARKERS), None)
 
 
-def numbers(series: pl.Series, remedy: str = "correct it, or leave the cell empty") -> pl.Series:
-    """A column as floats. A cell that is neither a number nor missing is refused by its row."""
+def numbers(series: pl.Series, remedy: str = "correct it, or leave the cell empty", strict: bool = True) -> pl.Series:
+    """A column as floats. A cell that is neither a number nor missing is refused by its row, or else is infinite."""
     if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null):
         return series.cast(pl.Float64)
     if series.dtype not in (pl.String, pl.Categorical, pl.Enum):
@@ -89,9 +89,9 @@ def numbers(series: pl.Series, remedy: str = "correct it, or leave the cell empt
     values = text.cast(pl.Float64, strict=False)
     if not values.count():  # Booleans, once written to a file
         values = text.str.to_lowercase().replace_strict({"false": 0, "true": 1}, default=None, return_dtype=pl.Float64)
-    if len(stray := (values.is_null() & text.is_not_null()).arg_true()):
+    if len(stray := (values.is_null() & text.is_not_null()).arg_true()) and strict:
         raise CellError(series.name, f"{text[stray[0]]!r} is not a number; {remedy}", stray[0])
-    return values.alias(series.name)
+    return values.scatter(stray, np.inf).alias(series.name)
 
 
 def not_floats(frame: pl.DataFrame) -> list[str]:
@@ -99,12 +99,12 @@ def not_floats(frame: pl.DataFrame) -> list[str]:
     return frame.lazy().select(~pl.selectors.by_dtype(pl.Float64)).collect_schema().names()
 
 
-def number_matrix(frame: pl.DataFrame) -> Floats:
+def number_matrix(frame: pl.DataFrame, strict: bool = True) -> Floats:
     """Every column as floats, with NaN for missing values, in column-major order."""
     if not frame.width:
         return np.empty((frame.height, 0))
     if not_floats(frame):
-        frame = pl.DataFrame([numbers(series) for series in frame.get_columns()])
+        frame = pl.DataFrame([numbers(series, strict=strict) for series in frame.get_columns()])
     return frame.to_numpy(order="fortran")
 
 

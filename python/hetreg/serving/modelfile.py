@@ -27,13 +27,18 @@ MOST_BYTES = 2**32
 class Layout:
     """How an object is saved: the file's keys, each with its type, or with a pair of the attribute and its type.
 
-    A type is an annotation such as `Floats | None` or `dict[str, list[str]]`, a `Layout`, or a list or dict of them,
-    written `[layout]` and `{str: layout}`. `build` takes the attributes as keywords.
+    A type is an annotation such as `Floats | None` or `dict[str, list[str]]`, a `Layout`, `layout | None`, or a list
+    or dict of them, written `[layout]` and `{str: layout}`. `build` takes the attributes as keywords.
     """
 
     def __init__(self, build: Callable[..., Any], /, **keys: Any) -> None:
-        self.build = build
+        self.build, self.is_optional = build, False
         self.keys = {key: entry if isinstance(entry, tuple) else (key, entry) for key, entry in keys.items()}
+
+    def __or__(self, other: None) -> "Layout":
+        optional = Layout(self.build, **self.keys)
+        optional.is_optional = True
+        return optional
 
     def fields(self, value: Any) -> dict[str, Any]:
         """An object as what `write` takes."""
@@ -45,7 +50,7 @@ def _fields(value: Any, kind: Any) -> Any:
         return [_fields(item, kind[0]) for item in value]
     if isinstance(kind, dict):
         return {key: _fields(item, kind[str]) for key, item in value.items()}
-    return kind.fields(value) if isinstance(kind, Layout) else value
+    return kind.fields(value) if isinstance(kind, Layout) and value is not None else value
 
 
 @dataclass(frozen=True)
@@ -122,6 +127,8 @@ def _encode(value: Any, place: str, arrays: dict[str, np.ndarray[Any, Any]]) -> 
 
 def _decode(value: Any, annotation: Any, archive: zipfile.ZipFile) -> Any:
     if isinstance(annotation, Layout):
+        if value is None and annotation.is_optional:
+            return None
         keys = annotation.keys.items()
         return annotation.build(**{attribute: _decode(value[key], kind, archive) for key, (attribute, kind) in keys})
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)

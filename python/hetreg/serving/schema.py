@@ -10,6 +10,7 @@ import numpy as np
 
 from hetreg._util.arrays import Integers
 from hetreg.errors import InputError, require_columns
+from hetreg.serving.genome import Genome
 
 
 def indicator_name(column: str, level: str) -> str:
@@ -107,8 +108,8 @@ class Schema:
     """The text columns without a baseline. In the others it is the first level."""
     fills: dict[str, float] = field(default_factory=dict)
     """The value that a missing term takes. A missing term without one is an error."""
-    allele_counts: list[str] = field(default_factory=list)
-    """The columns in use that count alleles, and so lie between 0 and 2."""
+    genome: Genome | None = None
+    """After a fit to genotypes. A variant lies between 0 and 2, and takes its mean where it is missing."""
 
     def first_level(self, name: str) -> int:
         """The first level of a text column that has an indicator."""

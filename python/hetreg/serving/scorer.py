@@ -93,6 +93,18 @@ class Scorer:
         return effects
 
     def predict(self, X: Any) -> Floats:
+        return self.arranged(self.unsorted(X))
+
+    def predict_or_nan(self, X: Any) -> Floats:
+        """As `predict`, with NaN for each row that cannot be scored."""
+        numbers, codes, known = self.encoder.read_leniently(X)
+        with np.errstate(all="ignore"):
+            predictions = self._combine(numbers, {name: code * known for name, code in codes.items()})
+        predictions[~known | ~np.isfinite(predictions).all(axis=1)] = np.nan
+        return self.arranged(predictions)
+
+    def unsorted(self, X: Any) -> Floats:
+        """Rows × outputs."""
         numbers, codes = self.encoder.read_columns(X)
         predictions = self._combine(numbers, codes)
         # A missing or infinite value spreads to its prediction, so the few predictions are checked, not the inputs.
@@ -100,6 +112,10 @@ class Scorer:
             predictions = self._combine(self.encoder.complete(numbers), codes)
             if not np.isfinite(predictions).all():
                 raise InputError("X holds values so large that the predictions overflow")
+        return predictions
+
+    def arranged(self, predictions: Floats) -> Floats:
+        """`unsorted` predictions as `predict` gives them."""
         if self._ranks is None:
             return predictions.ravel() if predictions.shape[1] == 1 else _averaged_by_share(predictions)
         # Rearranging keeps the quantiles from crossing, and never adds to the error.

@@ -199,6 +199,7 @@ def _effects(header: Header, chosen: Chosen, evidence: Collection[str]) -> dict[
             or header.all(_ANY_EFFECT)
             or (header.all("es") if header.first("lp alt") else [])  # GWAS-VCF
             or list(labels)
+            or [name for name in header.names if re.match(r"Q(0\.\d|[\d.]+e-)", name)]  # `write_score`
         )
     # Beside z-scores, METAL's weight is a sample size.
     return {name: known.is_ratio(name) for name in names if plain(name) != "weight" or not header.first("zscore")}

@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from hetreg._util.arrays import Floats
-from hetreg._util.files import PathLike
 from hetreg.data.inputs import prepare
 from hetreg.models.base import Regressor
 from hetreg.models.quantile import fitting, options, wording
 from hetreg.models.quantile.prior import resolve
 from hetreg.models.quantile.result import QuantileResult, converged
 from hetreg.models.skill import pinball_skill
-from hetreg.serving.schema import is_genotypes
 from hetreg.serving.scorer import Weights
 
 if TYPE_CHECKING:
@@ -136,11 +134,6 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         return [[names[term] for term in result.terms[penalised & (slopes != 0)]] for slopes in result.slopes.T]
 
     @property
-    def required_variants_(self) -> list[str]:
-        """The names of the variants that `predict` needs in other genotypes."""
-        return list(self._result.variants)
-
-    @property
     def alpha_(self) -> Any:
         return self._by_quantile(np.array([estimate.alpha for estimate in self._result.estimates]))
 
@@ -162,20 +155,6 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         from hetreg.models.quantile import tables
 
         return tables.coefficients(self._fit, level)
-
-    def predict(self, X: Any) -> Floats:
-        """As for every regression. `Genotypes` are matched to the model's variants by id and alleles."""
-        if is_genotypes(X):
-            from hetreg.models.quantile.variants import predict_genotypes
-
-            return predict_genotypes(self._fit, X, self.n_jobs)
-        return self._scorer.predict(X)
-
-    def write_score(self, path: PathLike) -> None:
-        """Write the effects as a file for `plink2 --score`, and beside it the allele frequencies for `--read-freq`."""
-        from hetreg.models.quantile.variants import write_score
-
-        write_score(self._fit, path)
 
     def _skill(self, response: Floats, predictions: Floats, weights: Floats) -> float:
         return pinball_skill(response, predictions, weights, [estimate.quantile for estimate in self._result.estimates])
@@ -201,7 +180,7 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
     def plot_kinds(self) -> list[str]:
         first = self._result.estimates[0]
         available = {
-            "genome": bool(self._result.chromosome_lengths),
+            "genome": self._schema.genome is not None,
             "effects": True,
             "quantiles": len(self._result.estimates) > 1,
             "path": len(first.path.alphas) > 0,

@@ -8,7 +8,7 @@ from hetreg.data.inputs import Dataset
 from hetreg.data.problem import Problem, Tuning
 from hetreg.errors import counted
 from hetreg.models.quantile.prior import ResolvedPrior
-from hetreg.models.quantile.result import Estimate, QuantileResult, Trace, Variant
+from hetreg.models.quantile.result import Estimate, QuantileResult, Trace
 
 
 def fit(
@@ -21,9 +21,6 @@ def fit(
     data.account.note_columns([names[term] for term in output["constant"]], "with one value, so without effect")
     if count := output["spare_duplicates"]:
         data.account.notes.append(f"Set aside {counted(count, 'column')} identical to another; see `twins`.")
-    variants, lengths = _variants_of(data, chosen)
-    data.schema.fills |= dict(zip(variants, output["means"].tolist(), strict=False))
-    data.schema.allele_counts = list(variants)
     estimates = [
         Estimate(
             quantile,
@@ -47,16 +44,4 @@ def fit(
         slopes=chosen.effects.T,
         standard_deviations=output["standard_deviations"],
         duplicates={names[first]: [names[other] for other in others] for first, *others in output["duplicates"]},
-        variants=variants,
-        chromosome_lengths=lengths,
     )
-
-
-def _variants_of(data: Dataset, chosen: Trace) -> tuple[dict[str, Variant], dict[str, int]]:
-    """The variants that have an effect, and the last position on each chromosome."""
-    if data.X.panel is None:
-        return {}, {}
-    variants = data.X.panel.variants
-    rows = variants[chosen.terms[chosen.terms < data.X.variant_count]].to_dicts()
-    lengths = variants.select("chromosome", "position").group_by("chromosome", maintain_order=True).max()
-    return {row.pop("name"): Variant(**row) for row in rows}, dict(lengths.iter_rows())

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from hetreg._util.arrays import Integers
+from hetreg.models.genotypes import require_genome
 from hetreg.models.quantile.result import QuantileFit, Trace
 from hetreg.report.genome import genome_axis
 from hetreg.report.style import MUTED, PALETTE, colour, literal, panels, say_empty
@@ -71,20 +72,20 @@ def genome(fit: QuantileFit) -> Figure:
     """The selected variants along the genome, with the size of their effects. Rings mark those in the prior."""
     result = fit.result
     figure, axes = panels(len(result.estimates), size=(9, 2.6), sharey=True)
-    names = [fit.scorer.schema.terms[term] for term in result.terms]
-    places = np.flatnonzero([name in result.variants for name in names])
-    variants = [result.variants[names[place]] for place in places]
+    known = require_genome(fit.scorer.schema)
+    places = np.flatnonzero(known.places(result.terms) >= 0)
+    variants = known.facts(result.terms[places])
     in_prior = np.isin(result.terms[places], result.prior_terms)
     for number, (panel, estimate) in enumerate(zip(axes, result.estimates, strict=True)):
-        starts = genome_axis(panel, result.chromosome_lengths)
-        across = np.array([starts[variant.chromosome] + variant.position for variant in variants])
+        starts = genome_axis(panel, known.chromosome_lengths)
+        across = variants["chromosome"].replace_strict(starts).to_numpy() + variants["position"].to_numpy()
         sizes = abs(result.slopes[places, number]) * result.standard_deviations[places]
         has = sizes > 0
         panel.vlines(across[has], 0, sizes[has], color=colour(number), linewidth=1)
         panel.plot(across[has], sizes[has], "o", ms=4, color=colour(number))
         panel.plot(across[has & in_prior], sizes[has & in_prior], "o", ms=9, mfc="none", color="#333333", mew=0.8)
         for k in np.argsort(-sizes)[: min(3, np.count_nonzero(has))]:
-            label = literal(names[places[k]])
+            label = literal(fit.scorer.schema.terms[result.terms[places[k]]])
             panel.annotate(label, (across[k], sizes[k]), xytext=(7, -2), textcoords="offset points", fontsize=8)
         panel.set_title(f"quantile {estimate.quantile:g}", fontsize=10, loc="left")
         panel.set_ylabel("effect of one sd")

@@ -36,17 +36,6 @@ class Estimate:
 
 
 @dataclass
-class Variant:
-    """A variant with an effect. The effect is for each copy of `allele1`."""
-
-    chromosome: str
-    id: str
-    position: int
-    allele1: str
-    allele2: str
-
-
-@dataclass
 class QuantileResult:
     estimates: list[Estimate]
     """One for each quantile."""
@@ -64,9 +53,6 @@ class QuantileResult:
     """Of each of `terms`."""
     duplicates: dict[str, list[str]]
     """For terms with an effect, the columns identical to them."""
-    variants: dict[str, Variant]
-    chromosome_lengths: dict[str, int]
-    """Empty unless the fit was on genotypes."""
 
 
 QuantileFit = RegressionFit[QuantileResult, None]

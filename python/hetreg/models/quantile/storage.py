@@ -1,7 +1,7 @@
 """The result as the model file holds it."""
 
 from hetreg._util.arrays import Floats, Integers
-from hetreg.models.quantile.result import Estimate, QuantileResult, Trace, Variant
+from hetreg.models.quantile.result import Estimate, QuantileResult, Trace
 from hetreg.serving.modelfile import Document, Layout, rename
 
 PATH = Layout(Trace, alphas=Floats, intercepts=Floats, duality_gaps=Floats, terms=Integers, effects=Floats)
@@ -15,7 +15,6 @@ ESTIMATE = Layout(
     standard_errors=Floats | None,
     path=PATH,
 )
-VARIANT = Layout(Variant, chromosome=str, id=str, position=int, allele1=str, allele2=str)
 RESULT = Layout(
     QuantileResult,
     rule=str,
@@ -26,8 +25,6 @@ RESULT = Layout(
     slopes=Floats,
     standard_deviations=Floats,
     duplicates=dict[str, list[str]],
-    variants={str: VARIANT},
-    chromosome_lengths=dict[str, int],
     estimates=[ESTIMATE],
 )
 

@@ -18,12 +18,8 @@ def coefficients(fit: QuantileFit, confidence: float = 0.95) -> pl.DataFrame:
     facts = pl.DataFrame({"penalized": [False, *(~np.isin(terms, result.unpenalized)).tolist()]})
     if len(result.prior_terms):
         facts = facts.with_columns(in_prior=pl.Series([False, *np.isin(terms, result.prior_terms).tolist()]))
-    if result.chromosome_lengths:
-        variants = [None, *map(result.variants.get, names)]
-        fields = {"chromosome": pl.String, "position": pl.Int64, "allele1": pl.String, "allele2": pl.String}
-        facts = facts.hstack(
-            [pl.Series(key, [getattr(v, key, None) for v in variants], dtype) for key, dtype in fields.items()]
-        )
+    if genome := fit.scorer.schema.genome:
+        facts = facts.hstack(genome.facts(np.r_[-1, terms]))
     if result.rule != "none":
         facts = facts.with_columns(
             twins=pl.Series([[], *(result.duplicates.get(name, []) for name in names)], dtype=pl.List(pl.String))

@@ -11,7 +11,7 @@ NAMED = 3
 
 def finding(fit: QuantileFit) -> str:
     result = fit.result
-    noun = "variant" if result.chromosome_lengths else "column"
+    noun = "variant" if fit.scorer.schema.genome else "column"
     candidates = (
         np.ones(len(result.terms), bool) if result.rule == "none" else ~np.isin(result.terms, result.unpenalized)
     )
@@ -32,11 +32,12 @@ def finding(fit: QuantileFit) -> str:
 
 
 def _effect(fit: QuantileFit, term: int, slope: float) -> str:
-    name = fit.scorer.schema.terms[term]
-    if (variant := fit.result.variants.get(name)) is None:
+    name, genome = fit.scorer.schema.terms[term], fit.scorer.schema.genome
+    if genome is None or term not in genome.terms:
         return f"{name} ({slope:+.3g})"
-    place = f" at {variant.position / 1e6:.1f} Mb" if variant.position else ""
-    return f"{name} (chromosome {variant.chromosome}{place}, {slope:+.3g} for each {variant.allele1})"
+    chromosome, position, allele, _ = genome.facts(np.array([term])).row(0)
+    place = f" at {position / 1e6:.1f} Mb" if position else ""
+    return f"{name} (chromosome {chromosome}{place}, {slope:+.3g} for each {allele})"
 
 
 def details(fit: QuantileFit) -> list[str]:
