@@ -160,6 +160,12 @@ def test_a_sample_without_calls_is_named(model, cohort):
         model.predict(cohort(np.r_[np.full((1, COUNT), np.nan), NEW]))
 
 
+def test_a_low_call_rate_is_told(model, cohort):
+    counts = np.where(np.arange(400)[:, None] % 5 == np.arange(COUNT) % 5, np.nan, NEW)
+    with pytest.warns(UserWarning, match="Missing calls take (19|20)% more"):
+        np.testing.assert_allclose(model.predict(cohort(counts)), by_hand(model, counts))
+
+
 def test_the_command_gives_each_samples_imputed_share(model, cohort, command):
     model.save("model")
     cohort(without(1))

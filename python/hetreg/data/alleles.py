@@ -40,8 +40,8 @@ def pair_variants(wanted: pl.DataFrame, variants: pl.DataFrame) -> Pairing:
     theirs = _comparable(candidates, spellings)
     pairs = _keyed(ours).join(_keyed(theirs), on="key", suffix="_found").with_columns(by_position=False).collect()
     in_place = (pl.col("position") == pl.col("position_found")) & (pl.col("chromosome") == pl.col("chromosome_found"))
-    agreement = pairs.select("row", agrees=in_place).drop_nulls().group_by("row").agg(pl.col("agrees").any())["agrees"]
-    other_build = agreement.sum() < len(agreement) / 2
+    agreeing, placed = (pl.col("row").filter(test).n_unique() for test in (in_place, in_place.is_not_null()))
+    other_build = pairs.select(2 * agreeing < placed).item()
     pairs = _oriented(pairs)
     settled = pairs.filter(~pl.col("differs") & ~pl.col("flipped")).select("row")
     if not other_build and settled["row"].n_unique() < wanted.height:

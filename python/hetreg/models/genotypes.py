@@ -112,8 +112,10 @@ def predict(
 
     cautions += _unexpected(located, shares, max_imputed) + _own_components(rest, panel, projected, notes)
     # One or two missing calls are ordinary, even where they hold most of a small model.
-    if len(poor := panel.samples["IID"].filter((imputed > 0.5) & (gaps[:, -1] > 2.5))):
+    missing = gaps[:, -1] - located.lost.sum()
+    if len(poor := panel.samples["IID"].filter((imputed > 0.5) & (missing > 2.5))):
         cautions.append(f"Most of the prediction rests on training means for the sample {listing(poor)}.")
+    cautions += _low_call_rate(located, shares, len(panel), max_imputed)
     outputs = pl.DataFrame(predictions.reshape(len(panel), effects.shape[2]), schema=output_names(scorer), orient="row")
     table = panel.samples.select("FID", "IID").hstack(outputs).with_columns(imputed_share=imputed)
     variants = located.table.select(
@@ -194,6 +196,16 @@ def _require_enough(located: Located, shares: Floats, limit: float, whose: str, 
     raise InputError(
         " ".join([f"the genotypes cannot give {account}, and the limit is {limit:.0%}: {reasons}.", *remarks, remedy])
     )
+
+
+def _low_call_rate(located: Located, shares: Floats, samples: int, limit: float) -> list[str]:
+    """Scattered missing calls are each sample's own affair, unless they are far commoner than in training."""
+    variants = located.variants
+    fewer = variants.calls / max(variants.samples, 1) - located.table["calls"].to_numpy() / samples
+    share = ((fewer * ~located.lost) @ shares).max()
+    if share <= limit or share * samples < 2.5:
+        return []
+    return [f"Missing calls take {share:.0%} more of the variants' variance than they did in training."]
 
 
 def _unexpected(located: Located, shares: Floats, limit: float) -> list[str]:
