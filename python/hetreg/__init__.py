@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from hetreg.data.genotypes import Genotypes as Genotypes
     from hetreg.errors import InputError as InputError
     from hetreg.genetics import clump as clump
+    from hetreg.genetics import filter_samples as filter_samples
     from hetreg.genetics import filter_variants as filter_variants
     from hetreg.genetics import principal_components as principal_components
     from hetreg.genetics import scan as scan
     from hetreg.genetics import variant_statistics as variant_statistics
     from hetreg.genetics import with_components as with_components
-    from hetreg.io.genotypes.plink import read_plink as read_plink
+    from hetreg.io.genotypes.reading import read_genotypes as read_genotypes
+    from hetreg.io.genotypes.reading import read_plink as read_plink
     from hetreg.io.priors.prior import Prior as Prior
     from hetreg.io.priors.prior import read_prior as read_prior
     from hetreg.io.spatial.cosmx import Slide as Slide
@@ -43,7 +45,8 @@ _MODULE_OF = {
     "InputError": "errors",
     "read_table": "io.tables",
     "Genotypes": "data.genotypes",
-    "read_plink": "io.genotypes.plink",
+    "read_genotypes": "io.genotypes.reading",
+    "read_plink": "io.genotypes.reading",
     "Prior": "io.priors.prior",
     "read_prior": "io.priors.prior",
     "Slide": "io.spatial.cosmx",
@@ -53,6 +56,7 @@ _MODULE_OF = {
     "QuantilePath": "models.quantile",
     "quantile_path": "models.quantile",
     "clump": "genetics",
+    "filter_samples": "genetics",
     "filter_variants": "genetics",
     "principal_components": "genetics",
     "scan": "genetics",

@@ -1,3 +1,4 @@
+from os import PathLike
 from typing import Any, TypeAlias, TypedDict, final
 
 import numpy as np
@@ -5,9 +6,9 @@ from numpy.typing import NDArray
 
 from hetreg._util.arrays import Floats, Integers
 from hetreg._util.runtime import Run
-from hetreg.data.genotypes import Packed
 from hetreg.data.matrix import Matrix
 from hetreg.data.problem import Grid, Problem, Tuning
+from hetreg.data.storage import Copies, Packed
 
 __version__: str
 
@@ -33,6 +34,13 @@ class VariantSums(TypedDict):
     copies: Floats
     gaps: Floats
 
+class VcfReader:
+    def __init__(self, path: PathLike[str]) -> None: ...
+    def read(self, offsets: Integers, alleles: Integers, copies: Copies) -> None: ...
+
+def vcf_list(path: PathLike[str], run: Run) -> tuple[list[str], bytes, bool]: ...
+def genotype_encode(copies: Copies, samples: Integers | None, target: Any) -> tuple[int | None, bool]: ...
+def genotype_missing_by_sample(genotypes: Packed, run: Run) -> Integers: ...
 def check_genotypes(genotypes: Packed) -> None: ...
 def genotype_dosages(genotypes: Packed, run: Run) -> Floats: ...
 def genotype_statistics(genotypes: Packed, equilibrium: bool, run: Run) -> VariantStatistics: ...

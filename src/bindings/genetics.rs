@@ -13,7 +13,7 @@ use crate::genetics::{self, Window};
 /// Refuses files whose header or length is wrong.
 #[pyfunction]
 fn check_genotypes(genotypes: GenotypesInput<'_>) -> PyResult<()> {
-    Ok(genotypes.borrow().map(drop)?)
+    genotypes.borrow().map(drop)
 }
 
 /// Samples × variants, with NaN for a missing call.

@@ -9,39 +9,64 @@ use pyo3::prelude::*;
 use super::arrays::{Table, positions};
 use super::run::Run;
 use crate::error::{Result, require};
-use crate::genotypes::{Calls, Source};
+use crate::genotypes::{Calls, Dosages, Source};
 use crate::matrix::{Block, Dense, Genotypes, Matrix, Sparse, Stacked};
 use crate::numeric::linalg::view;
 use crate::runtime::Monitor;
 
-/// `hetreg.data.genotypes.Packed`.
+#[derive(FromPyObject)]
+enum StoreInput<'py> {
+    /// A row for each variant.
+    Dosages(PyReadonlyArray2<'py, u16>),
+    Calls(PyReadonlyArray2<'py, u8>),
+    /// Each `.bed` with its number of variants.
+    Beds(Vec<(PathBuf, usize)>),
+}
+
+/// `hetreg.data.storage.Packed`, once it is decoded.
 #[derive(FromPyObject)]
 pub struct GenotypesInput<'py> {
-    files: Vec<(PathBuf, usize)>,
-    file_samples: usize,
+    store: StoreInput<'py>,
+    stored_samples: usize,
     samples: PyReadonlyArray1<'py, i64>,
     variants: PyReadonlyArray1<'py, i64>,
 }
 
 /// A [`GenotypesInput`] that other threads can read.
-pub struct StoredGenotypes(Calls);
+pub enum StoredGenotypes<'a> {
+    Calls(Calls<'a>),
+    Dosages(Dosages<'a>),
+}
 
 impl GenotypesInput<'_> {
     /// Refuses files whose header or length is wrong.
-    pub fn borrow(&self) -> Result<StoredGenotypes> {
-        let (samples, variants) = (positions(&self.samples), positions(&self.variants));
-        Calls::open(&self.files, self.file_samples, samples, variants).map(StoredGenotypes)
+    pub fn borrow(&self) -> PyResult<StoredGenotypes<'_>> {
+        use StoredGenotypes as Stored;
+        let (stored, samples, variants) = (self.stored_samples, positions(&self.samples), positions(&self.variants));
+        Ok(match &self.store {
+            StoreInput::Dosages(values) => {
+                Stored::Dosages(Dosages::new(values.as_slice()?, stored, samples, variants)?)
+            }
+            StoreInput::Calls(codes) => Stored::Calls(Calls::borrowing(codes.as_slice()?, stored, samples, variants)?),
+            StoreInput::Beds(files) => Stored::Calls(Calls::open(files, stored, samples, variants)?),
+        })
     }
 }
 
-impl StoredGenotypes {
+impl<'a> StoredGenotypes<'a> {
     /// For one pass over the genotypes.
     pub fn source(&self) -> &dyn Source {
-        &self.0
+        match self {
+            Self::Calls(calls) => calls,
+            Self::Dosages(dosages) => dosages,
+        }
     }
 
-    pub fn open<'a>(self, monitor: &Monitor) -> Result<Genotypes<'a>> {
-        Genotypes::new(Box::new(self.0.compacted(monitor)?), monitor)
+    pub fn open(self, monitor: &Monitor) -> Result<Genotypes<'a>> {
+        match self {
+            Self::Calls(calls) => Genotypes::new(Box::new(calls.compacted(monitor)?), monitor),
+            Self::Dosages(dosages) => Genotypes::new(Box::new(dosages), monitor),
+        }
     }
 }
 
@@ -63,7 +88,7 @@ pub struct MatrixInput<'py> {
 enum Part<'a> {
     Dense(MatRef<'a, f64>),
     Sparse(usize, &'a [i64], &'a [i64], &'a [f64]),
-    Genotypes(StoredGenotypes),
+    Genotypes(StoredGenotypes<'a>),
 }
 
 /// A [`MatrixInput`] that other threads can read.

@@ -6,6 +6,7 @@
 mod arrays;
 mod checks;
 mod finemap;
+mod formats;
 mod genetics;
 mod matrix;
 mod multisource;
@@ -24,6 +25,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     checks::register(module)?;
     matrix::register(module)?;
+    formats::register(module)?;
     genetics::register(module)?;
     polygenic::register(module)?;
     scan::register(module)?;

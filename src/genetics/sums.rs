@@ -61,7 +61,7 @@ mod tests {
     use crate::numeric::random::jitter;
 
     /// Calls that do not admit to being packed.
-    struct Dosages(Calls);
+    struct Dosages(Calls<'static>);
 
     impl Source for Dosages {
         fn samples(&self) -> usize {

@@ -9,26 +9,24 @@ use std::path::PathBuf;
 use memmap2::Mmap;
 use rayon::prelude::*;
 
-use super::{Source, Summary, bed};
+use super::{Source, Summary, TASK, bed};
 use crate::error::{Result, require};
 use crate::numeric::simd::vectorized;
 use crate::runtime::Monitor;
 
 pub(super) const LOW_BITS: u64 = 0x5555_5555_5555_5555;
-/// Variants are handed to threads this many at a time.
-const TASK: usize = 1024;
 /// A choice of up to this share of the samples is copied: one copy then costs less than reading past the others.
 const MOST_COPIED_SHARE: f64 = 1.0 / 3.0;
 
-enum Storage {
+enum Storage<'a> {
     /// Each file with the number of its first variant.
     Mapped(Vec<(usize, Mmap)>),
-    Owned(Vec<u8>),
+    Held(Cow<'a, [u8]>),
 }
 
 /// A choice of samples and variants from packed calls.
-pub struct Calls {
-    storage: Storage,
+pub struct Calls<'a> {
+    storage: Storage<'a>,
     stored_samples: usize,
     /// Where each chosen sample is stored.
     pub(super) places: Vec<usize>,
@@ -40,7 +38,7 @@ pub struct Calls {
     variants: Vec<usize>,
 }
 
-impl Calls {
+impl<'a> Calls<'a> {
     /// `files` pairs each `.bed` with its number of variants, which are numbered on from file to file.
     pub fn open(files: &[(PathBuf, usize)], stored: usize, samples: Vec<usize>, variants: Vec<usize>) -> Result<Self> {
         let (mut maps, mut total) = (Vec::new(), 0);
@@ -55,10 +53,17 @@ impl Calls {
     /// All of `codes`, which hold `samples` samples for each variant.
     pub fn from_codes(codes: Vec<u8>, samples: usize) -> Result<Self> {
         let variants = (0..codes.len() / samples.div_ceil(4).max(1)).collect();
-        Self::new(Storage::Owned(codes), samples, (0..samples).collect(), variants)
+        Self::new(Storage::Held(codes.into()), samples, (0..samples).collect(), variants)
     }
 
-    fn new(storage: Storage, stored_samples: usize, places: Vec<usize>, variants: Vec<usize>) -> Result<Self> {
+    /// A choice from `codes`, which hold `stored` samples for each variant.
+    pub fn borrowing(codes: &'a [u8], stored: usize, samples: Vec<usize>, variants: Vec<usize>) -> Result<Self> {
+        let total = codes.len() / stored.div_ceil(4).max(1);
+        require(variants.iter().all(|&variant| variant < total), "a variant's number is past the end")?;
+        Self::new(Storage::Held(codes.into()), stored, samples, variants)
+    }
+
+    fn new(storage: Storage<'a>, stored_samples: usize, places: Vec<usize>, variants: Vec<usize>) -> Result<Self> {
         let (mut rows, mut mask) = (vec![usize::MAX; stored_samples], vec![0; stored_samples.div_ceil(32)]);
         let distinct = places
             .iter()
@@ -97,7 +102,7 @@ impl Calls {
     fn codes_from(&self, variant: usize) -> &[u8] {
         let number = self.variants[variant];
         match &self.storage {
-            Storage::Owned(codes) => &codes[number * self.stride()..],
+            Storage::Held(codes) => &codes[number * self.stride()..],
             Storage::Mapped(files) => {
                 let (first, file) = &files[files.partition_point(|(first, _)| *first <= number) - 1];
                 &file[bed::MAGIC.len() + (number - first) * self.stride()..]
@@ -141,7 +146,7 @@ fn code_at(codes: &[u8], place: usize) -> u8 {
     (codes[place / 4] >> (2 * (place % 4))) & 3
 }
 
-impl Source for Calls {
+impl Source for Calls<'_> {
     fn samples(&self) -> usize {
         self.places.len()
     }
@@ -189,7 +194,7 @@ impl Source for Calls {
         rows
     }
 
-    fn calls(&self) -> Option<&Calls> {
+    fn calls(&self) -> Option<&Calls<'_>> {
         Some(self)
     }
 }

@@ -3,15 +3,22 @@
 mod bed;
 mod calls;
 mod digits;
+mod dosages;
 mod products;
 mod sweep;
+pub mod vcf;
 
 pub use calls::Calls;
+pub use dosages::{Dosages, encode, round_to_calls};
 pub use products::Field;
+use rayon::prelude::*;
 pub use sweep::Sweep;
 
 use crate::error::Result;
 use crate::runtime::Monitor;
+
+/// Variants are handed to threads this many at a time.
+const TASK: usize = 1024;
 
 /// A variant among the chosen samples.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,7 +47,17 @@ pub trait Source: Send + Sync {
     fn missing_rows(&self, variant: usize) -> Vec<usize>;
 
     /// The genotypes as packed calls, if that is what they are: those have integer kernels.
-    fn calls(&self) -> Option<&Calls> {
+    fn calls(&self) -> Option<&Calls<'_>> {
         None
     }
+}
+
+/// For each sample, the variants at which it has no value.
+pub fn missing_by_sample(source: &dyn Source, monitor: &Monitor) -> Result<Vec<i64>> {
+    let zeros = || vec![0; source.samples()];
+    let parts = (0..source.variants()).into_par_iter().with_min_len(TASK).try_fold(zeros, |mut counts, variant| {
+        source.missing_rows(variant).into_iter().for_each(|row| counts[row] += 1);
+        monitor.check().map(|()| counts)
+    });
+    parts.try_reduce(zeros, |some, more| Ok(some.iter().zip(more).map(|(some, more)| some + more).collect()))
 }

@@ -36,7 +36,7 @@ fn unpacked_place(sample: usize, run: usize) -> usize {
     sample / run * run + sample % 4 * (run / 4) + sample % run / 4
 }
 
-impl Calls {
+impl Calls<'_> {
     /// Vectors with an entry for each sample, ready for `sum_over_samples`.
     pub fn digits_by_sample(&self, vectors: MatRef<f64>, most: &[usize]) -> Digits {
         Digits::new(vectors, most, 4 * self.stride(), |row| unpacked_place(self.places[row], DEPTH))

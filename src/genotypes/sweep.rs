@@ -14,13 +14,13 @@ const LOOK_AHEAD: usize = 2048;
 struct Block([[i16; WORDS]; 8]);
 
 pub struct Sweep<'a> {
-    calls: &'a Calls,
+    calls: &'a Calls<'a>,
     blocks: Vec<Block>,
 }
 
 impl<'a> Sweep<'a> {
     /// Sixteen times each of `values` must fit 16 bits.
-    pub fn new(calls: &'a Calls, values: &[i16]) -> Self {
+    pub fn new(calls: &'a Calls<'a>, values: &[i16]) -> Self {
         let mut blocks = vec![Block([[0; WORDS]; 8]); calls.stride().div_ceil(2 * WORDS)];
         for (sample, &value) in calls.places.iter().zip(values) {
             blocks[sample / (8 * WORDS)].0[sample % 8][sample / 8 % WORDS] = value;

@@ -84,8 +84,8 @@ def _read(path: Path) -> str:
 def require_memory(size: float, job: str, remedy: str) -> None:
     """Refuse, before anything is allocated, a job that needs `size` more bytes and cannot have them."""
     if (size > SMALL_BYTES or min(_process_limits()) < inf) and size > (free := memory_limit()):
-        raise InputError(f"{job} needs about {_amount(size)}, {_amount(size - free)} more than is free; {remedy}")
+        raise InputError(f"{job} needs about {amount(size)}, {amount(size - free)} more than is free; {remedy}")
 
 
-def _amount(size: float) -> str:
+def amount(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 5e7 else f"{max(size / 1e6, 1):.0f} MB"

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING
@@ -33,6 +34,14 @@ class Run:
     def memory(self) -> int:
         """The bytes that the core may take, which it asks at each call."""
         return memory_limit()
+
+
+_current: ContextVar[Run] = ContextVar("current")
+
+
+def current_run() -> Run:
+    """That of the innermost `running`, for work that starts on demand, as decoding does."""
+    return _current.get(None) or Run(thread_count(None))
 
 
 class _Bar:
@@ -80,8 +89,19 @@ def show(text: str) -> None:
 def running(n_jobs: int | None = None, progress: bool = True) -> Iterator[Run]:
     """The `Run` for a stretch of work, with a bar if `progress` is set and standard error is a terminal."""
     bar = _Bar()
+    run = Run(thread_count(n_jobs), bar if progress and sys.stderr and sys.stderr.isatty() else None)
+    token = _current.set(run)
     try:
         with watching_inputs():
-            yield Run(thread_count(n_jobs), bar if progress and sys.stderr and sys.stderr.isatty() else None)
+            yield run
+    except TypeError as error:
+        # Genotypes are decoded while the core takes its arguments, and it reports any failure there as a TypeError.
+        cause: BaseException = error
+        while isinstance(cause, TypeError) and cause.__cause__:
+            cause = cause.__cause__
+        if isinstance(cause, InputError | KeyboardInterrupt | MemoryError):
+            raise cause from None
+        raise
     finally:
+        _current.reset(token)
         bar.close()

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -17,6 +17,12 @@ if TYPE_CHECKING:
     import polars as pl
 
     from hetreg.data.genotypes import Genotypes
+    from hetreg.io.genotypes.filesets import Fileset
+
+FILTERS = ("chr", "mind", "maf", "geno", "hwe", "imputation_r2", "pcs")
+"""The options that a report lists."""
+_PLINK_MODIFIER = re.compile("ref-(first|last|unknown)|dosage=DS|vzs")
+"""Words that follow a file's name in PLINK 2, and change no result here."""
 
 
 @dataclass
@@ -61,29 +67,61 @@ class SampleTable:
 class SampleOptions:
     bfile: tuple[str, ...] = ()
     """The prefix of the .bed, .bim and .fam files; or several, such as one for each chromosome."""
+    pfile: tuple[str, ...] = ()
+    """The same for .pgen, .pvar and .psam files."""
+    bgen: tuple[str, ...] = ()
+    """A BGEN file, or several."""
+    sample: Path | None = None
+    """Its .sample file."""
+    vcf: Annotated[tuple[str, ...], Parameter(alias="--bcf")] = ()
+    """A VCF or BCF file, or several. Dosages come from DS, or else from GT."""
     pheno: Path | None = None
     """A table of traits, and perhaps covariates, with the samples' IID."""
     covar: Path | None = None
     """A table of covariates, with the samples' IID."""
     keep: Path | None = None
     """A list of the samples to use."""
+    remove: Path | None = None
+    """A list of the samples to leave out."""
+    chr: tuple[str, ...] = ()
+    """The chromosomes to use, such as 1-4,22,X. The mixed model and the components still use all."""
+    extract: Path | None = None
+    """A list of the ids of the variants to use. The mixed model and the components still use all."""
+    mind: float = 1.0
+    """Drop samples that are missing at more than this share of those variants."""
+
+    def files(self) -> dict[str, tuple[str, ...]]:
+        """The names that were given, by format."""
+        given = {"bed": self.bfile, "pgen": self.pfile, "bgen": self.bgen, "vcf": self.vcf}
+        return {format: names for format, names in given.items() if names}
+
+    def _filesets(self) -> list[Fileset]:
+        from hetreg.io.genotypes.filesets import filesets
+
+        if len(self.files()) != 1:
+            raise InputError("name the genotypes with one of --bfile, --pfile, --bgen and --vcf")
+        ((format, names),) = self.files().items()
+        return filesets([name for name in names if not _PLINK_MODIFIER.fullmatch(name)], format)
 
     def paths(self) -> list[Path]:
-        from hetreg.io.genotypes.plink import ENDINGS, filesets
+        tables = self.sample, self.pheno, self.covar, self.keep, self.remove, self.extract
+        return list(dict.fromkeys([*(path for each in self._filesets() for path in each.paths), *filter(None, tables)]))
 
-        if not self.bfile:
-            raise InputError("name the PLINK files with --bfile")
-        binary = [Path(prefix + ending) for prefix in filesets(self.bfile) for ending in ENDINGS]
-        return binary + [path for path in dict.fromkeys((self.pheno, self.covar, self.keep)) if path]
+    def read_files(
+        self, columns: ColumnOptions, threads: int | None = None
+    ) -> tuple[Genotypes, dict[Path, SampleTable]]:
+        """The chosen samples and variants, and the tables, not yet joined. Where they share a name, --covar is last."""
+        from hetreg.genetics.quality import filter_samples
+        from hetreg.io.genotypes.reading import read_filesets
+        from hetreg.io.genotypes.samples import read_sample_ids, read_variant_ids
 
-    def read_files(self, columns: ColumnOptions) -> tuple[Genotypes, dict[Path, SampleTable]]:
-        """The samples to keep, and the tables, not yet joined. Where they share a name, --covar comes last."""
-        from hetreg.io.genotypes.plink import read_plink
-        from hetreg.io.genotypes.samples import read_sample_ids
-
-        panel = read_plink(self.bfile)
+        panel = read_filesets(self._filesets(), self.sample, threads)
         if self.keep:
             panel = panel.keep_samples(read_sample_ids(self.keep))
+        if self.remove:
+            panel = panel.remove_samples(read_sample_ids(self.remove, may_be_empty=True))
+        panel = panel.restrict(self.chr or None, read_variant_ids(self.extract) if self.extract else None)
+        panel = filter_samples(panel, mind=self.mind, n_jobs=threads)
         stems = {self.pheno: "PHENO"} | ({} if self.covar == self.pheno else {self.covar: "COVAR"})
         return panel, {path: SampleTable.read(path, stem, panel, columns) for path, stem in stems.items() if path}
 
@@ -101,29 +139,36 @@ class GenotypeOptions(SampleOptions):
     """Drop variants that are missing in more than this share of the samples."""
     hwe: float = 0.0
     """Drop autosomal variants with an exact Hardy-Weinberg p-value below this."""
+    imputation_r2: float = 0.0
+    """Drop variants whose imputation quality, MaCH's r² in these samples, is below this."""
     pcs: int = 0
     """Adjust for this many principal components of the genotypes."""
 
     def read(
-        self, columns: ColumnOptions, threads: int | None, traits: tuple[str, ...] = ()
+        self, columns: ColumnOptions, threads: int | None, traits: tuple[str, ...] = (), genome: bool = True
     ) -> tuple[Genotypes, list[str]]:
-        """The filtered panel with its covariates, and the names of the traits."""
-        from hetreg.genetics import filter_variants, with_components
-        from hetreg.io.genotypes.plink import fam_traits
+        """The filtered panel with its covariates, and the names of the traits.
 
-        panel, tables = self.read_files(columns)
+        `genome` says whether the variants beyond --chr and --extract are needed, and so must be filtered too.
+        """
+        from hetreg.genetics import filter_variants, with_components
+        from hetreg.io.genotypes.plink import own_traits
+
+        panel, tables = self.read_files(columns, threads)
         headers = {path: table.names for path, table in tables.items()}
         in_pheno, in_covar = (headers[path] if path else [] for path in (self.pheno, self.covar))
         covariates = _expand(self.covar_name, [in_covar, in_pheno])
-        in_fam = fam_traits(panel.samples)
+        in_fam = own_traits(panel.samples)
+        source = ".fam file" if self.bfile else ".psam file" if self.pfile else ".sample file" if self.bgen else "VCF"
         if not self.pheno and not (traits or self.pheno_name):
             others = f"also has {listing(in_fam[1:])}, to choose with --pheno-name"
-            if panel.sample_columns(["PHENO"], ".fam")[0]["PHENO"].is_null().all():
+            if not in_fam or panel.sample_columns(in_fam[:1], ".fam")[0].to_series().is_null().all():
                 remedy = f"it {others}" if in_fam[1:] else "give a table of them with --pheno"
-                raise InputError(f"the .fam file has no phenotypes in its sixth column; {remedy}")
+                raise InputError(f"the {source} has no phenotypes{' in its sixth column' * bool(self.bfile)}; {remedy}")
             if in_fam[1:]:
-                panel = replace(panel, notes=(*panel.notes, f"Used the first trait of the .fam, which {others}."))
-        offered = [name for name in in_pheno if name not in covariates] if self.pheno else ["PHENO"]
+                note = f"Used the first trait of the {source.removesuffix(' file')}, which {others}."
+                panel = replace(panel, notes=(*panel.notes, note))
+        offered = [name for name in in_pheno if name not in covariates] if self.pheno else in_fam[:1]
         chosen = _expand(traits or self.pheno_name, [in_pheno, in_fam])
         if not chosen and len(offered) != 1:
             raise InputError(f"name the trait with --pheno-name; {self.pheno} has {listing(offered, 12)}")
@@ -138,7 +183,9 @@ class GenotypeOptions(SampleOptions):
             panel = table.joined_to(panel, without=() if path == self.pheno else set(chosen) & set(in_pheno))
         require_columns([*columns.categorical, *columns.exclude], panel.samples.columns, "--categorical or --exclude")
         panel = panel.adjusting_for([name for name in covariates if name not in columns.exclude])
-        panel = filter_variants(panel, maf=self.maf, geno=self.geno, hwe=self.hwe, n_jobs=threads)
+        panel = panel if genome or self.pcs else replace(panel, genome=None)
+        limits = {"maf": self.maf, "geno": self.geno, "hwe": self.hwe, "imputation_r2": self.imputation_r2}
+        panel = filter_variants(panel, **limits, n_jobs=threads)
         return with_components(panel, self.pcs, n_jobs=threads) if self.pcs else panel, chosen
 
     def components(self, panel: Genotypes) -> dict[str, pl.DataFrame]:

@@ -74,10 +74,10 @@ def predict(
     from hetreg.io.tables import reading
     from hetreg.models import load
 
-    if (table is None) == (not genotypes.bfile) or (
+    if (table is None) == (not genotypes.files()) or (
         table and (genotypes, matching) != (NO_SAMPLE_OPTIONS, DEFAULT_MATCHING)
     ):
-        raise InputError("give either a table, or --bfile with the other genotype options")
+        raise InputError("give either a table, or --bfile, --pfile, --bgen or --vcf with their options")
     target, ending = resolved(out), out.suffix.lower()
     inputs = map(resolved, [model, *([table] if table else genotypes.paths())])
     if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):

@@ -38,7 +38,7 @@ def quantile(
     Parameters
     ----------
     table
-        A table with a row for each sample. For genotypes, give --bfile instead.
+        A table with a row for each sample. For genotypes, give --bfile, --pfile, --bgen or --vcf instead.
     response
         The column to explain. With several, each gets a folder of its own.
     quantile
@@ -60,8 +60,8 @@ def quantile(
     from hetreg.resampling.refits import fit_many
     from hetreg.serving import frames
 
-    if (table is None) == (not genotypes.bfile) or (table and genotypes != NO_GENOTYPE_OPTIONS):
-        raise InputError("give either a table with --response, or --bfile with the other genotype options")
+    if (table is None) == (not genotypes.files()) or (table and genotypes != NO_GENOTYPE_OPTIONS):
+        raise InputError("give either a table with --response, or --bfile, --pfile, --bgen or --vcf with their options")
     if table and not response:
         raise InputError("name the column to explain with --response")
     if reading.transpose and not table:
@@ -72,7 +72,7 @@ def quantile(
         if table:
             X, traits = reading.split(reading.read(table, needed=response))[1], list(dict.fromkeys(response))
         else:
-            X, traits = genotypes.read(reading, run.threads, response)
+            X, traits = genotypes.read(reading, run.threads, response, genome=False)
             results.add_tables(genotypes.components(X))
         model = QuantileRegressor(
             quantile if len(quantile) > 1 else quantile[0],

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from hetreg.cli.genotypes import GenotypeOptions, SampleOptions
+from hetreg.cli.genotypes import GenotypeOptions
 
 
 @Parameter(name="*", group="Relatives")
@@ -17,16 +17,23 @@ class RelativesOptions:
     mixed_model: Annotated[bool | None, Parameter(show_default=False)] = None
     """Always or never use the mixed model. By default it is used where the trait shows a polygenic or family part."""
     background: tuple[str, ...] = ()
-    """Other genotypes of the same samples for the polygenic term, as for imputed data or a single chromosome."""
+    """The path of the same samples' genotypes for the polygenic term, as for imputed data or a single chromosome."""
+
+    @property
+    def need_genome(self) -> bool:
+        """Whether the background may come from beyond --chr and --extract."""
+        return self.mixed_model is not False and not self.background
 
     def paths(self) -> list[Path]:
-        return SampleOptions(bfile=self.background).paths() if self.background else []
+        from hetreg.io.genotypes.filesets import filesets
+
+        return [path for each in filesets(self.background) for path in each.paths] if self.background else []
 
     def read(self, genotypes: GenotypeOptions) -> dict[str, Any]:
         """The arguments of `scan` and `fine_map`."""
-        from hetreg.io.genotypes.plink import read_plink
+        from hetreg.io.genotypes.reading import read_genotypes
 
-        background = read_plink(self.background) if self.background else None
+        background = read_genotypes(self.background) if self.background else None
         return {"mixed_model": "auto" if self.mixed_model is None else self.mixed_model, "background": background}
 
 

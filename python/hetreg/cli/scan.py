@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from hetreg.cli.cluster import cluster
-from hetreg.cli.genotypes import NO_GENOTYPE_OPTIONS, GenotypeOptions
+from hetreg.cli.genotypes import FILTERS, NO_GENOTYPE_OPTIONS, GenotypeOptions
 from hetreg.cli.options import DEFAULT_COLUMN_OPTIONS, ColumnOptions, RunOptions, Switch
 from hetreg.cli.relatives import DEFAULT_RELATIVES, RelativesOptions
 from hetreg.cli.results import result_folder
@@ -51,13 +51,13 @@ def scan(
     from hetreg import genetics
 
     with result_folder(run, genotypes.paths() + relatives.paths()) as results, cluster(scheduler) as executor:
-        panel, traits = genotypes.read(reading, run.threads)
+        panel, traits = genotypes.read(reading, run.threads, genome=relatives.need_genome or bool(condition))
         results.add_tables(genotypes.components(panel))
         options: dict[str, Any] = {"condition": condition, "inverse_normal": inverse_normal, "refits": refits}
         options |= {"missing": reading.missing, "executor": executor, "n_jobs": run.threads, "progress": not run.quiet}
         scans = genetics.scan(panel, traits, quantile, **options, **relatives.read(genotypes))
         limits: dict[str, Any] = {"threshold": clump_p, "r2": clump_r2, "kilobases": clump_kb}
-        filters = {name: value for name, value in asdict(genotypes).items() if name in ("maf", "geno", "hwe", "pcs")}
+        filters = {name: value for name, value in asdict(genotypes).items() if name in FILTERS}
         leads: list[str] = []
         for trait, found in scans.items():
             clumps = genetics.clump(found.panel, found, **limits, n_jobs=run.threads)

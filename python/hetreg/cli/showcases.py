@@ -9,7 +9,7 @@ import polars as pl
 
 from hetreg import simulate
 from hetreg.errors import counted
-from hetreg.io.genotypes.plink import read_plink
+from hetreg.io.genotypes.reading import read_plink
 from hetreg.io.priors.prior import read_prior
 from hetreg.io.tables import read_table
 from hetreg.models.base import Estimator

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hetreg.data.genotypes import chromosome_code
+from hetreg.data.chromosomes import chromosome_code
 
 UNKNOWN = ["0", "."]
 """How PLINK writes an allele that no sample has. It writes a missing id as "." too."""

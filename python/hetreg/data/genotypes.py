@@ -1,9 +1,8 @@
-"""A panel of packed genotypes, with the table of its samples."""
+"""A panel of genotypes, with the table of its samples."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +11,10 @@ import polars as pl
 from hetreg import _core
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.memory import require_memory
-from hetreg._util.runtime import running
+from hetreg._util.runtime import current_run, running
+from hetreg.data.chromosomes import named_chromosomes
 from hetreg.data.join import id_listing, match_ids
+from hetreg.data.storage import Packed
 from hetreg.errors import CellError, InputError, counted, listing, option, require_columns
 from hetreg.serving import frames
 from hetreg.serving.genome import Components
@@ -24,20 +25,9 @@ PLINK_WORDS = ("NONE", "NA", "NAN")
 """Missing in any case."""
 
 
-@dataclass(frozen=True)
-class Packed:
-    """Where the genotypes are. The core maps the files itself, so only this travels between processes."""
-
-    files: Sequence[tuple[PathLike[str], int]]
-    """Each .bed with its number of variants."""
-    file_samples: int
-    samples: Integers
-    variants: Integers
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Genotypes:
-    """Counts of allele 1, for some samples and variants of PLINK files. Every method returns a new panel.
+    """Copies of allele 1, for some samples and variants of some files. Every method returns a new panel.
 
     As `X`, its columns are the variants and then the covariates, which bear no penalty.
     """
@@ -46,7 +36,7 @@ class Genotypes:
     variants: pl.DataFrame
     """chromosome, id, position, allele1, allele2, and `name`: the id, made unique where it is "." or repeated."""
     samples: pl.DataFrame
-    """FID, IID, the .fam's SEX and PHENO, and whatever has been joined."""
+    """FID, IID, SEX, the files' own traits, and whatever has been joined."""
     covariates: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     """What has been dropped so far."""
@@ -54,6 +44,10 @@ class Genotypes:
     """The columns of `samples` that came from PLINK-style files, in which -9 means missing."""
     components: Components | None = None
     """The loadings of the columns that `with_components` made."""
+    genome: tuple[Packed, pl.DataFrame] | None = None
+    """`packed` and `variants` as they were before `restrict`."""
+    file_chromosomes: tuple[str, ...] = ()
+    """Those that were read, which tell whether 23 is an autosome after others are gone."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -77,11 +71,27 @@ class Genotypes:
             raise InputError(
                 f"a panel takes positions, a slice or a mask of samples; see keep_variants ({error})"
             ) from None
-        return replace(self, packed=replace(self.packed, samples=self.packed.samples[rows]), samples=self.samples[rows])
+        genome = self.genome and (self.genome[0].at_samples(rows), self.genome[1])
+        return replace(self, packed=self.packed.at_samples(rows), samples=self.samples[rows], genome=genome)
 
     def for_core(self) -> Packed:
-        """The genotypes as the core reads them. Every call of the core goes through here."""
-        return self.packed
+        """The genotypes as the core reads them, decoded if need be. Every call of the core goes through here."""
+        return self.packed.for_core()
+
+    def decoded(self, as_calls: bool = False) -> Self:
+        """The same panel for repeated use: it and its parts share one decoded copy, which is made when first needed.
+
+        With `as_calls`, dosages are rounded. A .bed needs no copy.
+        """
+        return replace(self, packed=self.packed.decoded(as_calls))
+
+    def blocks(self) -> Iterator[Self]:
+        """Runs of the variants, each small enough to decode in memory."""
+        count, size = self.variants.height, self.packed.block_variants
+        for start in range(0, max(count, 1), size):
+            if count > size and (report := current_run().report):
+                report("Reading genotypes", start, count)
+            yield self if count <= size else self.at_variants(np.arange(start, min(start + size, count)))
 
     def noting(self, count: int, noun: str, reason: str) -> Self:
         """The panel with a note that so many of something were dropped."""
@@ -117,11 +127,13 @@ class Genotypes:
         """The positions of the rows that the panel and `keys` share, in the panel's order."""
         if keys.width not in (1, 2):
             raise InputError("on must name the column of IIDs, or the columns of FIDs and IIDs")
+        if keys.width == 2 and (self.samples["FID"] == "0").all() and keys[:, 1].is_unique().all():
+            keys = keys[:, 1:]  # VCF and BGEN know no families
         ids = self.samples[["FID", "IID"][-keys.width :]]
         match = match_ids(ids, keys, "the table", f"name the column of IIDs with {option('on', flag='--id')}")
         if (shared := match.rows.is_duplicated() & match.rows.is_not_null()).any():
             shown = id_listing(keys[match.rows.filter(shared)])
-            raise InputError(f"the id {shown} is repeated in the .fam file; join on FID and IID")
+            raise InputError(f"the id {shown} is repeated in the .fam file or its like; join on FID and IID")
         return match.pairs()
 
     def adjusting_for(self, covariates: Sequence[str]) -> Self:
@@ -134,10 +146,45 @@ class Genotypes:
 
     def keep_samples(self, ids: Any) -> Self:
         """The samples in a list of IIDs, or in a frame of IIDs or of FIDs and IIDs."""
-        keys = frames.to_polars(ids if is_frame(ids) else {"IID": [ids] if isinstance(ids, str) else list(ids)})
-        rows, _ = self._matches(keys := keys.unique(maintain_order=True))
+        rows, _ = self._matches(keys := _id_table(ids))
         panel = self[rows].noting(len(self) - len(rows), "sample", "not on the list to keep")
         return panel.noting(keys.height - len(rows), "id", "on that list without genotypes")
+
+    def remove_samples(self, ids: Any) -> Self:
+        """The samples that are not in a list of IIDs, or in a frame of IIDs or of FIDs and IIDs."""
+        keys, kept = _id_table(ids), np.ones(len(self), bool)
+        named = keys[:, -1]
+        if self.samples["IID"].cast(named.dtype, strict=False).is_in(named.implode()).any():
+            kept[self._matches(keys)[0]] = False
+        if not kept.any():
+            raise InputError("every sample is on the list to remove")
+        panel = self[kept].noting(removed := int((~kept).sum()), "sample", "on the list to remove")
+        return panel.noting(keys.height - removed, "id", "on that list without genotypes")
+
+    def restrict(self, chromosomes: Any = None, ids: Any = None) -> Self:
+        """The variants on some chromosomes, such as "1-4,X", and with some ids, as PLINK's --chr and --extract.
+
+        Unlike `keep_variants`, it leaves the others to the mixed model, the components and a scan's `condition`.
+        """
+        panel = replace(self, genome=self.genome or (self.packed, self.variants))
+        if chromosomes is not None:
+            names = named_chromosomes(chromosomes, self.chromosomes())
+            panel = panel.keep_variants(pl.col("chromosome").is_in(names), "on other chromosomes")
+        if ids is not None:
+            wanted = pl.Series([ids] if isinstance(ids, str) else list(ids), dtype=pl.String).unique()
+            known = pl.concat([self.variants["id"], self.variants["name"]]).implode()
+            listed = pl.any_horizontal(pl.col("id", "name").is_in(wanted.implode()))
+            panel = panel.keep_variants(listed, "not on the list to extract")
+            panel = panel.noting(int((~wanted.is_in(known)).sum()), "id", "on that list without genotypes")
+        return self if chromosomes is None and ids is None else panel
+
+    def unrestricted(self) -> Self:
+        """The panel with the variants that `restrict` set aside."""
+        return replace(self, packed=self.genome[0], variants=self.genome[1], genome=None) if self.genome else self
+
+    def chromosomes(self) -> list[str]:
+        """The chromosomes' names, with those of the files that no variant is left on."""
+        return list(dict.fromkeys([*self.file_chromosomes, *self.variants["chromosome"].unique()]))
 
     def keep_variants(self, wanted: Any, reason: str = "that were not chosen") -> Self:
         """The variants that a mask or a polars expression on `variants` picks, or those in a list of names."""
@@ -182,13 +229,18 @@ class Genotypes:
             raise InputError(f"sample {self.samples['IID'][error.row]!r}, {error.in_row(None)}") from None
 
     def to_numpy(self, n_jobs: int | None = None) -> Floats:
-        """The counts of allele 1, samples × variants, with NaN for a missing call. This takes 32 times the file."""
+        """The copies of allele 1, samples × variants, with NaN for a missing call. This takes 32 times a .bed."""
         require_memory(8.0 * len(self) * self.variants.height, "expanding the genotypes", "keep fewer variants")
         with running(n_jobs) as run:
             return _core.genotype_dosages(self.for_core(), run)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
         raise InputError("genotypes go to QuantileRegressor and scan; for anything else, expand a few with to_numpy()")
+
+
+def _id_table(ids: Any) -> pl.DataFrame:
+    table = frames.to_polars(ids if is_frame(ids) else {"IID": [ids] if isinstance(ids, str) else list(ids)})
+    return table.unique(maintain_order=True)
 
 
 def _without_codes(cells: pl.Series, notes: list[str]) -> pl.Series:
@@ -234,8 +286,3 @@ def _mask(table: pl.DataFrame, condition: pl.Expr) -> Flags:
     except pl.exceptions.PolarsError as error:
         columns = ", ".join(f"{name} ({dtype})" for name, dtype in list(table.schema.items())[:8])
         raise InputError(f"the condition does not fit the columns {columns}: {str(error).splitlines()[0]}") from None
-
-
-def chromosome_code(name: pl.Expr) -> pl.Expr:
-    """One spelling for each chromosome: no "chr", no leading zeros, capitals, and MT for M."""
-    return name.cast(pl.String).str.to_uppercase().str.replace("^(CHR)?0*", "").replace("M", "MT")

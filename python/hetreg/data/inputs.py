@@ -98,7 +98,7 @@ def _prepare_panel(panel: Genotypes, roles: _Roles, missing: str) -> Dataset:
     if covariates := [name for name in data.schema.columns if name not in data.schema.labels]:
         notes.append(f"Covariates: {listing(covariates, 30)}.")
     data.account.notes[:0] = [*panel.notes, *notes]
-    data.X = data.X.behind(replace(panel[data.rows], covariates=()))
+    data.X = data.X.behind(replace(panel[data.rows], covariates=()).decoded())
     data.schema = replace(data.schema, columns=Names(panel.variants["name"], data.schema.columns))
     return data
 

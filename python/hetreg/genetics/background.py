@@ -9,7 +9,8 @@ import polars as pl
 from hetreg import _core
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.runtime import running
-from hetreg.data.genotypes import Genotypes, chromosome_code
+from hetreg.data.chromosomes import chromosome_code
+from hetreg.data.genotypes import Genotypes
 from hetreg.data.join import match_ids
 from hetreg.data.matrix import Matrix
 from hetreg.errors import InputError, counted, option
@@ -124,7 +125,10 @@ def choose_background(panel: Genotypes, other: Genotypes | None, mixed_model: An
         if other is not None:
             raise InputError(f"{option('background')} is for the mixed model, which is turned off")
         return Choice(None, "the mixed model was turned off")
-    source, forced = replace(panel if other is None else lined_up(other, panel), covariates=()), mixed_model != "auto"
+    source, forced = (
+        replace(panel.unrestricted() if other is None else lined_up(other, panel), covariates=()),
+        mixed_model != "auto",
+    )
     tested = set(_codes(panel.variants["chromosome"].unique()))
     chosen, outside = source, 0
     if len(tested.union(_codes(source.variants["chromosome"].unique()))) > 1:
@@ -140,7 +144,9 @@ def choose_background(panel: Genotypes, other: Genotypes | None, mixed_model: An
     group_of = _grouped(codes)
     groups = codes.replace_strict(group_of, return_dtype=pl.Int64).to_numpy()
     is_tested = np.isin(np.arange(groups.max() + 1), [group_of.get(code, -1) for code in tested])
-    background = Background(Matrix([chosen]), groups, sample_keys(panel), is_tested, forced, group_of)
+    background = Background(
+        Matrix([chosen.decoded(as_calls=True)]), groups, sample_keys(panel), is_tested, forced, group_of
+    )
     return Choice(background, obstacle if outside < THIN_VARIANTS else "")
 
 

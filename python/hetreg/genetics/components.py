@@ -43,13 +43,15 @@ def with_components(panel: Genotypes, count: int, *, n_jobs: int | None = None) 
 def _decomposed(
     panel: Genotypes, count: int, most_variants: int, n_jobs: int | None
 ) -> tuple[Components, pl.DataFrame, Floats]:
+    panel = panel.unrestricted()
     autosomal = np.flatnonzero(is_autosomal(panel))
     if not 0 < count <= 100 or not len(autosomal) or most_variants < 1:
         raise InputError("principal components need autosomal variants, and a count from 1 to 100")
     require_memory(8.0 * len(panel) * (count + 11) * 100, "the principal components", "ask for fewer")
     chosen = autosomal[np.linspace(0, len(autosomal) - 1, min(len(autosomal), most_variants)).astype(np.int64)]
+    panel, chosen = panel.at_variants(chosen).decoded(), np.arange(len(chosen))
     with running(n_jobs) as run:
-        found = _core.genotype_components(panel.at_variants(chosen).for_core(), count, run)
+        found = _core.genotype_components(panel.for_core(), count, run)
         variants, loadings = described(panel, chosen, run), found["loadings"]
         # These samples are projected as new ones will be, so that scoring them again gives the same numbers.
         scores, _ = centred_sums(panel, chosen, variants.means, loadings, loadings[:, :0], run)

@@ -1,4 +1,7 @@
-"""Variant statistics, quality filters and principal components."""
+"""Variant statistics and quality filters."""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -6,13 +9,16 @@ import polars as pl
 from hetreg import _core
 from hetreg._util.arrays import Flags
 from hetreg._util.runtime import running
-from hetreg.data.genotypes import Genotypes, chromosome_code
+from hetreg.data.chromosomes import chromosome_code
+from hetreg.data.genotypes import Genotypes
 from hetreg.errors import InputError
 
 
 def is_autosomal(panel: Genotypes) -> Flags:
     """PLINK numbers the human X, Y and MT 23, 24 and 26, so those count as autosomes only beside higher numbers."""
-    chromosomes = panel.variants.select("chromosome").unique().with_columns(code=chromosome_code(pl.first()))
+    chromosomes = (
+        pl.Series(panel.chromosomes(), dtype=pl.String).to_frame().with_columns(code=chromosome_code(pl.first()))
+    )
     codes, others = set(chromosomes["code"]), {"X", "Y", "Z", "W", "MT"}
     if not codes & others and not any(code.isdecimal() and int(code) > 26 for code in codes):
         others |= {"23", "24", "26"}
@@ -20,12 +26,14 @@ def is_autosomal(panel: Genotypes) -> Flags:
 
 
 def variant_statistics(panel: Genotypes, *, hwe: bool = True, n_jobs: int | None = None) -> pl.DataFrame:
-    """`variants` with each one's `frequency` of allele 1, `maf`, `missing` share and exact Hardy-Weinberg `hwe_p`.
+    """`variants` with each one's `frequency` of allele 1, `maf`, `missing` share, `imputation_r2` and `hwe_p`.
 
-    `hwe_p` is null off the autosomes, where males break the equilibrium.
+    `imputation_r2` is MaCH's: the dosages' variance over that of true genotypes in equilibrium. `hwe_p` is the exact
+    test's for the nearest calls; it is null off the autosomes, where males break the equilibrium.
     """
     with running(n_jobs) as run:
-        found = _core.genotype_statistics(panel.for_core(), hwe, run)
+        parts: list[Any] = [_core.genotype_statistics(block.for_core(), hwe, run) for block in panel.blocks()]
+    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     calls = len(panel) - found["missing"]
     # Whole numbers of alleles keep a frequency that lies on a threshold from rounding past it.
     copies, alleles = np.round(found["means"] * calls, 6), np.maximum(2 * calls, 1)
@@ -34,27 +42,64 @@ def variant_statistics(panel: Genotypes, *, hwe: bool = True, n_jobs: int | None
         "maf": np.minimum(copies, 2 * calls - copies) / alleles,
         "missing": found["missing"] / len(panel),
     }
+    in_equilibrium = copies * (1 - columns["frequency"])
+    columns["imputation_r2"] = found["squares"] / np.where(in_equilibrium > 0, in_equilibrium, np.nan)
     if hwe:
         columns["hwe_p"] = np.where(is_autosomal(panel), found["equilibrium_p_values"], np.nan)
     return panel.variants.hstack(pl.DataFrame(columns, nan_to_null=True))
 
 
 def filter_variants(
-    panel: Genotypes, *, maf: float = 0.0, geno: float = 1.0, hwe: float = 0.0, n_jobs: int | None = None
+    panel: Genotypes,
+    *,
+    maf: float = 0.0,
+    geno: float = 1.0,
+    hwe: float = 0.0,
+    imputation_r2: float = 0.0,
+    n_jobs: int | None = None,
 ) -> Genotypes:
-    """Drop variants missing in more than a share `geno`, with a Hardy-Weinberg p below `hwe`, or rarer than `maf`."""
-    for name, value, most in (("maf", maf, 0.5), ("geno", geno, 1), ("hwe", hwe, 1)):
-        if not 0 <= value <= most:
-            raise InputError(f"{name} must be between 0 and {most}, not {value!r}")
-    if (maf, geno, hwe) == (0, 1, 0):
+    """Drop variants missing in more than a share `geno`, with a Hardy-Weinberg p below `hwe`, rarer than `maf`, or
+    imputed with a quality below `imputation_r2`. Those that `restrict` set aside are filtered too."""
+    for name, value in {"maf": maf, "geno": geno, "hwe": hwe, "imputation_r2": imputation_r2}.items():
+        _require_share(name, value, 0.5 if name == "maf" else 1)
+    if (maf, geno, hwe, imputation_r2) == (0, 1, 0, 0):
         return panel
-    statistics = variant_statistics(panel, hwe=hwe > 0, n_jobs=n_jobs)
-    for passes, reason in (
-        (pl.col("missing") <= geno, f"missing in more than {geno:g} of the samples"),
-        ((pl.col("hwe_p") >= hwe).fill_null(True) if hwe else None, f"with a Hardy-Weinberg p below {hwe:g}"),
-        (pl.col("maf") >= maf, f"with a minor allele frequency below {maf:g}"),
-    ):
-        if passes is not None:
-            kept = statistics.select(passes).to_series()
-            panel, statistics = panel.keep_variants(kept, reason), statistics.filter(kept)
+    passes = {
+        f"missing in more than {geno:g} of the samples": pl.col("missing") <= geno,
+        f"with a Hardy-Weinberg p below {hwe:g}": pl.col("hwe_p" if hwe else "maf") >= hwe,
+        f"with a minor allele frequency below {maf:g}": pl.col("maf") >= maf,
+        f"with an imputation r² below {imputation_r2:g}": pl.col("imputation_r2") >= imputation_r2,
+    }
+    whole = panel.unrestricted()
+    statistics = variant_statistics(whole, hwe=hwe > 0, n_jobs=n_jobs)
+    verdicts = statistics.select("name", **{reason: rule.fill_null(True) for reason, rule in passes.items()})
+    if panel.genome:
+        whole = whole.at_variants(np.flatnonzero(verdicts.select(pl.all_horizontal(*passes))))
+        panel = replace(panel, genome=(whole.packed, whole.variants))
+        verdicts = panel.variants.select("name").join(verdicts, on="name", maintain_order="left")
+    for reason in passes:
+        panel, verdicts = panel.keep_variants(verdicts[reason], reason), verdicts.filter(reason)
     return panel
+
+
+def filter_samples(panel: Genotypes, *, mind: float = 1.0, n_jobs: int | None = None) -> Genotypes:
+    """Drop samples that are missing at more than a share `mind` of the variants. Y counts only for males."""
+    _require_share("mind", mind, 1)
+    if mind == 1:
+        return panel
+    on_y = panel.variants.select(chromosome_code(pl.col("chromosome")).is_in(["Y", "24"])).to_series().to_numpy()
+    on_y = on_y & ~is_autosomal(panel)
+    gaps, asked = np.zeros(len(panel)), np.zeros(len(panel))
+    with running(n_jobs) as run:
+        for variants, counts in ((~on_y, True), (on_y, panel.samples["SEX"].eq_missing("male").to_numpy())):
+            asked += variants.sum() * counts
+            for block in panel.at_variants(np.flatnonzero(variants)).blocks():
+                gaps += _core.genotype_missing_by_sample(block.for_core(), run) * counts
+    if not (kept := gaps / np.maximum(asked, 1) <= mind).any():
+        raise InputError(f"every sample is missing at more than {mind:g} of the variants")
+    return panel[kept].noting(int((~kept).sum()), "sample", f"missing at more than {mind:g} of the variants")
+
+
+def _require_share(name: str, value: float, most: float) -> None:
+    if not 0 <= value <= most:
+        raise InputError(f"{name} must be between 0 and {most}, not {value!r}")

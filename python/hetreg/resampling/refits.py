@@ -38,6 +38,7 @@ class _Data:
         if not isinstance(model, Regressor):
             raise InputError(f"this needs one of hetreg's regression models, not {type(model).__name__}")
         X = as_rows(model._stacked(X))
+        X = X.decoded() if is_genotypes(X) else X
         weights_beside(X, sample_weight, X.shape[0])
         # An executor already runs as many fits at once as it has cores.
         threads = 1 if executor is not None and model.n_jobs is None else model.n_jobs

@@ -15,8 +15,8 @@ from hetreg.data.genotypes import Genotypes
 from hetreg.genetics.association.result import GENOME_WIDE
 from hetreg.genetics.background import Background
 
-BLOCK_GENOTYPES, BLOCK_VARIANTS = 2**30, 2**16
-"""A block is large enough to pay for its set-up, and small enough that its file can leave memory again."""
+BLOCK_VARIANTS = 2**16
+"""The most that a block has, however few the samples."""
 NEAR_SIGNIFICANCE = 1e-6
 """Variants below this in any test get exact variances and refits."""
 VARIANCE_WORK, FEWEST_VARIANCES = 3e10, 32
@@ -57,7 +57,7 @@ class Job:
 
     def blocks(self, variants: Integers) -> Iterator[Integers]:
         """Runs of `variants` that have one kind and one group."""
-        labels, size = 3 * self.groups[variants] + self.kinds[variants], BLOCK_GENOTYPES // len(self.panel)
+        labels, size = 3 * self.groups[variants] + self.kinds[variants], self.panel.packed.block_variants
         for label in np.unique(labels):
             own = variants[labels == label]
             yield from np.array_split(own, -(-len(own) // min(size, BLOCK_VARIANTS)))
@@ -69,7 +69,7 @@ class Job:
 
 
 def _test_block(job: Job, variants: Integers) -> dict[int, Columns]:
-    block, found = job.panel.at_variants(variants), dict[int, Columns]()
+    block, found = job.panel.at_variants(variants).decoded(), dict[int, Columns]()
     for null in job.nulls:
         if job.kinds[variants[0]] in null.kinds:
             found |= zip(null.traits, job.test(null, block, variants[0], list(range(len(null.traits)))), strict=True)
@@ -107,8 +107,9 @@ def refine(
         doubtful = np.clip(np.exp(-0.5 / max(fitted["ratio_variation"], 1e-9)), NEAR_SIGNIFICANCE, 1e-3)
         most = max(FEWEST_VARIANCES, int(VARIANCE_WORK / (len(null.rows) * len(background.groups))))
         if len(chosen := _by_priority(job.panel, least, doubtful)[:most]):
-            packed, among = job.panel.at_variants(chosen)[null.rows].for_core(), background.of_rows(null.rows)
+            strongest, among = job.panel.at_variants(chosen)[null.rows], background.of_rows(null.rows)
             with running(job.n_jobs, progress) as run:
+                packed = strongest.for_core()
                 ratios[chosen] = _core.scan_exact_ratios(null.model, slot, packed, job.groups[chosen], among, run)
     refitted = np.zeros(len(least), bool)
     if results["p_values"].shape[1] > 1:

@@ -79,7 +79,9 @@ def scan(  # type: ignore[misc]
     """
     levels = quantile_levels(quantile) if np.size(quantile) else []
     if not isinstance(panel, Genotypes):
-        raise InputError(f"this needs the genotypes that read_plink gives, not {type(panel).__name__}")
+        raise InputError(
+            f"this needs the genotypes that read_genotypes or read_plink gives, not {type(panel).__name__}"
+        )
     if refits is not None and (not isinstance(refits, Integral) or refits < 0):
         raise InputError(f"refits must be a whole number from 0 up, not {refits!r}")
     several = isinstance(y, list | tuple) and len(y) > 0 and all(isinstance(name, str) for name in y)
@@ -90,7 +92,8 @@ def scan(  # type: ignore[misc]
     choice, kinds = choose_background(panel, background, mixed_model, n_jobs), chromosome_kinds(panel)
     nulls = _null_models(panel, traits, set(np.unique(kinds).tolist()), levels, choice.background, n_jobs, progress)
     groups = np.full(len(kinds), -1) if choice.background is None else choice.background.groups_of(panel.variants)
-    job = blocks.Job(replace(panel, covariates=(), samples=panel.samples["FID", "IID"]), nulls, kinds, groups, n_jobs)
+    bare = replace(panel, covariates=(), samples=panel.samples["FID", "IID"], genome=None)
+    job = blocks.Job(bare, nulls, kinds, groups, n_jobs)
     settings = {"quantile": levels, "mixed_model": mixed_model, "covariates": list(panel.covariates)}
     settings |= {"condition": list(conditioned), "inverse_normal": bool(inverse_normal)}
     scans = Scans()
@@ -118,7 +121,7 @@ def scan(  # type: ignore[misc]
 def _conditioned(panel: Genotypes, other: Genotypes | None, names: Any) -> dict[str, Floats]:
     """The dosages of the variants to adjust for, from the panel or else from the background."""
     names = [names] if isinstance(names, str) else list(names)
-    found: dict[str, Floats] = {}
+    panel, found = panel.unrestricted(), dict[str, Floats]()
     for source in (panel, other) if names else ():
         if isinstance(source, Genotypes) and (wanted := source.variants["name"].is_in(names)).any():
             chosen = (source if source is panel else lined_up(source, panel)).keep_variants(wanted)

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from hetreg._util.arrays import Flags, Floats, Integers
-from hetreg.data.genotypes import Genotypes, chromosome_code
+from hetreg.data.chromosomes import chromosome_code
+from hetreg.data.genotypes import Genotypes
 from hetreg.errors import counted
 from hetreg.genetics.quality import is_autosomal
 from hetreg.io.genotypes.plink import sex_label

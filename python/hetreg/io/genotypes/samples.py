@@ -16,8 +16,13 @@ from hetreg.io.text.source import Source, existing_file
 ID_COLUMNS = ("FID", "IID", "SID")
 
 
-def read_sample_ids(path: PathLike) -> pl.DataFrame:
-    """A `--keep` file: IID alone, or FID and IID first, with or without a header. Comments begin with #."""
+def read_variant_ids(path: PathLike) -> list[str]:
+    """An `--extract` file: every word is an id."""
+    return b"".join(Source(existing_file(path))).decode().replace('"', "").split()
+
+
+def read_sample_ids(path: PathLike, may_be_empty: bool = False) -> pl.DataFrame:
+    """A list of samples: IID alone, or FID and IID first, with or without a header. Comments begin with #."""
     text = b"".join(Source(existing_file(path))).decode().translate(str.maketrans(",;", "  ", '"'))
     rows: list[list[str]] = []
     for cells in map(str.split, text.splitlines()):
@@ -33,9 +38,10 @@ def read_sample_ids(path: PathLike) -> pl.DataFrame:
         places = {"FID": 0, "IID": 1}
     else:
         places, rows = {"IID": -1}, [row[:2] for row in rows]
-    if not rows:
+    if not rows and not may_be_empty:
         raise InputError(f"{path} lists no samples")
-    return pl.DataFrame({name: [row[at] for row in rows] for name, at in places.items()}).unique(maintain_order=True)
+    columns = {name: pl.Series([row[at] for row in rows], dtype=pl.String) for name, at in places.items()}
+    return pl.DataFrame(columns).unique(maintain_order=True)
 
 
 def read_sample_table(

@@ -1,0 +1,144 @@
+"""Reading BGEN files, with the package bgen."""
+
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hetreg._util.arrays import Integers
+from hetreg._util.identity import InputFile
+from hetreg.data.storage import Copies, Read
+from hetreg.errors import InputError, counted, option
+from hetreg.io.genotypes.contents import Contents, blaming, named_samples, reader_package, split_alleles
+from hetreg.io.genotypes.filesets import Fileset
+from hetreg.io.genotypes.plink import fields, sex_label, trait
+
+LISTED_AT_ONCE = 2**16
+"""The variants that are held as Python objects."""
+
+_silencing = threading.Lock()
+
+
+@dataclass(frozen=True)
+class BgenFile:
+    path: InputFile
+    offsets: Integers
+    alleles: Integers
+
+    @property
+    def variant_count(self) -> int:
+        return len(self.offsets)
+
+    @contextmanager
+    def reader(self) -> Iterator[Read]:
+        with _opened(self.path) as reader:
+            # Indexing a reader would list the whole file again. A variant's pickled form makes one from any offset.
+            with _silencing, warnings.catch_warnings(action="ignore"):
+                variant_at, (handle, _, *layout) = next(reader).__reduce__()
+
+            def read(variants: Integers, copies: Copies) -> None:
+                places = zip(self.offsets[variants].tolist(), self.alleles[variants].tolist(), strict=True)
+                for row, (offset, allele) in enumerate(places):
+                    copies[row] = _copies(variant_at(handle, offset, *layout), allele)
+
+            yield read
+
+
+@contextmanager
+def _opened(path: InputFile) -> Iterator[Any]:
+    with blaming(path.path), reader_package("bgen", "bgen").BgenReader(os.fspath(path), delay_parsing=True) as reader:
+        yield reader
+
+
+def _copies(variant: Any, allele: int) -> Any:
+    """The expected copies of an allele. As in a .bed, a haploid call counts twice."""
+    count, ploidy = len(variant.alleles), variant.ploidy
+    is_diploid = ploidy.tobytes() == b"\2" * len(ploidy)
+    if not is_diploid and ploidy.max() > 2:
+        raise InputError(f"the variant {variant.rsid!r} has samples with more than two alleles")
+    if count == 2:
+        copies = variant.alt_dosage
+    elif variant.is_phased:
+        by_haplotype = variant.probabilities[:, allele::count]
+        copies = by_haplotype[:, 0] + np.where(ploidy == 2, by_haplotype[:, -1], 0)
+    else:
+        chances, pairs = variant.probabilities, [(a, b) for b in range(count) for a in range(b + 1)]
+        in_pairs = chances @ [pair.count(allele) for pair in pairs[: chances.shape[1]]]
+        copies = np.where(ploidy == 2, in_pairs, chances[:, allele])
+    return copies if is_diploid else copies * np.array([np.nan, 2, 1], np.float32)[ploidy]
+
+
+def read_bgen(fileset: Fileset, sample: Path | None) -> Contents:
+    path = InputFile.at(fileset.genotypes)
+    with _opened(path) as reader:
+        header = reader.header
+        if not header.nvariants or not header.nsamples:
+            raise InputError(f"{fileset.genotypes} has no {'variants' if header.nsamples else 'samples'}")
+        samples = _samples(fileset, sample, reader.samples if header.has_sample_ids else None, header.nsamples)
+        rows = (
+            (v.chrom, v.rsid, v.varid, v.pos, ",".join(v.alleles), v.fileoffset, v.next_variant_offset)
+            for v in islice(reader, header.nvariants)
+        )
+        schema, parts = ["chromosome", "rsid", "varid", "position", "alleles", "offset", "end"], []
+        while batch := list(islice(rows, LISTED_AT_ONCE)):
+            parts.append(pl.DataFrame(batch, schema, orient="row"))
+        records = pl.concat(parts, rechunk=True)
+        if (end := records["end"][-1]) > (size := path.path.stat().st_size):
+            raise ValueError(f"it has {size:,} of {end:,} bytes")
+    ids = (pl.when(~pl.col(name).is_in(["", "."])).then(name) for name in ("rsid", "varid"))
+    alleles = pl.col("alleles").str.split(",")
+    records = records.select(
+        "chromosome",
+        pl.coalesce(*ids, pl.lit(".")).alias("id"),
+        "position",
+        allele1=alleles.list.slice(1),
+        allele2=alleles.list.first(),
+        offset="offset",
+    )
+    variants = split_alleles(records.filter(pl.col("allele1").list.len() > 0))
+    file = BgenFile(path, variants["offset"].to_numpy(), variants["allele"].to_numpy())
+    return Contents(file, variants.drop("record", "allele", "offset"), samples)
+
+
+def _samples(fileset: Fileset, given: Path | None, own: list[str] | None, count: int) -> pl.DataFrame:
+    """From the given .sample file; else from the one beside the BGEN, if it agrees with any ids within; else those."""
+    if (path := given or next(iter(fileset.companions), None)) is None:
+        if own is None:
+            raise InputError(f"{fileset.genotypes} has no sample ids; name its .sample file with {option('sample')}")
+        return named_samples(own)
+    samples = _read_sample_file(path)
+    spellings = [each.to_list() for each in (samples["IID"], samples["FID"] + "_" + samples["IID"], samples["FID"])]
+    if own is not None and own not in spellings:
+        if given is None:
+            return named_samples(own)
+        if any(set(own) == set(ids) for ids in spellings):
+            raise InputError(f"{path} has the samples of {fileset.genotypes} in another order; leave it out")
+    if samples.height != count:
+        raise InputError(f"{path} lists {counted(samples.height, 'sample')}, and {fileset.genotypes} has {count:,}")
+    return samples
+
+
+def _read_sample_file(path: Path) -> pl.DataFrame:
+    """A line of names, a line of types, and a line for each sample. Type 0 is for the ids and the missing share."""
+    table = fields(path)
+    if table.height < 2 or (types := table.row(1))[0] != "0":
+        raise InputError(f"{path} is no .sample file: its second line should give the columns' types, as in 0 0 0 D")
+    names, columns = table.row(0), table[2:].get_columns()
+    has_families = table.width > 1 and types[1] == "0" and names[1].lower() != "missing"
+    samples = named_samples(columns[has_families].to_list())
+    samples = samples.with_columns(FID=columns[0]) if has_families else samples
+    for name, kind, cells in zip(names, types, columns, strict=True):
+        if name.lower() == "sex":
+            samples = samples.with_columns(SEX=sex_label(pl.lit(cells)))
+        elif kind != "0":
+            values = cells.replace("NA", None).cast(pl.Categorical) if kind == "D" else trait(cells, False)
+            samples = samples.with_columns(values.alias(name))
+    return samples

@@ -1,0 +1,45 @@
+"""Reading VCF and BCF files, which the core does."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import polars as pl
+
+from hetreg import _core
+from hetreg._util.arrays import Integers
+from hetreg._util.identity import InputFile
+from hetreg._util.runtime import current_run
+from hetreg.data.storage import Read
+from hetreg.errors import InputError
+from hetreg.io.genotypes.contents import Contents, named_samples
+from hetreg.io.genotypes.filesets import Fileset
+
+LISTED = {"chromosome": pl.String, "id": pl.String, "position": pl.Int64, "allele1": pl.String, "allele2": pl.String}
+
+
+@dataclass(frozen=True)
+class VcfFile:
+    path: InputFile
+    offsets: Integers
+    alleles: Integers
+
+    @property
+    def variant_count(self) -> int:
+        return len(self.offsets)
+
+    @contextmanager
+    def reader(self) -> Iterator[Read]:
+        reader = _core.VcfReader(self.path)
+        yield lambda variants, copies: reader.read(self.offsets[variants], self.alleles[variants], copies)
+
+
+def read_vcf(fileset: Fileset) -> Contents:
+    path = InputFile.at(fileset.genotypes)
+    ids, text, is_seekable = _core.vcf_list(path, current_run())
+    if not ids or not text:
+        raise InputError(f"{fileset.genotypes} has no {'variants' if ids else 'samples'}")
+    schema = LISTED | {"offset": pl.Int64, "allele": pl.Int64}
+    listed = pl.read_csv(text, separator="\t", has_header=False, schema=schema, quote_char=None)
+    file = VcfFile(path, listed["offset"].to_numpy(), listed["allele"].to_numpy())
+    return Contents(file, listed.select(*LISTED), named_samples(ids), is_seekable=is_seekable)
