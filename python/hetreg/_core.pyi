@@ -120,6 +120,8 @@ class QuantileTrace(TypedDict):
     effects: Floats
 
 class QuantileSearch(TypedDict):
+    prior_p_value: float | None
+    prior_alpha: float | None
     prior_weight: float
     trials: Floats
     path: QuantileTrace
@@ -129,8 +131,10 @@ class QuantileFits(TypedDict):
     chosen: QuantileTrace
     searches: list[QuantileSearch]
     null_entries: float
+    means: Floats
     standard_deviations: Floats
     constant: list[int]
+    imputed_calls: int
     spare_duplicates: int
     duplicates: list[list[int]]
 

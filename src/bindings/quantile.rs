@@ -64,7 +64,7 @@ struct Tuning<'py> {
     folds: usize,
     prior_columns: Vec<usize>,
     prior_scores: Vec<PyReadonlyArray1<'py, f64>>,
-    prior_weights: Vec<f64>,
+    prior_weight: Option<f64>,
     seed: u64,
 }
 
@@ -105,6 +105,8 @@ impl Trace {
 
 #[derive(IntoPyObject)]
 struct Search {
+    prior_p_value: Option<f64>,
+    prior_alpha: Option<f64>,
     prior_weight: f64,
     /// Each row is alpha, the prior's weight, the criterion and the size.
     trials: Table,
@@ -117,9 +119,11 @@ struct Fits {
     chosen: Trace,
     searches: Vec<Search>,
     null_entries: f64,
+    means: Vector,
     /// Of the columns that have an effect.
     standard_deviations: Vector,
     constant: Vec<usize>,
+    imputed_calls: u64,
     spare_duplicates: usize,
     /// The sets whose first column has an effect.
     duplicates: Vec<Vec<usize>>,
@@ -137,13 +141,15 @@ fn quantile_fit(problem: Problem<'_>, tuning: Tuning<'_>, run: Run) -> PyResult<
     if priors.is_empty() && !tuning.prior_columns.is_empty() {
         priors = vec![Prior::Variables(tuning.prior_columns.clone()); tuning.quantiles.len()];
     }
-    let Tuning { quantiles, prior_weights, seed, .. } = tuning;
-    let options = Options { quantiles, penalty: problem.penalty()?, rule, priors, prior_weights, seed };
+    let Tuning { quantiles, prior_weight, seed, .. } = tuning;
+    let options = Options { quantiles, penalty: problem.penalty()?, rule, priors, prior_weight, seed };
     problem.solve(&run, &tuning.prior_columns, |data| {
         let (fits, moments) = (quantile::fit(data, &options)?, data.matrix.moments());
         let chosen = Trace::of(fits.iter().map(|fit| &fit.coefficients));
         let (terms, duplicates) = (&chosen.terms.0, data.duplicates.iter());
         let search = |fit: quantile::Fit| Search {
+            prior_p_value: fit.prior_p_value,
+            prior_alpha: fit.prior_alpha,
             prior_weight: fit.chosen.prior_weight,
             trials: Table(Mat::from_fn(fit.trials.len(), 4, |number, k| {
                 let trial = fit.trials[number];
@@ -155,8 +161,10 @@ fn quantile_fit(problem: Problem<'_>, tuning: Tuning<'_>, run: Run) -> PyResult<
         Ok(Fits {
             null_entries: fits.first().map_or(0.0, |fit| fit.null_entries),
             searches: fits.into_iter().map(search).collect(),
+            means: moments.iter().map(|moments| moments.mean).collect(),
             standard_deviations: terms.iter().map(|&term| moments[term as usize].sd).collect(),
             constant: (0..moments.len()).filter(|&column| moments[column].sd == 0.0).collect(),
+            imputed_calls: data.matrix.imputed(),
             spare_duplicates: duplicates.clone().map(|set| set.len() - 1).sum(),
             duplicates: duplicates.filter(|set| terms.binary_search(&(set[0] as i64)).is_ok()).cloned().collect(),
             chosen,

@@ -37,6 +37,10 @@ impl Matrix for Genotypes<'_> {
         &self.moments
     }
 
+    fn imputed(&self) -> u64 {
+        self.summaries.iter().map(|summary| u64::from(summary.missing)).sum()
+    }
+
     fn fill(&self, columns: &[usize], targets: &mut [&mut [f64]]) {
         for (&column, target) in columns.iter().zip(targets) {
             let moments = self.moments[column];

@@ -66,6 +66,11 @@ pub trait Matrix: Sync {
         None
     }
 
+    /// The number of missing cells, which stand at their columns' means.
+    fn imputed(&self) -> u64 {
+        0
+    }
+
     fn all_columns(&self) -> Vec<usize> {
         (0..self.columns()).collect()
     }

@@ -71,6 +71,10 @@ impl Matrix for Stacked<'_> {
         Box::new(move |columns, estimates| self.runs(columns).for_each(|(part, own)| probes[part](&own, estimates)))
     }
 
+    fn imputed(&self) -> u64 {
+        self.parts.iter().map(|part| part.imputed()).sum()
+    }
+
     fn nonzeros(&self, column: usize) -> Option<(&[i64], &[f64])> {
         let (part, own) = self.origins[column];
         self.parts[part as usize].nonzeros(own as usize)

@@ -4,6 +4,8 @@
 //! From the top down: `tuning` chooses alpha, `reweighting` turns SCAD and MCP into a few weighted lassos, and
 //! `solver` solves each.
 
+mod budget;
+mod enrichment;
 mod inference;
 mod path;
 mod pilot;

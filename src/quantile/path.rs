@@ -1,7 +1,9 @@
 //! The fits of one quantile at many values of alpha.
 
+use super::budget::Budget;
+use super::pilot::Pilot;
 use super::pivotal::default_null_entries;
-use super::reweighting::{Fitter, Shape};
+use super::reweighting::Fitter;
 use super::standardised::{Coefficients, Standardised};
 use crate::error::Result;
 use crate::penalty::Penalty;
@@ -14,7 +16,7 @@ pub fn path(
     alphas: &[f64],
     relative: bool,
 ) -> Result<Vec<Coefficients>> {
-    let shape = Shape::from_pilot(data, penalty, default_null_entries(data), 0)?.plain();
+    let shape = Pilot::new(data, penalty)?.shape(&Budget::even(data, 0.0, default_null_entries(data)))?.plain();
     let mut fitter = Fitter::new(data, &shape, data.target(quantile));
     let unit = if relative { fitter.lasso.emptying_alpha()? } else { 1.0 };
     data.monitor.begin("Following the path", alphas.len());

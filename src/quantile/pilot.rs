@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::pivotal::pivotal_alpha;
+use super::budget::Budget;
+use super::pivotal::{NullScores, default_null_entries};
 use super::reweighting::Shape;
 use super::settings::{EVIDENT_SHARE, INTERPOLATED, NOISE_SHARE, PILOT_GENEROSITY, REWEIGHTINGS};
 use super::solver::{Solution, Solver};
@@ -13,43 +14,62 @@ use crate::numeric::special::normal_quantile;
 use crate::numeric::stats::{MAD_TO_SD, absolute_deviations, median, robust_scale};
 use crate::penalty::Penalty;
 
-impl Shape {
-    /// Takes σ from a generous pilot fit of the median. `null_entries` is that of the main fit.
-    pub fn from_pilot(data: &Standardised, penalty: Penalty, null_entries: f64, seed: u64) -> Result<Self> {
+#[derive(Clone)]
+pub struct Pilot<'a> {
+    data: &'a Standardised<'a>,
+    penalty: Penalty,
+    solver: Solver<'a>,
+    /// The null columns that it lets in, and the level that does so.
+    entries: f64,
+    alpha: f64,
+}
+
+impl<'a> Pilot<'a> {
+    pub fn new(data: &'a Standardised<'a>, penalty: Penalty) -> Result<Self> {
+        let candidates = if penalty == Penalty::Lasso { Vec::new() } else { data.candidates() };
+        let entries = PILOT_GENEROSITY * default_null_entries(data);
+        let alpha = NullScores::simulate(data, 0.5, entries, &candidates)?.alpha(entries);
+        Ok(Self { data, penalty, solver: Solver::new(data, data.target(0.5)), entries, alpha })
+    }
+
+    /// The penalty for a main fit that spends `budget`.
+    pub fn shape(&mut self, budget: &Budget) -> Result<Shape> {
+        let (data, penalty) = (self.data, self.penalty);
         if penalty == Penalty::Lasso || data.penalised() == 0 {
-            return Ok(Self { penalty, unit: 1.0, evident: Vec::new() });
+            return Ok(Shape { penalty, unit: 1.0, evident: Vec::new() });
         }
-        let alpha = pivotal_alpha(data, 0.5, PILOT_GENEROSITY * null_entries, seed)?;
-        data.monitor.begin("Estimating the noise", REWEIGHTINGS + 1);
-        let mut solver = Solver::new(data, data.target(0.5));
-        let mut shares = Vec::new();
-        for step in 0.. {
-            let solution = solver.solve(alpha, &shares)?;
-            let noise = residual_scale(data, &solution);
-            let pilot = Self { penalty: Penalty::Scad, unit: noise, evident: Vec::new() };
-            let last_shares = std::mem::replace(&mut shares, pilot.shares(data, &solution, alpha, &[]));
-            data.monitor.step()?;
-            if step == REWEIGHTINGS || last_shares == shares {
-                let z = |entries: f64| -normal_quantile(0.5 * entries / data.penalised() as f64);
-                let level = alpha * z(EVIDENT_SHARE * null_entries) / z(PILOT_GENEROSITY * null_entries);
-                let mut evident = evident_columns(data, &solution, level);
-                // The pilot's chance picks prop each other up, so the test is repeated without those that fail it.
-                let mut tested = solution.terms.len();
-                while (1..tested).contains(&evident.len()) {
-                    tested = evident.len();
-                    let refit = solver.solve(level, &Vec::from_iter(evident.iter().map(|&column| (column, 0.0))))?;
-                    let passed = evident_columns(data, &refit, level);
-                    evident.retain(|column| passed.contains(column));
-                }
-                return Ok(Self { penalty, unit: NOISE_SHARE * noise, evident });
+        let (mut shares, mut steps) = (budget.lowered.clone(), 0..REWEIGHTINGS);
+        let (solution, noise) = loop {
+            let solution = self.solver.solve(self.alpha, &shares)?;
+            let scad = Shape { penalty: Penalty::Scad, unit: residual_scale(data, &solution), evident: Vec::new() };
+            let next = scad.shares(data, &solution, self.alpha, &budget.lowered);
+            if std::mem::replace(&mut shares, next) == shares || steps.next().is_none() {
+                break (solution, scad.unit);
             }
+        };
+        Ok(Shape { penalty, unit: NOISE_SHARE * noise, evident: self.evident(&solution, budget)? })
+    }
+
+    fn evident(&mut self, solution: &Solution, budget: &Budget) -> Result<Vec<usize>> {
+        let (data, alpha) = (self.data, self.alpha);
+        let (z, own_chance) = (|chance: f64| -normal_quantile(0.5 * chance), self.entries / data.penalised() as f64);
+        let level_at = |chance: f64| alpha * z((EVIDENT_SHARE * chance).min(own_chance)) / z(own_chance);
+        let level = |column: usize| level_at(budget.chance_of(column));
+        let mut evident = evident_columns(data, solution, level);
+        // The pilot's chance picks prop each other up, so the test is repeated without those that fail it.
+        let mut tested = solution.terms.len();
+        while (1..tested).contains(&evident.len()) {
+            tested = evident.len();
+            let free = Vec::from_iter(evident.iter().map(|&column| (column, 0.0)));
+            let passed = evident_columns(data, &self.solver.solve(level_at(budget.chance), &free)?, level);
+            evident.retain(|column| passed.contains(column));
         }
-        unreachable!("the loop returns by its last step")
+        Ok(evident)
     }
 }
 
-/// The columns of a fit of the median whose sign test, with their own effect taken out, passes `level`.
-fn evident_columns(data: &Standardised, solution: &Solution, level: f64) -> Vec<usize> {
+/// The columns of a fit of the median whose sign test, with their own effect taken out, passes their `level`.
+fn evident_columns(data: &Standardised, solution: &Solution, level: impl Fn(usize) -> f64 + Sync) -> Vec<usize> {
     let rows = data.response.len();
     let is_evident = |&&(column, effect): &&(usize, f64)| {
         let values = &data.matrix.gather(&[column])[0];
@@ -63,7 +83,7 @@ fn evident_columns(data: &Standardised, solution: &Solution, level: f64) -> Vec<
                 0.5 * weight * (*residual - centre).signum()
             };
         }
-        dot(values, &residuals).abs() > level * rows as f64 * data.factors[column]
+        dot(values, &residuals).abs() > level(column) * rows as f64 * data.factors[column]
     };
     solution.terms.par_iter().filter(is_evident).map(|(column, _)| *column).collect()
 }

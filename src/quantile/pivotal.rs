@@ -17,47 +17,70 @@ pub fn default_null_entries(data: &Standardised) -> f64 {
     (NULL_SHARE * data.penalised() as f64).min(NULL_ENTRIES)
 }
 
-pub fn pivotal_alpha(data: &Standardised, quantile: f64, null_entries: f64, seed: u64) -> Result<f64> {
-    let (rows, columns) = (data.matrix.rows() as f64, data.penalised());
-    if columns == 0 {
-        return Ok(0.0);
+/// The simulation is a numerical integral, whose error is far below what another sample of rows would change. So it
+/// has a seed of its own, and the selection does not depend on the user's.
+const SEED: u64 = 0;
+
+/// The largest scores that columns without an effect reach in a number of draws.
+pub struct NullScores {
+    pub quantile: f64,
+    /// Descending, and in the units of alpha.
+    scores: Vec<f64>,
+    draws: usize,
+}
+
+impl NullScores {
+    /// Enough scores of the candidates in `columns` for levels that admit about `entries` of them, or fewer.
+    pub fn simulate(data: &Standardised, quantile: f64, entries: f64, columns: &[usize]) -> Result<Self> {
+        let (rows, count) = (data.matrix.rows() as f64, columns.len());
+        if count == 0 {
+            return Ok(Self { quantile, scores: vec![0.0], draws: 1 });
+        }
+        let wanted = if count > MANY_COLUMNS { SIMULATED_ENTRIES_OF_MANY } else { SIMULATED_ENTRIES };
+        let draws = (wanted / entries).clamp(LEAST_DRAWS, MOST_DRAWS).ceil() as usize;
+        let rank = ((entries * draws as f64).round() as usize).clamp(1, draws * count);
+        let mut scores = match rows * quantile * (1.0 - quantile) > NORMAL_ROWS && count <= NORMAL_COLUMNS {
+            true => normal_scores(data, quantile, draws, columns)?,
+            false => largest_scores(data, quantile, draws, rank, columns)?,
+        };
+        scores.select_nth_unstable_by(rank - 1, |a, b| b.total_cmp(a));
+        scores.truncate(rank);
+        scores.sort_unstable_by(|a, b| b.total_cmp(a));
+        Ok(Self { quantile, scores: scores.iter().map(|score| score / rows).collect(), draws })
     }
-    let wanted_entries = if columns > MANY_COLUMNS { SIMULATED_ENTRIES_OF_MANY } else { SIMULATED_ENTRIES };
-    let draws = (wanted_entries / null_entries).clamp(LEAST_DRAWS, MOST_DRAWS).ceil() as usize;
-    let rank = ((null_entries * draws as f64).round() as usize).clamp(1, draws * columns);
-    let is_normal = rows * quantile * (1.0 - quantile) > NORMAL_ROWS && columns <= NORMAL_COLUMNS;
-    let mut scores = match is_normal {
-        true => normal_scores(data, quantile, draws, seed)?,
-        false => largest_scores(data, quantile, draws, rank, seed)?,
-    };
-    Ok(*scores.select_nth_unstable_by(rank - 1, |a, b| b.total_cmp(a)).1 / rows)
+
+    /// The level at which `entries` columns are expected to enter.
+    pub fn alpha(&self, entries: f64) -> f64 {
+        self.scores[((entries * self.draws as f64).round() as usize).clamp(1, self.scores.len()) - 1]
+    }
 }
 
-fn is_penalised(factor: f64) -> bool {
-    factor > 0.0 && factor.is_finite()
-}
-
-fn normal_scores(data: &Standardised, quantile: f64, draws: usize, seed: u64) -> Result<Vec<f64>> {
-    let columns: Vec<usize> = (0..data.factors.len()).filter(|&column| is_penalised(data.factors[column])).collect();
+fn normal_scores(data: &Standardised, quantile: f64, draws: usize, columns: &[usize]) -> Result<Vec<f64>> {
     let weights = &data.weights;
-    let variances = data.matrix.summarise(&columns, data.monitor, |values| {
+    let variances = data.matrix.summarise(columns, data.monitor, |values| {
         let mean = dot(values, weights) / values.len() as f64;
         values.iter().zip(weights).map(|(value, weight)| (weight * (value - mean)).powi(2)).sum::<f64>()
     })?;
     let deviation =
         |(&column, variance): (&usize, f64)| (quantile * (1.0 - quantile) * variance).sqrt() / data.factors[column];
     let deviations: Vec<f64> = columns.iter().zip(variances).map(deviation).collect();
-    let mut random = generator(seed, 0);
+    let mut random = generator(SEED, 0);
     let scores = deviations.iter().cycle().take(draws * deviations.len());
     Ok(scores.map(|deviation| deviation * random.sample::<f64, _>(StandardNormal).abs()).collect())
 }
 
 /// At least the `rank` largest scores of all draws and columns.
-fn largest_scores(data: &Standardised, quantile: f64, draws: usize, rank: usize, seed: u64) -> Result<Vec<f64>> {
+fn largest_scores(
+    data: &Standardised,
+    quantile: f64,
+    draws: usize,
+    rank: usize,
+    columns: &[usize],
+) -> Result<Vec<f64>> {
     let Standardised { matrix, monitor, factors, weights, .. } = data;
     let order = data.canonical_order();
     let slopes = |draw: usize| {
-        let (mut random, mut slopes) = (generator(seed, draw as u64), weights.clone());
+        let (mut random, mut slopes) = (generator(SEED, draw as u64), weights.clone());
         order.iter().for_each(|&row| slopes[row] *= quantile - f64::from(random.random::<f64>() < quantile));
         // The intercept takes up their mean.
         let mean = sum(&slopes) / slopes.len() as f64;
@@ -73,9 +96,9 @@ fn largest_scores(data: &Standardised, quantile: f64, draws: usize, rank: usize,
     };
     monitor.begin("Choosing the penalty", draws);
     let estimates = |draw: usize, floor: f64| {
-        let scores = matrix.sweep(&slopes(draw), None, monitor, |column, score| {
+        let scores = matrix.sweep(&slopes(draw), Some(columns), monitor, |column, score| {
             let size = score.value.abs() / factors[column];
-            (size >= floor && is_penalised(factors[column])).then_some((size, draw, column))
+            (size >= floor).then_some((size, draw, column))
         })?;
         monitor.step()?;
         Ok(keep_largest(scores))

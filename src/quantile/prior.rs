@@ -1,5 +1,6 @@
 //! Prior knowledge, as a second response that the fit is drawn towards.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::reweighting::{Fitter, Shape};
@@ -28,12 +29,7 @@ impl Prior {
     ) -> Result<Vec<f64>> {
         match self {
             Self::Variables(columns) => {
-                let mut free = columns.clone();
-                for set in &data.duplicates {
-                    free.iter_mut().filter(|column| set.contains(column)).for_each(|column| *column = set[0]);
-                }
-                free.sort_unstable();
-                free.dedup();
+                let free = Vec::from_iter(listed(data, columns).into_iter().map(|column| (column, 0.0)));
                 Ok(Fitter::new(data, shape, target.clone()).fit(alpha, &free)?.fitted)
             }
             Self::Score(score) => {
@@ -43,6 +39,17 @@ impl Prior {
             }
         }
     }
+}
+
+/// The candidates among `columns`, ascending. A duplicate stands for the column that was kept in its place.
+pub fn listed(data: &Standardised, columns: &[usize]) -> Vec<usize> {
+    let mut listed = BTreeSet::from_iter(columns.iter().copied());
+    for set in &data.duplicates {
+        if set.iter().any(|column| listed.contains(column)) {
+            listed.insert(set[0]);
+        }
+    }
+    listed.into_iter().filter(|&column| data.is_candidate(column)).collect()
 }
 
 /// The rows of `target` at weight 1 − ξ, followed by those of the pseudo-response at weight ξ.

@@ -1,5 +1,6 @@
 //! SCAD and MCP by local linear approximation: a lasso, then lassos reweighted by the last fit.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::settings::REWEIGHTINGS;
@@ -28,16 +29,22 @@ impl Shape {
     }
 
     /// The columns that bear less than the full penalty after `solution`, with their shares, by ascending column.
-    pub fn shares(&self, data: &Standardised, solution: &Solution, alpha: f64, free: &[usize]) -> Vec<(usize, f64)> {
-        let share = |&(column, value): &(usize, f64)| {
-            let level = alpha * data.factors[column] * self.unit;
-            (column, if level > 0.0 { self.penalty.weight(value.abs() / level) } else { 1.0 })
-        };
-        let mut shares: Vec<_> = free.iter().map(|&column| (column, 0.0)).collect();
-        shares.extend(solution.terms.iter().map(share).filter(|(_, share)| *share < 1.0));
-        shares.sort_by_key(|(column, _)| *column);
-        shares.dedup_by_key(|(column, _)| *column);
-        shares
+    ///
+    /// Those in `lowered` have only that share of `alpha` as their level.
+    pub fn shares(
+        &self,
+        data: &Standardised,
+        solution: &Solution,
+        alpha: f64,
+        lowered: &[(usize, f64)],
+    ) -> Vec<(usize, f64)> {
+        let mut shares = BTreeMap::from_iter(lowered.iter().copied());
+        for &(column, value) in &solution.terms {
+            let share = shares.entry(column).or_insert(1.0);
+            let level = alpha * *share * data.factors[column] * self.unit;
+            *share *= if level > 0.0 { self.penalty.weight(value.abs() / level) } else { 1.0 };
+        }
+        shares.into_iter().filter(|(_, share)| *share < 1.0).collect()
     }
 }
 
@@ -48,11 +55,12 @@ pub struct Fitter<'a> {
     /// The lasso and the reweighted fits drift apart, so each keeps its own state.
     pub lasso: Solver<'a>,
     reweighted: Option<Solver<'a>>,
+    was_reweighted: bool,
 }
 
 impl<'a> Fitter<'a> {
     pub fn new(data: &'a Standardised<'a>, shape: &'a Shape, target: Arc<Target>) -> Self {
-        Self { data, shape, lasso: Solver::new(data, target), reweighted: None }
+        Self { data, shape, lasso: Solver::new(data, target), reweighted: None, was_reweighted: false }
     }
 
     /// Has later fits be exact, or else only near enough to compare, unless the descent was asked for.
@@ -64,24 +72,34 @@ impl<'a> Fitter<'a> {
         self
     }
 
+    pub fn with_shape(self, shape: &'a Shape) -> Self {
+        Self { shape, ..self }
+    }
+
     pub fn retarget(&mut self, target: Arc<Target>) {
         self.reweighted.iter_mut().for_each(|solver| solver.retarget(target.clone()));
         self.lasso.retarget(target);
     }
 
-    /// The fit at `alpha`, in which the `free` columns bear no penalty.
-    pub fn fit(&mut self, alpha: f64, free: &[usize]) -> Result<Solution> {
-        let mut shares: Vec<_> = free.iter().map(|&column| (column, 0.0)).collect();
-        shares.sort_by_key(|(column, _)| *column);
+    /// The slope of each row's loss at the last fit.
+    pub fn duals(&self) -> Vec<f64> {
+        self.reweighted.as_ref().filter(|_| self.was_reweighted).unwrap_or(&self.lasso).problem().folded_duals()
+    }
+
+    /// The fit at `alpha`, of which the `lowered` columns, ascending, have only a share as their level.
+    pub fn fit(&mut self, alpha: f64, lowered: &[(usize, f64)]) -> Result<Solution> {
+        let mut shares = lowered.to_vec();
         let mut solution = self.lasso.solve(alpha, &shares)?;
+        self.was_reweighted = false;
         for step in 0..REWEIGHTINGS {
-            let evident = if step == 0 { self.shape.evident.as_slice() } else { &[] };
-            let next = self.shape.shares(self.data, &solution, alpha, &[free, evident].concat());
+            let evident = self.shape.evident.iter().filter(|_| step == 0).map(|&column| (column, 0.0));
+            let levels = Vec::from_iter(lowered.iter().copied().chain(evident));
+            let next = self.shape.shares(self.data, &solution, alpha, &levels);
             let same = |(new, old): (&(usize, f64), &(usize, f64))| new.0 == old.0 && (new.1 - old.1).abs() < 1e-6;
             if next.len() == shares.len() && next.iter().zip(&shares).all(same) {
                 break;
             }
-            shares = next;
+            (shares, self.was_reweighted) = (next, true);
             solution = self.reweighted.get_or_insert_with(|| self.lasso.clone()).solve(alpha, &shares)?;
         }
         Ok(solution)

@@ -28,6 +28,17 @@ pub const MOST_GRID_STEPS: usize = 100;
 /// A fold's fit with more effects than this share of its rows is close to interpolating them.
 pub const LARGEST_FOLD_FIT: f64 = 0.8;
 
+// ---- Priors
+
+/// A list counts as supported if at most this share of random lists would rank as high: the usual level of a test.
+pub const PRIOR_TEST_LEVEL: f64 = 0.05;
+/// A supported list's part of the chance entries. With half, the other columns' level rises by only about 6%.
+pub const PRIOR_BUDGET: f64 = 0.5;
+/// In a very short list that part would admit everything, so no column gets more than this chance.
+pub const MOST_PRIOR_CHANCE: f64 = 0.2;
+/// The values of ξ to choose among. Beyond the last, the data would hardly count.
+pub const PRIOR_WEIGHTS: [f64; 6] = [0.0, 0.1, 0.2, 0.3, 0.5, 0.75];
+
 // ---- SCAD and MCP
 
 /// Two steps reach the oracle estimate when the lasso start is good enough (Fan, Xue and Zou, "Strong oracle

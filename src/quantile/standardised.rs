@@ -122,6 +122,15 @@ impl<'a> Standardised<'a> {
         order
     }
 
+    /// The columns that the penalty chooses among.
+    pub(super) fn candidates(&self) -> Vec<usize> {
+        (0..self.factors.len()).filter(|&column| self.is_candidate(column)).collect()
+    }
+
+    pub(super) fn is_candidate(&self, column: usize) -> bool {
+        self.factors[column] > 0.0 && self.factors[column].is_finite()
+    }
+
     /// The number of columns that the penalty chooses among.
     pub(super) fn penalised(&self) -> usize {
         self.usable - self.unpenalised.len()

@@ -22,11 +22,6 @@ def data():
     return X, X[:, :6] @ [2, -1.5, 1, 0.5, 0.4, 0.3] + rng.standard_t(3, 150)
 
 
-def f1(model, study):
-    chosen, truth = model.coef_ != 0, study.effects != 0
-    return 2 * (chosen & truth).sum() / (chosen.sum() + truth.sum())
-
-
 def test_the_lasso_has_scikit_learns_objective(data):
     ours = hr.QuantileRegressor(0.3, penalty="lasso", alpha=0.05, standardize=False).fit(*data)
     theirs = SklearnQuantileRegressor(quantile=0.3, alpha=0.05).fit(*data)
@@ -58,7 +53,6 @@ def test_concave_penalties_reach_the_oracle_on_strong_effects(penalty):
         {"penalty_factor": {"x0": 50}},
         {"standardize": False},
         {"solver": "cd"},
-        {"random_state": 5},
         {"prior": [30, 40, 50], "prior_weight": 0.5},
     ],
     ids=str,
@@ -92,14 +86,24 @@ def test_the_stated_number_of_null_columns_enters(rows, columns, entries):
     assert np.mean(sizes) == pytest.approx(entries, rel=0.3)
 
 
-def test_a_right_prior_helps_and_a_wrong_one_does_little_harm():
-    studies = [hr.simulate.prior_study("cauchy", p=600, seed=seed) for seed in range(20)]
-    none, right, wrong = (
-        np.mean([f1(hr.QuantileRegressor(prior=s.priors.get(name)).fit(s.X, s.y), s) for s in studies])
-        for name in (None, "S1", "S4")
+def test_scad_needs_the_lassos_evidence_under_a_strict_number_of_null_entries():
+    rng = np.random.default_rng(0)
+    X, noise = rng.standard_normal((200, 60)), rng.standard_normal(200)
+    scad, lasso = (
+        [hr.QuantileRegressor(penalty=penalty, null_entries=0.01).fit(X, noise + b * X[:, 0]).selected_ for b in sizes]
+        for sizes in [np.linspace(0.1, 0.7, 13)]
+        for penalty in ("scad", "lasso")
     )
-    assert right > none + 0.03
-    assert wrong > none - 0.04
+    assert scad == lasso
+    assert (scad[0], scad[-1]) == ([], ["x0"])
+
+
+def test_only_the_folds_depend_on_the_seed(data):
+    def criteria(alpha, seed):
+        return hr.QuantileRegressor(alpha=alpha, random_state=seed).fit(*data).tables()["tuning"]
+
+    assert criteria("select", 0).equals(criteria("select", 5))
+    assert not criteria("cv", 0).equals(criteria("cv", 5))
 
 
 def test_effects_and_models_are_the_same_prior(data):

@@ -23,6 +23,7 @@ def quantile(
     quantile: tuple[float, ...] = (0.5,),
     penalty: Literal["scad", "mcp", "lasso", "none"] = "scad",
     alpha: str = "select",
+    null_entries: float | None = None,
     unpenalized: tuple[str, ...] = (),
     weights: str | None = None,
     standardize: Annotated[bool, Parameter(show_default=False)] = True,
@@ -47,6 +48,8 @@ def quantile(
         "none" fits every column, and gives intervals.
     alpha
         The penalty level: select (few false picks), cv (best prediction), hbic, or a number.
+    null_entries
+        Under select, how many columns without an effect may be expected to enter. By default 2, or 5% of the columns.
     unpenalized
         Columns that are always in the model.
     weights
@@ -78,6 +81,7 @@ def quantile(
             quantile if len(quantile) > 1 else quantile[0],
             penalty=penalty,
             alpha=_number_or_rule(alpha),
+            null_entries=null_entries,
             unpenalized=unpenalized,
             standardize=standardize,
             solver=solver,

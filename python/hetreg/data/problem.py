@@ -34,5 +34,6 @@ class Tuning:
     prior_columns: list[int]
     prior_scores: list[Floats]
     """One for each quantile, if the prior brings effects or a model."""
-    prior_weights: list[float]
+    prior_weight: float | None
+    """None to let the data choose."""
     seed: int

@@ -148,6 +148,15 @@ impl Subproblem {
         columns.for_each(|column| column.gradient = column.values.dot(&folded));
     }
 
+    /// As `update_gradients`, when they were right before some rows' duals made these `changes`.
+    pub fn shift_gradients(&mut self, changes: &[(usize, f64)]) {
+        let changes = Vec::from_iter(changes.iter().map(|&(row, change)| (row % self.rows, change)));
+        let columns = self.columns.par_iter_mut().with_min_len(TASK_ENTRIES.div_ceil(8 * changes.len() + 1));
+        columns.for_each(|column| {
+            column.gradient += changes.iter().map(|&(row, change)| change * column.values.at(row)).sum::<f64>();
+        });
+    }
+
     /// How far past its penalty a gradient may be through rounding alone.
     pub fn gradient_noise(&self) -> f64 {
         1e-10 * (self.rows as f64).sqrt()

@@ -46,6 +46,14 @@ impl Values {
         Self { stored, ..Self::default() }
     }
 
+    #[inline]
+    pub fn at(&self, row: usize) -> f64 {
+        match &self.rows {
+            None => self.stored[row],
+            Some(rows) => rows.binary_search(&row).map_or(0.0, |at| self.stored[at]),
+        }
+    }
+
     pub fn dot(&self, vector: &[f64]) -> f64 {
         match &self.rows {
             None => dot(&self.stored, vector),

@@ -56,6 +56,15 @@ impl Tuner<'_> {
         fitter.fit(chosen.alpha, &[])?;
         let coefficients = self.data.in_user_units(&fitter.exact(true).fit(chosen.alpha, &[])?);
         path.push(coefficients.clone());
-        Ok(Fit { coefficients, chosen, trials, path, null_entries: self.null_entries, covariance: None })
+        Ok(Fit {
+            prior_p_value: None,
+            prior_alpha: None,
+            coefficients,
+            chosen,
+            trials,
+            path,
+            null_entries: self.null_entries,
+            covariance: None,
+        })
     }
 }

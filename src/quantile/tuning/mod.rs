@@ -8,10 +8,14 @@ use std::sync::Arc;
 use faer::Mat;
 use rayon::prelude::*;
 
+use super::budget::Budget;
+use super::enrichment;
 use super::inference::covariance;
-use super::pivotal::{default_null_entries, pivotal_alpha};
-use super::prior::{Prior, fused};
+use super::pilot::Pilot;
+use super::pivotal::{NullScores, default_null_entries};
+use super::prior::{Prior, fused, listed};
 use super::reweighting::{Fitter, Shape};
+use super::settings::{PRIOR_TEST_LEVEL, PRIOR_WEIGHTS};
 use super::solver::{Solution, Target};
 use super::standardised::{Coefficients, Standardised};
 use crate::error::{Result, require};
@@ -38,8 +42,8 @@ pub struct Options {
     pub rule: Rule,
     /// None, or one for each quantile.
     pub priors: Vec<Prior>,
-    /// The values of ξ to choose among, ascending.
-    pub prior_weights: Vec<f64>,
+    /// ξ, for the paper's fusion alone. With None, a list is tested first, and the data choose.
+    pub prior_weight: Option<f64>,
     pub seed: u64,
 }
 
@@ -55,6 +59,9 @@ pub struct Trial {
 }
 
 pub struct Fit {
+    /// For a list of columns: the p-value of its enrichment, and its own alpha if it shared the budget.
+    pub prior_p_value: Option<f64>,
+    pub prior_alpha: Option<f64>,
     pub coefficients: Coefficients,
     pub chosen: Trial,
     pub trials: Vec<Trial>,
@@ -72,32 +79,31 @@ pub fn fit(data: &Standardised, options: &Options) -> Result<Vec<Fit>> {
     require(options.priors.is_empty() || options.priors.len() == count, "give one prior for each quantile")?;
     let null_entries =
         if let Rule::Select(Some(entries)) = options.rule { entries } else { default_null_entries(data) };
-    let shape =
-        Shape::from_pilot(data, options.penalty.unwrap_or(Penalty::Lasso), default_null_entries(data), options.seed)?;
+    let mut pilot = Pilot::new(data, options.penalty.unwrap_or(Penalty::Lasso))?;
+    data.monitor.begin("Estimating the noise", 0);
+    let shape = pilot.shape(&Budget::even(data, 0.0, null_entries))?;
+    let pilot = (!options.priors.is_empty()).then_some(pilot);
     // Elsewhere the evident columns would defy a level that was asked for, or leak into held-out rows.
     let shape = &if matches!(options.rule, Rule::Select(_)) { shape } else { shape.plain() };
     let mut tuners = Vec::new();
     for (number, &quantile) in options.quantiles.iter().enumerate() {
         let prior = options.priors.get(number);
-        let pivotal = match (options.rule, prior) {
-            (Rule::Fixed(_), None | Some(Prior::Score(_))) => 0.0,
-            _ => pivotal_alpha(data, quantile, null_entries, options.seed)?,
+        let is_needed = !matches!((options.rule, prior), (Rule::Fixed(_), None | Some(Prior::Score(_))));
+        let candidates = if is_needed { data.candidates() } else { Vec::new() };
+        let null_scores = NullScores::simulate(data, quantile, null_entries, &candidates)?;
+        let prior_weights = match (prior, &options.prior_weight) {
+            (None, _) => &[0.0],
+            (_, None) => PRIOR_WEIGHTS.as_slice(),
+            (_, given) => given.as_slice(),
         };
-        let prior_weights = if prior.is_some() { options.prior_weights.as_slice() } else { &[0.0] };
-        tuners.push(Tuner { data, shape, target: data.target(quantile), prior, prior_weights, pivotal, null_entries });
+        let (target, pivotal) = (data.target(quantile), null_scores.alpha(null_entries));
+        tuners.push((Tuner { data, shape, target, prior, prior_weights, pivotal, null_entries }, null_scores));
     }
     /// The usual length of a grid, for the progress bar.
     const USUAL_STEPS: usize = 20;
     let steps = if matches!(options.rule, Rule::Fixed(_) | Rule::Select(_)) { 1 } else { USUAL_STEPS };
-    data.monitor.begin("Fitting", tuners.iter().map(|tuner| steps * tuner.prior_weights.len()).sum());
-    let fits = tuners.par_iter().map(|tuner| match options.rule {
-        _ if data.penalised() == 0 => tuner.at_alpha(0.0, options.penalty.is_none()),
-        Rule::Fixed(alpha) => tuner.at_alpha(alpha, false),
-        Rule::Select(_) => tuner.at_alpha(tuner.pivotal, false),
-        Rule::CrossValidation { folds } => tuner.by_cross_validation(folds, options.seed),
-        Rule::Hbic => tuner.by_hbic(),
-    });
-    fits.collect()
+    data.monitor.begin("Fitting", tuners.iter().map(|(tuner, _)| steps * tuner.prior_weights.len()).sum());
+    tuners.into_par_iter().map(|(tuner, null_scores)| tuner.tune(options, &null_scores, pilot.as_ref())).collect()
 }
 
 struct Tuner<'a> {
@@ -111,6 +117,34 @@ struct Tuner<'a> {
 }
 
 impl Tuner<'_> {
+    fn tune(mut self, options: &Options, null_scores: &NullScores, pilot: Option<&Pilot>) -> Result<Fit> {
+        let (data, mut fitter) = (self.data, Fitter::new(self.data, self.shape, self.target.clone()));
+        let mut prior_p_value = None;
+        if let (Some(Prior::Variables(columns)), None) = (self.prior, options.prior_weight) {
+            let (columns, plain) = (listed(data, columns), fitter.fit(self.pivotal, &[])?);
+            let p_value = *prior_p_value.insert(enrichment::p_value(data, &columns, &plain, &fitter.duals())?);
+            if p_value > PRIOR_TEST_LEVEL {
+                self.prior_weights = &[0.0];
+            } else if let (Rule::Select(_), Some(pilot)) = (options.rule, pilot)
+                && let Some(budget) = Budget::shared(data, &columns, null_scores, self.null_entries)?
+            {
+                // Fusion on top of this gains nothing, and would let in more null columns than were promised.
+                let shape = &pilot.clone().shape(&budget)?;
+                let tuner = Tuner { shape, prior_weights: &[0.0], ..self };
+                let fit = tuner.at_alpha(fitter.with_shape(shape), budget.alpha, &budget.lowered, false)?;
+                return Ok(Fit { prior_p_value, prior_alpha: Some(budget.alpha * budget.lowered[0].1), ..fit });
+            }
+        }
+        let fit = match options.rule {
+            _ if data.penalised() == 0 => self.at_alpha(fitter, 0.0, &[], options.penalty.is_none()),
+            Rule::Fixed(alpha) => self.at_alpha(fitter, alpha, &[], false),
+            Rule::Select(_) => self.at_alpha(fitter, self.pivotal, &[], false),
+            Rule::CrossValidation { folds } => self.by_cross_validation(folds, options.seed),
+            Rule::Hbic => self.by_hbic(),
+        };
+        Ok(Fit { prior_p_value, ..fit? })
+    }
+
     fn rows(&self) -> f64 {
         self.target.response.len() as f64
     }
@@ -134,13 +168,12 @@ impl Tuner<'_> {
         ((loss / self.rows()).max(1e-10) * self.data.scale).ln()
     }
 
-    fn at_alpha(&self, alpha: f64, with_covariance: bool) -> Result<Fit> {
+    fn at_alpha(&self, mut fitter: Fitter, alpha: f64, lowered: &[(usize, f64)], with_covariance: bool) -> Result<Fit> {
         let pseudo_response = self.pseudo_response(&self.target, 1.0)?;
-        let mut fitter = Fitter::new(self.data, self.shape, self.target.clone());
         let (mut trials, mut solutions) = (Vec::new(), Vec::new());
         for &prior_weight in self.prior_weights {
             fitter.retarget(fused(&self.target, &pseudo_response, prior_weight));
-            let solution = fitter.fit(alpha, &[])?;
+            let solution = fitter.fit(alpha, lowered)?;
             let criterion = self.information(&solution, self.rows().ln() / (2.0 * self.rows()));
             trials.push(Trial { alpha, prior_weight, criterion, size: solution.terms.len() as f64 });
             solutions.push(solution);
@@ -151,6 +184,8 @@ impl Tuner<'_> {
         let covariance = if plain { covariance(self.data, fitter.lasso.problem(), &solutions[best])? } else { None };
         let coefficients = self.data.in_user_units(&solutions[best]);
         Ok(Fit {
+            prior_p_value: None,
+            prior_alpha: None,
             coefficients,
             chosen: trials[best],
             trials,

@@ -34,7 +34,8 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
     prior
         Names or 0-based column numbers, a mapping of name to effect, a `Prior`, or a fitted model.
     prior_weight
-        The prior's share ξ of the loss, from 0 to 1, or "auto" to choose it from the data.
+        "auto" tests the prior, and uses it as far as the data support; see `prior_use_`. A number from 0 to 1 is the
+        paper's fusion alone, with that share ξ of the loss.
     unpenalized
         Columns that bear no penalty. A panel's covariates never do.
     penalty_factor
@@ -113,7 +114,7 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
 
     @property
     def coef_(self) -> Floats:
-        """The effect of each of `terms_`."""
+        """The effect of each of `terms_`, with its part in a prior's score."""
         weights = self._scorer.weights
         effects = np.zeros((weights.slopes.shape[1], len(self.terms_)))
         effects[:, weights.terms] = weights.slopes.T
@@ -125,7 +126,7 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
 
     @property
     def selected_(self) -> Any:
-        """The names of the penalised terms that have an effect."""
+        """The names of the penalised terms that have an effect of their own."""
         return self._by_quantile(self._selected())
 
     def _selected(self) -> list[list[str]]:
@@ -139,7 +140,19 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
 
     @property
     def prior_weight_(self) -> Any:
-        return self._by_quantile(np.array([estimate.prior_weight for estimate in self._result.estimates]))
+        """Zero if the prior is not used. Else its share: of the loss in fusion, ½ of a budget, and 1 for a score."""
+        shares = {"budget": 0.5, "score": 1.0}
+        return self._by_quantile(np.array([shares.get(e.prior_use, e.prior_weight) for e in self._result.estimates]))
+
+    @property
+    def prior_use_(self) -> Any:
+        """How the prior was used: "budget", "score", "fusion" or "none"."""
+        return self._by_quantile([estimate.prior_use for estimate in self._result.estimates])
+
+    @property
+    def prior_p_value_(self) -> Any:
+        """Of the test that a list beats a random one, or that a score has an effect; NaN if there was none."""
+        return self._by_quantile(np.array([estimate.prior_p_value for estimate in self._result.estimates], float))
 
     @property
     def duality_gap_(self) -> Any:

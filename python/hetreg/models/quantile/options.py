@@ -13,8 +13,6 @@ from hetreg.data.problem import Problem, Tuning
 from hetreg.errors import InputError, option, require_choice, require_columns
 from hetreg.serving.schema import Schema
 
-PRIOR_WEIGHTS = [0.0, 0.1, 0.2, 0.3, 0.5, 0.75]
-
 
 def tuning_of(settings: dict[str, Any], seed: int) -> Tuning:
     """The checked options that say how alpha and the prior's weight are chosen."""
@@ -33,9 +31,9 @@ def tuning_of(settings: dict[str, Any], seed: int) -> Tuning:
     ):
         if not valid:
             raise InputError(f"{option(name).rstrip('=')} must be {wanted}, not {settings[name]!r}")
-    weights = PRIOR_WEIGHTS if is_auto else [float(weight)]
+    weight = None if is_auto else float(weight)
     quantiles = quantile_levels(settings["quantile"])
-    return Tuning(quantiles, alpha if is_rule else float(alpha), entries, folds, [], [], weights, seed)
+    return Tuning(quantiles, alpha if is_rule else float(alpha), entries, folds, [], [], weight, seed)
 
 
 def problem_of(data: Dataset, penalty: str, unpenalized: Any, factor: Any, standardize: bool, solver: str) -> Problem:

@@ -28,6 +28,8 @@ class ResolvedPrior:
     """One for each quantile, if the prior brings effects or a model."""
     saved: Any = None
     """The prior as plain values, for the model file."""
+    effects: Floats | None = None
+    """Of `terms`, if they make the score."""
 
 
 def resolve(prior: Any, data: Dataset, X: Any, levels: list[float], run: Run) -> ResolvedPrior:
@@ -54,7 +56,7 @@ def resolve(prior: Any, data: Dataset, X: Any, levels: list[float], run: Run) ->
     if effects is not None:
         score = _core.matrix_times(data.X, terms, effects[:, None], run)[:, 0]
         names = [schema.terms[term] for term in terms]
-        return ResolvedPrior(terms, [score] * len(levels), dict(zip(names, effects.tolist(), strict=True)))
+        return ResolvedPrior(terms, [score] * len(levels), dict(zip(names, effects.tolist(), strict=True)), effects)
     if len(terms) > len(data.response) / 2:
         raise InputError(
             f"the prior names {counted(len(terms), 'column')}, too many to fit freely on {len(data.response):,} "

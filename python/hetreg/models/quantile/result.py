@@ -33,6 +33,18 @@ class Estimate:
     """Empty unless alpha was searched for."""
     standard_errors: Floats | None
     """Of the intercept and then `QuantileResult.unpenalized`, if nothing was penalised."""
+    prior_p_value: float | None = None
+    """Of the test of the prior, if there was one."""
+    prior_alpha: float | None = None
+    """The level of the prior's columns, if they shared the budget of chance entries."""
+    score_slope: float | None = None
+    """The effect of the prior's score, if that is a term."""
+
+    @property
+    def prior_use(self) -> str:
+        if self.score_slope is not None:
+            return "score"
+        return "budget" if self.prior_alpha is not None else "fusion" if self.prior_weight else "none"
 
 
 @dataclass

@@ -14,6 +14,9 @@ ESTIMATE = Layout(
     trials=Floats,
     standard_errors=Floats | None,
     path=PATH,
+    prior_p_value=float | None,
+    prior_alpha=float | None,
+    score_slope=float | None,
 )
 RESULT = Layout(
     QuantileResult,
@@ -33,3 +36,5 @@ def upgrade(document: Document) -> None:
     """Rewrite a whole document of version 1 as one of version 2."""
     rename(document.fields["result"], levels="estimates", spreads="standard_deviations", twins="duplicates")
     document.fields["result"] |= {key: document.fields["weights"][key] for key in ("terms", "slopes")}
+    for estimate in document.fields["result"]["estimates"]:
+        estimate |= dict.fromkeys(("prior_p_value", "prior_alpha", "score_slope"))

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from hetreg.errors import InputError
+from hetreg.models.quantile.prior_use import with_score
 from hetreg.models.quantile.result import QuantileFit
 
 INTERCEPT = "(intercept)"
@@ -37,7 +38,8 @@ def coefficients(fit: QuantileFit, confidence: float = 0.95) -> pl.DataFrame:
             part = part.hstack(
                 _intervals(part["estimate"], estimate.standard_errors, fit.account.rows_used, confidence)
             )
-        parts.append(part.with_columns(per_sd=pl.Series([None, *per_sd.tolist()], dtype=pl.Float64)).hstack(facts))
+        part = part.with_columns(per_sd=pl.Series([None, *per_sd.tolist()], dtype=pl.Float64)).hstack(facts)
+        parts.append(with_score(part, estimate))
     return pl.concat(parts).filter((pl.col("estimate") != 0) | ~pl.col("penalized"))
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hetreg.errors import counted
+from hetreg.models.quantile import prior_use
 from hetreg.models.quantile.result import QuantileFit, converged
 
 NAMED = 3
@@ -15,7 +16,7 @@ def finding(fit: QuantileFit) -> str:
     candidates = (
         np.ones(len(result.terms), bool) if result.rule == "none" else ~np.isin(result.terms, result.unpenalized)
     )
-    sentences = []
+    sentences = prior_use.score_finding(fit)
     for estimate, slopes in zip(result.estimates, result.slopes.T, strict=True):
         sizes = abs(slopes) * result.standard_deviations * candidates
         count, verb = np.count_nonzero(sizes), "fitted" if result.rule == "none" else "selected"
@@ -64,12 +65,9 @@ def details(fit: QuantileFit) -> list[str]:
         ]
     for estimate in result.estimates:
         chosen = [] if result.rule == "none" else [f"alpha {estimate.alpha:.4g}"]
-        if settings["prior"] is not None:
-            chosen.append(
-                f"prior weight {estimate.prior_weight:g}"
-                + ("" if estimate.prior_weight else " (the prior is not used)")
-            )
         chosen.append(f"duality gap {estimate.duality_gap:.1g}")
         lines.append(f"Quantile {estimate.quantile:g}: {', '.join(chosen)}.")
+        if settings["prior"] is not None:
+            lines[-1] += f" {prior_use.describe(fit, estimate)}"
     solver = "Huber coordinate descent" if settings["solver"] == "cd" else "The exact solver"
     return [*lines, f"{solver} {'converged' if converged(fit) else 'did NOT converge'}."]

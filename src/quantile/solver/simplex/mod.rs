@@ -22,7 +22,7 @@ use super::subproblem::{Certified, Subproblem, Target};
 use crate::error::{Error, Result};
 use crate::numeric::random::jitter;
 use crate::numeric::simd::vectorized;
-use crate::quantile::settings::{MOST_RUNS, PERTURBATIONS, RESIDUAL_NOISE};
+use crate::quantile::settings::{MOST_RUNS, PERTURBATIONS, RESIDUAL_NOISE, SPARSE_RATIO};
 use crate::runtime::Monitor;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -92,7 +92,7 @@ impl Simplex {
         let mut stale = self.take_up_target(problem);
         let mut subsample_near = subsample::near_rows_after(problem);
         let start_sides = if cold { Vec::new() } else { self.row_sides.clone() };
-        let (mut refinements, mut pivoted) = (0, false);
+        let (mut refinements, mut pivoted, mut are_current) = (0, false, !cold);
         for _ in 0..MOST_RUNS {
             monitor.check()?;
             if let Some(near) = subsample_near.take_if(|near| cold || self.near > 2 * *near) {
@@ -107,7 +107,7 @@ impl Simplex {
                 if self.update_residuals(problem)? && pivoted {
                     self.widen(problem, sides);
                 }
-                self.update_duals(problem);
+                self.update_duals(problem, std::mem::replace(&mut are_current, true));
             }
             let imbalance = self.price(problem);
             if !self.dictionary.is_optimal(problem.rows) {
@@ -127,7 +127,7 @@ impl Simplex {
                     stale = true;
                 }
                 8.. => break,
-                _ => self.update_duals(problem),
+                _ => self.update_duals(problem, false),
             }
         }
         if pivoted {
@@ -238,14 +238,24 @@ impl Simplex {
         Ok(update_sides(&mut self.row_sides, &self.residuals, noise) > 0)
     }
 
-    /// Gives each row the slope of its cost, or its dual if it is interpolated.
-    fn update_duals(&self, problem: &mut Subproblem) {
+    /// Gives each row the slope of its cost, or its edge's dual if it is interpolated.
+    ///
+    /// With `are_current`, the gradients belong to the duals so far, and may follow them if few change.
+    fn update_duals(&self, problem: &mut Subproblem, are_current: bool) {
         let (quantile, weights) = (problem.target.quantile, &problem.target.weights);
-        for ((dual, side), weight) in problem.duals.iter_mut().zip(&self.row_sides).zip(weights) {
-            *dual = weight * (quantile - 0.5 + 0.5 * side);
-        }
+        let slopes = self.row_sides.iter().zip(weights).map(|(side, weight)| weight * (quantile - 0.5 + 0.5 * side));
+        let before = std::mem::replace(&mut problem.duals, slopes.collect());
         rows_among(&self.dictionary.edges).for_each(|(edge, row)| problem.duals[row] = self.dictionary.duals[edge]);
-        problem.update_gradients();
+        let mut changes = Vec::new();
+        for (row, (new, old)) in problem.duals.iter().zip(&before).enumerate() {
+            if new != old {
+                changes.push((row, new - old));
+            }
+        }
+        match are_current && SPARSE_RATIO * changes.len() < problem.rows && !problem.is_sparse() {
+            true => problem.shift_gradients(&changes),
+            false => problem.update_gradients(),
+        }
     }
 
     /// Sets the edges' costs and duals from the duals. Returns the most by which an active gradient misses its penalty.
