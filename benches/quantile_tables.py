@@ -24,7 +24,7 @@ PUBLISHED = {
 
 
 def picks(study: PriorStudy, quantile: float, prior: list[int] | None = None, trusted: bool = False) -> Flags:
-    """What is selected with the prior fused in or, if it is `trusted`, left unpenalised."""
+    """What is selected with the prior as a prior or, if it is `trusted`, left unpenalised."""
     free = [*study.covariates, *(prior or [])] if trusted else study.covariates
     model = hr.QuantileRegressor(quantile, prior=None if trusted else prior, unpenalized=free)
     return model.fit(study.X, study.y).coef_ != 0
@@ -83,7 +83,7 @@ def main(replicates: int = 50) -> None:
     headers = ["Variants", "Quantile", "Replicates", "No prior", *SCENARIOS]
     print_table("True and false positives, with the paper's in brackets", headers, mimic(replicates))
     headers = ["Design", "Quantile", "Marginal", "No prior", *SCENARIOS]
-    print_table(f"F1 over {replicates} replicates: prior fused / prior trusted", headers, examples(replicates))
+    print_table(f"F1 over {replicates} replicates: prior tested / prior trusted", headers, examples(replicates))
 
 
 if __name__ == "__main__":
