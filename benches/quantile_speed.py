@@ -4,22 +4,19 @@ Needs R with conquer and quantreg (Debian: r-cran-conquer, r-cran-quantreg). Eac
 and the faster counts. The optimum is hetreg's, which its duality gap certifies.
 """
 
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 import hetreg as hr
-from benches.common import print_table, r_seconds, seconds
+from benches.common import peer_seconds, print_table, r_seconds, seconds
 from hetreg._util.arrays import Floats
 from hetreg.simulate.features import autoregressive
 from hetreg.simulate.quantile import genotypes
 
-THREADS = sorted({1, os.cpu_count() or 1})
 PATHS = [
     (200, 2000, 20, 1.0, 0.05),
     (2000, 4000, 40, 0.3, 0.2),
@@ -49,16 +46,12 @@ def objectives(X: Floats, y: Floats, quantile: float, alphas: Any, fits: Any) ->
 
 
 def in_r(package: str, call: str, result: str, **arrays: Any) -> tuple[float, Floats]:
-    runs = [r_seconds(f"library({package})", call, result=result, threads=threads, **arrays) for threads in THREADS]
-    return min(runs, key=lambda run: run[0])
+    return r_seconds(f"library({package})", call, result=result, **arrays)
 
 
 def in_python(fit: Callable[[], Any], runs: int = 3) -> tuple[float, Any]:
-    result, times = fit(), []  # the first call also compiles skglm
-    for threads in THREADS:
-        with threadpool_limits(threads):
-            times.append(seconds(fit, runs))
-    return min(times), result
+    result = fit()  # the first call also compiles skglm
+    return peer_seconds(lambda _: fit(), runs), result
 
 
 def paths() -> Iterator[list[object]]:
