@@ -12,19 +12,19 @@ pub const HERITABILITY_TOLERANCE: f64 = 2e-3;
 pub const WINSOR_REACH: f64 = 4.0;
 
 /// The residual of a solve for a trait, as a share of it. It moves a z-score by about as much.
-pub const TRAIT_TOLERANCE: f64 = 2e-3;
+pub const TRAIT_TOLERANCE: f64 = 4e-3;
 /// The same for a prediction, whose squared error it then changes by a part in 10,000.
 pub const RIDGE_TOLERANCE: f64 = 0.01;
 /// The same for a variance. The error of a quadratic form is the square of the residual.
 pub const VARIANCE_TOLERANCE: f64 = 0.03;
 
 /// Random vectors and sampled variants may take this many products of a genotype with a vector's entry in each step:
-/// a fifth of a second. Small panels, where the estimates vary most, thus get the most.
-pub const SAMPLING_WORK: f64 = 4e9;
+/// about a twentieth of a second. Small panels, where the estimates vary most, thus get the most.
+pub const SAMPLING_WORK: f64 = 2e9;
 /// The fewest and most random vectors. With R, chance adds 1/R to the variance of the heritability.
-pub const PROBES: (usize, usize) = (6, 22);
+pub const PROBES: (usize, usize) = (8, 32);
 /// The fewest and most variants that calibrate the variance. BOLT-LMM takes 30.
-pub const CALIBRATION_VARIANTS: (usize, usize) = (24, 128);
+pub const CALIBRATION_VARIANTS: (usize, usize) = (24, 64);
 /// The fewest and most eigenvectors that precondition the solves. Human ancestry takes a dozen; a laboratory stock, many.
 pub const LEADING_VECTORS: (usize, usize) = (16, 192);
 

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::{BATCH, Estimate, Matrix, Moments, Probe};
 use crate::error::Result;
+use crate::numeric::gram::weighted;
 use crate::numeric::linalg::{MOST_PARTS, multiply};
 use crate::numeric::simd::dot;
 use crate::runtime::Monitor;
@@ -117,5 +118,5 @@ pub(super) fn exact_probe<'a, M: Matrix + ?Sized>(matrix: &'a M, vector: &'a [f6
 
 /// `values`, which has a row for each of `columns`, over those columns' standard deviations.
 pub(super) fn rescaled(values: MatRef<f64>, columns: &[usize], moments: &[Moments]) -> Mat<f64> {
-    Mat::from_fn(values.nrows(), values.ncols(), |j, k| values[(j, k)] * moments[columns[j]].inverse_sd())
+    weighted(values, &Vec::from_iter(columns.iter().map(|&column| moments[column].inverse_sd())))
 }

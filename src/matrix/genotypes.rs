@@ -6,7 +6,7 @@ use super::rounded::Rounded;
 use super::{Block, Estimate, Matrix, Moments, Probe, blocks};
 use crate::error::Result;
 use crate::genotypes::{Field, Source, Summary, Sweep};
-use crate::numeric::simd::vectorized;
+use crate::numeric::simd::{axpy, vectorized};
 use crate::runtime::Monitor;
 
 pub struct Genotypes<'a> {
@@ -76,22 +76,21 @@ impl Matrix for Genotypes<'_> {
         let mut products = calls.sum_over_samples(columns, Field::Copies, &digits, monitor)?;
         let (places, gapped) = self.with_gaps(columns);
         let at_gaps = calls.sum_over_samples(&gapped, Field::Missing, &digits, monitor)?;
+        let means: Vec<f64> = columns.iter().map(|&column| self.moments[column].mean).collect();
         for (k, total) in digits.totals().into_iter().enumerate() {
             let products = products.col_as_slice_mut(k);
             for ((&place, &column), sum) in places.iter().zip(&gapped).zip(at_gaps.col_as_slice(k)) {
                 products[place] += self.moments[column].mean * sum;
             }
-            for (product, &column) in products.iter_mut().zip(columns) {
-                *product = (*product - self.moments[column].mean * total) * self.moments[column].inverse_sd();
-            }
+            axpy(products, -total, &means);
         }
-        Ok(products)
+        Ok(blocks::rescaled(products.as_ref(), columns, &self.moments))
     }
 
     fn times(&self, columns: &[usize], block: &Block, monitor: &Monitor) -> Result<Mat<f64>> {
         let Some(calls) = self.source.calls() else { return blocks::times(self, columns, block.vectors, monitor) };
         let (digits, width, moments) = (block.digits(), block.vectors.ncols(), |j: usize| self.moments[columns[j]]);
-        let slopes = Mat::from_fn(columns.len(), width, |j, k| block.vectors[(j, k)] * moments(j).inverse_sd());
+        let slopes = blocks::rescaled(block.vectors, columns, &self.moments);
         let mut sums = calls.sum_over_variants(columns, Field::Copies, slopes.as_ref(), &digits, monitor)?;
         let (places, gapped) = self.with_gaps(columns);
         if !gapped.is_empty() {

@@ -156,7 +156,7 @@ def sample_keys(panel: Genotypes) -> Integers:
 
 def _background_size(samples: int) -> int:
     """A kinship tells relatives apart while its variants outnumber the samples. Small panels can afford more."""
-    return int(min(max(3 * samples, 1.5e8 / samples), 200_000))
+    return int(min(max(5 * samples, 1.5e8 / samples), 200_000))
 
 
 def _codes(chromosomes: pl.Series) -> pl.Series:

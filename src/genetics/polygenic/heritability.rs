@@ -27,16 +27,20 @@ impl Heritability {
 
 /// The traits must be free of the covariates, and not zero.
 pub fn heritabilities(kinship: &Kinship, traits: MatRef<f64>) -> Result<Vec<Heritability>> {
+    /// The probes leave room for these in a register, and are the same for any number of them.
+    const MOST_TRAITS: usize = 2;
     const MOST_ROUNDS: usize = 40;
     /// Products are rounded to about this, so a smaller entry of a recurrence is no more than their error.
-    const NEGLIGIBLE: f64 = 1e-3;
-    let mut probes = kinship.probes(kinship.affordable(PROBES));
+    const NEGLIGIBLE: f64 = 0.02;
+    let mut probes = kinship.probes(kinship.affordable(PROBES) - 2 * MOST_TRAITS);
     kinship.covariates.remove_from(probes.as_mut());
     let (mut lanczos, mut found) = (Lanczos::new(faer::concat![[traits, probes]]), Vec::<Heritability>::new());
     kinship.monitor.begin("Estimating the heritability", 0);
     for round in 0..MOST_ROUNDS {
         for _ in 0..2 {
-            lanczos.step(NEGLIGIBLE, |block| kinship.times(block, |_| (None, Precision::Half)))?;
+            lanczos.step(NEGLIGIBLE, |block| {
+                kinship.times(block, |k| (None, if k < traits.ncols() { Precision::Half } else { Precision::Byte }))
+            })?;
         }
         let quadratures = lanczos.quadratures()?;
         let (own, probes) = quadratures.split_at(traits.ncols());
@@ -47,7 +51,10 @@ pub fn heritabilities(kinship: &Kinship, traits: MatRef<f64>) -> Result<Vec<Heri
                 .map(|&(node, weight)| (node, weight / probes.len() as f64))
                 .collect(),
         );
-        let last = std::mem::replace(&mut found, own.iter().map(|own| maximise(own, &spectrum, kinship)).collect());
+        let last = std::mem::replace(
+            &mut found,
+            own.iter().map(|own| maximise(own, &spectrum, probes.len(), kinship)).collect(),
+        );
         // An estimate can rest on a bound while the quadrature is still far out, so the likelihood must settle too.
         let settled = |(last, now): (&Heritability, &Heritability)| {
             (last.estimate - now.estimate).abs() < HERITABILITY_TOLERANCE
@@ -60,7 +67,7 @@ pub fn heritabilities(kinship: &Kinship, traits: MatRef<f64>) -> Result<Vec<Heri
     Ok(found)
 }
 
-fn maximise(own: &Quadrature, spectrum: &Quadrature, kinship: &Kinship) -> Heritability {
+fn maximise(own: &Quadrature, spectrum: &Quadrature, probes: usize, kinship: &Kinship) -> Heritability {
     let centre = spectrum.mean(|node| node);
     let variance = spectrum.mean(|node| (node - centre).powi(2)).max(1e-12);
     let deviance = |share: f64| {
@@ -82,7 +89,7 @@ fn maximise(own: &Quadrature, spectrum: &Quadrature, kinship: &Kinship) -> Herit
         0.5 * kinship.dimension() * (spectrum.mean(|node| slope(node).powi(2)) - spectrum.mean(slope).powi(2));
     Heritability {
         estimate: best,
-        std_error: information.max(1.0).sqrt().recip(),
+        std_error: ((1.0 + 1.0 / probes as f64) / information).sqrt().min(1.0),
         deviance: deviance(0.0) - deviance(best),
     }
 }

@@ -9,6 +9,7 @@ use crate::error::{Result, require};
 use crate::genetics::settings::{SAMPLING_WORK, VARIANCE_TOLERANCE};
 use crate::matrix::{Adjusted, Block, Matrix, Precision};
 use crate::numeric::krylov::conjugate_gradients;
+use crate::numeric::linalg::column;
 use crate::numeric::projection::Projection;
 use crate::numeric::random::scramble;
 use crate::runtime::Monitor;
@@ -87,9 +88,9 @@ impl<'a> Kinship<'a> {
         (self.rows() - self.covariates.rank()) as f64
     }
 
-    /// How many vectors a randomised estimate may use, between `fewest` and `most`.
+    /// How many vectors a randomised estimate may use, between `fewest` and `most`. Eight cost as much as one.
     pub fn affordable(&self, (fewest, most): (usize, usize)) -> usize {
-        ((SAMPLING_WORK / (self.rows() * self.columns.len()) as f64) as usize).clamp(fewest, most)
+        ((SAMPLING_WORK / (self.rows() * self.columns.len()) as f64) as usize).next_multiple_of(8).clamp(fewest, most)
     }
 
     /// Random signs.
@@ -122,6 +123,17 @@ impl<'a> Kinship<'a> {
         let variance =
             |j: usize, k: usize| if self.groups[j] == scales[k].0 { 0.0 } else { self.weights[j] / scales[k].1 };
         Ok(self.through_columns(&Block { vectors, precisions }, variance)?.0)
+    }
+
+    /// For each tested group, K·vector less the same with that group left out. Other groups get zeros.
+    pub(super) fn differences(&self, vector: &[f64]) -> Result<Mat<f64>> {
+        let loadings =
+            self.matrix.transpose_times(&self.columns, &Block::new(column(vector), Precision::Single), self.monitor)?;
+        let effects = Mat::from_fn(self.columns.len(), self.tested.len(), |j, group| {
+            let lost = if self.groups[j] == group { 1.0 } else { 1.0 - (1.0 - self.shares[group]).recip() };
+            if self.tested[group] { lost * self.weights[j] * loadings[(j, 0)] } else { 0.0 }
+        });
+        self.matrix.times(&self.columns, &Block::new(effects.as_ref(), Precision::Half), self.monitor)
     }
 
     pub(super) fn leading(&self) -> Result<&Leading> {

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::settings::{CALIBRATION_VARIANTS, PROBES, TRAIT_TOLERANCE, VARIANCE_TOLERANCE, WINSOR_REACH};
 use crate::error::Result;
 use crate::matrix::Matrix;
+use crate::numeric::linalg::column;
 use crate::numeric::projection::Projection;
 use crate::numeric::simd::{axpy, dot};
 use crate::numeric::standardise::mean_and_squares;
@@ -53,9 +54,8 @@ pub struct Polygenic {
     pub heritability: f64,
     /// The mean eigenvalue of P.
     pub precision: f64,
-    /// xᵀPx / xᵀx over `precision`, for a typical variant; and its coefficient of variation among variants.
+    /// xᵀPx / xᵀx over `precision`, for a typical variant.
     pub ratio: f64,
-    pub ratio_variation: f64,
     /// The root of each diagonal entry of P over their mean: how much better than usual a sample is predicted.
     sharpness: Vec<f64>,
     excess: Vec<f64>,
@@ -66,28 +66,23 @@ pub struct Polygenic {
 impl Polygenic {
     pub fn new(kinship: &Kinship, response: &Winsorised, heritability: f64) -> Result<Self> {
         kinship.monitor.begin("Fitting the mixed model", 0);
-        let probes = kinship.probes(4 * kinship.affordable(PROBES));
+        let probes = kinship.probes(2 * kinship.affordable(PROBES));
         let rough = System { heritability, left_out: None, tolerance: VARIANCE_TOLERANCE * kinship.dimension().sqrt() };
-        let (targets, systems) =
-            each_left_out(kinship, &response.core, heritability, dot(&response.core, &response.core));
-        let solved =
-            kinship.solve(faer::concat![[probes, targets]], &[vec![rough; probes.ncols()], systems].concat())?;
-        let diagonal = diagonal(probes.as_ref(), solved.subcols(0, probes.ncols()));
+        let solved = kinship.solve(probes.clone(), &vec![rough; probes.ncols()])?;
+        let diagonal = diagonal(probes.as_ref(), solved.as_ref());
         let typical = mean(&diagonal);
         let mut model = Self {
             heritability,
             precision: typical * kinship.rows() as f64 / kinship.dimension(),
             ratio: 1.0,
-            ratio_variation: 0.0,
             sharpness: diagonal.iter().map(|entry| (entry / typical).sqrt()).collect(),
             excess: response.excess.clone(),
-            solved: (probes.ncols()..solved.ncols()).map(|k| solved.col_as_slice(k).to_vec()).collect(),
+            solved: solve_each_left_out(kinship, &response.core, heritability, dot(&response.core, &response.core))?,
         };
         let count = kinship.affordable(CALIBRATION_VARIANTS).min(kinship.columns.len());
         let places = (0..count).map(|k| (2 * k + 1) * kinship.columns.len() / (2 * count));
         let (columns, groups): (Vec<_>, Vec<_>) = places.map(|j| (kinship.columns[j], Some(kinship.groups[j]))).unzip();
-        let (ratio, squares) = mean_and_squares(&model.ratios(kinship, &kinship.matrix, &columns, &groups)?);
-        (model.ratio, model.ratio_variation) = (ratio, (squares / count as f64).sqrt() / ratio);
+        model.ratio = mean(&model.ratios(kinship, &kinship.matrix, &columns, &groups)?);
         Ok(model)
     }
 
@@ -137,11 +132,9 @@ impl Polygenic {
     /// P times the trait as it was given, for each group left out and lastly for none.
     pub fn solve_whole(&self, kinship: &Kinship, response: &Winsorised) -> Result<Vec<Vec<f64>>> {
         let squares = dot(&response.core, &response.core) + dot(&self.excess, &self.excess);
-        let (targets, systems) = each_left_out(kinship, &self.excess, self.heritability, squares);
-        let solved = kinship.solve(targets, &systems)?;
-        let whole =
-            |(k, core): (usize, &Vec<f64>)| core.iter().zip(solved.col_as_slice(k)).map(|(a, b)| a + b).collect();
-        Ok(self.solved.iter().enumerate().map(whole).collect())
+        let mut solved = solve_each_left_out(kinship, &self.excess, self.heritability, squares)?;
+        solved.iter_mut().zip(&self.solved).for_each(|(whole, core)| axpy(whole, 1.0, core));
+        Ok(solved)
     }
 
     /// Where the solutions without `group` stand. A group that has no part in the kinship leaves nothing out.
@@ -163,13 +156,16 @@ impl Polygenic {
     }
 }
 
-/// The systems of `values`, which are part of a trait with these `squares`, for each group left out and lastly for none.
-/// Untested groups get zeros, which take no time to solve.
-fn each_left_out(kinship: &Kinship, values: &[f64], heritability: f64, squares: f64) -> (Mat<f64>, Vec<System>) {
-    let (groups, tolerance) = (kinship.tested.len(), TRAIT_TOLERANCE * squares.sqrt());
-    let systems = (0..groups).map(Some).chain([None]).map(|left_out| System { heritability, left_out, tolerance });
-    let value = |i: usize, k: usize| if k == groups || kinship.tested[k] { values[i] } else { 0.0 };
-    (Mat::from_fn(values.len(), groups + 1, value), systems.collect())
+/// P·values for each group left out and lastly for none, where `values` are part of a trait with these `squares`.
+///
+/// Leaving out a group changes the solution little, so only that change is solved for, roughly.
+fn solve_each_left_out(kinship: &Kinship, values: &[f64], heritability: f64, squares: f64) -> Result<Vec<Vec<f64>>> {
+    let system = |left_out| System { heritability, left_out, tolerance: TRAIT_TOLERANCE * squares.sqrt() };
+    let whole = kinship.solve(column(values).to_owned(), &[system(None)])?.col_as_slice(0).to_vec();
+    let systems: Vec<System> = (0..kinship.tested.len()).map(Some).map(system).collect();
+    let changes = kinship.solve(kinship.differences(&whole)? * heritability, &systems)?;
+    let changed = |group: usize| whole.iter().zip(changes.col_as_slice(group)).map(|(a, b)| a + b).collect();
+    Ok((0..systems.len()).map(changed).chain([whole.clone()]).collect())
 }
 
 /// The diagonal of P from its products with random signs, shrunk to its mean as far as the probes' noise warrants.

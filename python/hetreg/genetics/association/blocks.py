@@ -17,9 +17,9 @@ from hetreg.genetics.background import Background
 
 BLOCK_VARIANTS = 2**16
 """The most that a block has, however few the samples."""
-NEAR_SIGNIFICANCE = 1e-6
-"""Variants below this in any test get exact variances and refits."""
-VARIANCE_WORK, FEWEST_VARIANCES = 3e10, 32
+NEAR_SIGNIFICANCE = 2e-6
+"""Variants below this in any test get exact variances: one a quarter smaller would make them significant."""
+VARIANCE_WORK, FEWEST_VARIANCES = 6e9, 24
 """The genotypes of the background, times the variants that get exact variances: about as much as the model took."""
 
 Columns: TypeAlias = dict[str, Any]
@@ -99,25 +99,29 @@ def refine(
     job: Job, null: Null, slot: int, results: Columns, background: Background | None, refits: int, progress: bool
 ) -> None:
     """Test one trait's strongest variants again, with exact variances and exact quantile regressions."""
-    least = np.fmin.reduce(results["p_values"], axis=1)
-    least[~np.isin(job.kinds, null.kinds)] = np.nan
-    ratios, fitted = np.full(len(least), np.nan), null.model.heritabilities()[slot]
+
+    def least_p() -> Floats:
+        return np.where(np.isin(job.kinds, null.kinds), np.fmin.reduce(results["p_values"], axis=1), np.nan)
+
+    ratios, fitted = np.full(len(job.kinds), np.nan), null.model.heritabilities()[slot]
     if background is not None and fitted is not None and fitted["mixed"]:
-        # Where the variants' variances differ much, a weaker variant can be significant too.
-        doubtful = np.clip(np.exp(-0.5 / max(fitted["ratio_variation"], 1e-9)), NEAR_SIGNIFICANCE, 1e-3)
         most = max(FEWEST_VARIANCES, int(VARIANCE_WORK / (len(null.rows) * len(background.groups))))
-        if len(chosen := _by_priority(job.panel, least, doubtful)[:most]):
+        if len(chosen := _by_priority(job.panel, least_p(), NEAR_SIGNIFICANCE)[:most]):
             strongest, among = job.panel.at_variants(chosen)[null.rows], background.of_rows(null.rows)
             with running(job.n_jobs, progress) as run:
                 packed = strongest.for_core()
                 ratios[chosen] = _core.scan_exact_ratios(null.model, slot, packed, job.groups[chosen], among, run)
-    refitted = np.zeros(len(least), bool)
+    refitted = np.zeros(len(job.kinds), bool)
+
+    def test_again(wanted: Flags) -> None:
+        for variants in job.blocks(np.flatnonzero(wanted)):
+            exact = {"ratios": ratios[variants], "refitted": refitted[variants]}
+            _store(results, variants, job.test(null, job.panel.at_variants(variants), variants[0], [slot], **exact)[0])
+
+    test_again(np.isfinite(ratios))
     if results["p_values"].shape[1] > 1:
-        hits = _by_priority(job.panel, least, GENOME_WIDE)
-        refitted[list(dict.fromkeys([*hits, *_by_priority(job.panel, least, NEAR_SIGNIFICANCE)]))[:refits]] = True
-    for variants in job.blocks(np.flatnonzero(refitted | np.isfinite(ratios))):
-        exact = {"ratios": ratios[variants], "refitted": refitted[variants]}
-        _store(results, variants, job.test(null, job.panel.at_variants(variants), variants[0], [slot], **exact)[0])
+        refitted[_by_priority(job.panel, least_p(), GENOME_WIDE)[:refits]] = True
+        test_again(refitted)
     results["refitted"] |= refitted
 
 

@@ -29,7 +29,7 @@ def details(scan: ScanResult) -> list[str]:
         lines.append(
             "Each quantile is tested by its rank scores. p_combined joins the quantiles, and p_value joins that with "
             "the mean, allowing for the number of tests. "
-            f"{counted(int(scan.table['refitted'].sum()), 'variant')} near "
-            "significance had their quantile effects fitted exactly."
+            f"{counted(int(scan.table['refitted'].sum()), 'variant')} with a "
+            "significant test had their quantile effects fitted exactly."
         )
     return lines
