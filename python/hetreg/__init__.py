@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from hetreg.io.spatial.cosmx import read_cosmx as read_cosmx
     from hetreg.io.tables import read_table as read_table
     from hetreg.models import load as load
+    from hetreg.models.finemap.fitting import fine_map as fine_map
     from hetreg.models.multisource import MultiSourceQuantileRegressor as MultiSourceQuantileRegressor
     from hetreg.models.network import SpatialNetwork as SpatialNetwork
     from hetreg.models.quantile import QuantilePath as QuantilePath
@@ -52,6 +53,7 @@ _MODULE_OF = {
     "Slide": "io.spatial.cosmx",
     "read_cosmx": "io.spatial.cosmx",
     "load": "models",
+    "fine_map": "models.finemap.fitting",
     "QuantileRegressor": "models.quantile",
     "QuantilePath": "models.quantile",
     "quantile_path": "models.quantile",

@@ -55,12 +55,13 @@ class Heritability(TypedDict):
     estimate: float
     std_error: float
     mixed: bool
-    ratio_variation: float
 
 class RidgeFits(TypedDict):
     heritability: Heritability
     effects: Floats
     fitted: Floats
+    means: Floats
+    response: Floats
 
 @final
 class NullModel:

@@ -4,7 +4,7 @@ use faer::MatRef;
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::arrays::{Table, positions};
+use super::arrays::{Table, Vector, positions};
 use super::matrix::{MatrixInput, StoredMatrix};
 use super::run::Run;
 use crate::error::{Result, require};
@@ -74,18 +74,11 @@ pub struct HeritabilityOutput {
     std_error: f64,
     /// Whether the mixed model is used.
     mixed: bool,
-    /// The coefficient of variation of the variants' variance ratios.
-    ratio_variation: f64,
 }
 
 impl HeritabilityOutput {
     pub fn new(Heritability { estimate, std_error, .. }: Heritability, model: Option<&Polygenic>) -> Self {
-        Self {
-            estimate,
-            std_error,
-            mixed: model.is_some(),
-            ratio_variation: model.map_or(0.0, |model| model.ratio_variation),
-        }
+        Self { estimate, std_error, mixed: model.is_some() }
     }
 }
 
@@ -103,6 +96,9 @@ struct RidgeFits {
     /// Columns × ridges, and rows × ridges. The fitted values are free of the covariates.
     effects: Table,
     fitted: Table,
+    means: Vector,
+    /// What the ridges were fitted to: free of the covariates, and with its outliers cut.
+    response: Vector,
 }
 
 #[pyfunction]
@@ -130,6 +126,8 @@ fn polygenic_ridge(
             heritability: HeritabilityOutput::new(heritability, None),
             effects: Table(effects),
             fitted: Table(fitted),
+            means: opened.matrix.moments().iter().map(|moments| moments.mean).collect(),
+            response: core.into_iter().collect(),
         })
     })
 }

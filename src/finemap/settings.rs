@@ -10,7 +10,7 @@ pub const PROMISING: f64 = -3.0;
 /// The strongest columns of a chromosome whose tails are corrected before one is chosen as a lead.
 pub const CONTENDERS: usize = 64;
 /// The fewest and most columns of a signal that get exact variances under the polygenic model.
-pub const EXACT_COLUMNS: (usize, usize) = (4, 48);
+pub const EXACT_COLUMNS: (usize, usize) = (8, 32);
 /// Columns with a smaller share of a signal than this do not change it.
 pub const NEGLIGIBLE_SHARE: f64 = 1e-4;
 /// Each round finds at most one further signal on each chromosome. susieR allows ten.

@@ -131,10 +131,14 @@ def test_reports_render_in_a_browser(hostile_run):
 def test_the_demo_finds_what_it_planted_and_its_commands_repeat_it(command, monkeypatch):
     printed = command("demo")
     assert printed.splitlines()[-1] == f"Report: {Path('hetreg-demo/report.html')}"
+    assert "3 of 3 planted variants lie in a credible set" in printed
+    mixed, plain = map(float, re.search(r"([\d.]+)% of the variants have p < 0.01.* ([\d.]+)%", printed).groups())
+    assert mixed < 2.5 < plain
     for phrase in ("with the main HDL locus", "5 of 5 planted effects", "4 subgroups found where 4", "planted edges"):
         assert phrase in printed
     commands = re.findall(r": hetreg (.*?) --out run", Path("hetreg-demo/report.html").read_text())
-    assert len(commands) == 4
+    assert len(commands) == 5
     monkeypatch.chdir("hetreg-demo/data")
     for words in map(str.split, commands):
-        assert hr.load(f"../{words[0]}/model.hetreg").finding() in command(*words, "--out", words[0], "--no-figures")
+        name = "relatives" if "families" in words else words[0]
+        assert hr.load(f"../{name}/model.hetreg").finding() in command(*words, "--out", name, "--no-figures")

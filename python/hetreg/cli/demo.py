@@ -15,7 +15,7 @@ def demo(*, out: Path = Path("hetreg-demo"), force: Switch = False, seed: int = 
     Parameters
     ----------
     out
-        The folder for the files, the four results and the report.
+        The folder for the files, the results and the report.
     force
         Replace an earlier demo in that folder.
     seed
@@ -34,8 +34,8 @@ def demo(*, out: Path = Path("hetreg-demo"), force: Switch = False, seed: int = 
         sections = []
         for showcase in SHOWCASES:
             shown = showcase(data, seed)
-            with results.part(shown.model.kind) as part:
-                section = part.add_model(shown.model, shown.ids)
+            with results.part(shown.name) as part:
+                section = shown.write(part)
             tables = {"What was planted, and what was found": shown.comparison} | section.tables
             details = [*section.details, f"To repeat it, in the folder {out / 'data'}: {shown.command} --out run"]
             sections.append(replace(section, finding=shown.verdict, tables=tables, details=[section.finding, *details]))

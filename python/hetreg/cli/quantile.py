@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from hetreg.cli.cluster import NO_RESAMPLING, ResamplingOptions
 from hetreg.cli.genotypes import NO_GENOTYPE_OPTIONS, GenotypeOptions
-from hetreg.cli.options import DEFAULT_TABLE_OPTIONS, RunOptions, TableOptions
+from hetreg.cli.options import DEFAULT_TABLE_OPTIONS, RunOptions, Switch, TableOptions
 from hetreg.cli.priors import NO_PRIOR, PriorOptions
-from hetreg.cli.results import result_folder
+from hetreg.cli.relatives import DEFAULT_RELATIVES, RelativesOptions
+from hetreg.cli.results import Results, after_the_fit, result_folder
 from hetreg.errors import InputError
+
+if TYPE_CHECKING:
+    from hetreg.models.quantile import QuantileRegressor
+    from hetreg.report.page import Section
 
 
 def quantile(
@@ -24,11 +30,14 @@ def quantile(
     penalty: Literal["scad", "mcp", "lasso", "none"] = "scad",
     alpha: str = "select",
     null_entries: float | None = None,
+    polygenic: Switch = False,
+    fine_map: Annotated[bool, Parameter(show_default=False)] = True,
     unpenalized: tuple[str, ...] = (),
     weights: str | None = None,
     standardize: Annotated[bool, Parameter(show_default=False)] = True,
     solver: Literal["auto", "cd"] = "auto",
     genotypes: GenotypeOptions = NO_GENOTYPE_OPTIONS,
+    relatives: RelativesOptions = DEFAULT_RELATIVES,
     knowledge: PriorOptions = NO_PRIOR,
     reading: TableOptions = DEFAULT_TABLE_OPTIONS,
     resampling: ResamplingOptions = NO_RESAMPLING,
@@ -50,6 +59,10 @@ def quantile(
         The penalty level: select (few false picks), cv (best prediction), hbic, or a number.
     null_entries
         Under select, how many columns without an effect may be expected to enter. By default 2, or 5% of the columns.
+    polygenic
+        Predict with a ridge over all columns beside the sparse effects. This is the best predictor for most traits.
+    fine_map
+        Lead the report with independent signals and their credible sets, as by default.
     unpenalized
         Columns that are always in the model.
     weights
@@ -70,18 +83,20 @@ def quantile(
     if reading.transpose and not table:
         raise InputError("--transpose is for a table; --pheno and --covar need a row for each sample")
     inputs = ([table] if table else genotypes.paths()) + ([knowledge.prior] if knowledge.prior else [])
-    with result_folder(run, inputs, table) as results, resampling.executor() as executor:
+    fine_map = fine_map and penalty != "none" and weights is None
+    with result_folder(run, inputs + relatives.paths(), table) as results, resampling.executor() as executor:
         X: Any
         if table:
             X, traits = reading.split(reading.read(table, needed=response))[1], list(dict.fromkeys(response))
         else:
-            X, traits = genotypes.read(reading, run.threads, response, genome=False)
+            X, traits = genotypes.read(reading, run.threads, response, genome=fine_map and relatives.need_genome)
             results.add_tables(genotypes.components(X))
         model = QuantileRegressor(
             quantile if len(quantile) > 1 else quantile[0],
             penalty=penalty,
             alpha=_number_or_rule(alpha),
             null_entries=null_entries,
+            polygenic=polygenic,
             unpenalized=unpenalized,
             standardize=standardize,
             solver=solver,
@@ -96,9 +111,25 @@ def quantile(
         for trait, fit in fits.items():
             with results.part(trait if len(fits) > 1 else None) as part:
                 own = frames.without(X, [other for other in traits if other != trait]) if table else X
-                part.add_model(fit, extras=resampling.tables(model, own, trait, executor, weights))
+                signals = _signals(model, own, trait, relatives, part) if fine_map else None
+                part.add_model(fit, extras=resampling.tables(model, own, trait, executor, weights), first=signals)
                 if not set(fit.required_variants_).isdisjoint(fit.required_columns_):  # some have an effect
                     fit.write_score(part.folder / "score.tsv")
+
+
+def _signals(
+    model: QuantileRegressor, X: Any, trait: str, relatives: RelativesOptions, results: Results
+) -> Section | None:
+    """Fine-map with the model's own settings, and write the signals. Returns their part of the report."""
+    from hetreg.models.finemap.fitting import NothingToMapError, fine_map
+
+    shared = "prior", "cluster", "unpenalized", "missing", "n_jobs", "progress"
+    options = {name: value for name, value in model.get_params().items() if name in shared} | relatives.read()
+    with after_the_fit(), suppress(NothingToMapError):
+        found = fine_map(X, trait, model.quantile, **options)
+        results.add_tables({"signals": found.table})
+        return found.report_section(results.figures)
+    return None
 
 
 def _number_or_rule(alpha: str) -> float | str:

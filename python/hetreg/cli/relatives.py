@@ -8,8 +8,6 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from hetreg.cli.genotypes import GenotypeOptions
-
 
 @Parameter(name="*", group="Relatives")
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +27,7 @@ class RelativesOptions:
 
         return [path for each in filesets(self.background) for path in each.paths] if self.background else []
 
-    def read(self, genotypes: GenotypeOptions) -> dict[str, Any]:
+    def read(self) -> dict[str, Any]:
         """The arguments of `scan` and `fine_map`."""
         from hetreg.io.genotypes.reading import read_genotypes
 

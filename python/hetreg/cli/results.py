@@ -54,17 +54,20 @@ class Results:
             partial.write_bytes(png)
 
     def add_model(
-        self, model: Estimator[Any, Any], ids: pl.DataFrame | None = None, extras: Extras | None = None
+        self,
+        model: Estimator[Any, Any],
+        ids: pl.DataFrame | None = None,
+        extras: Extras | None = None,
+        first: Section | None = None,
     ) -> Section:
-        """Write a fitted model with its tables and report. `ids` label its per-row results."""
-
+        """Write a fitted model with its tables and report. `ids` label its rows, and `first` leads the report."""
         self.add_tables(model.tables() | {name: table for name, (_, table) in (extras or {}).items()})
         if (rows := model.row_table()) is not None:
             self.add_tables({"rows": labelled(rows, ids)})
         model.save(self.folder / "model.hetreg")
         section = model.report_section(self.figures)
         section.tables |= dict((extras or {}).values())
-        self.add_report(section)
+        self.add_report(section := section if first is None else section.led_by(first))
         return section
 
     def add_report(self, section: Section) -> None:

@@ -55,7 +55,7 @@ def scan(
         results.add_tables(genotypes.components(panel))
         options: dict[str, Any] = {"condition": condition, "inverse_normal": inverse_normal, "refits": refits}
         options |= {"missing": reading.missing, "executor": executor, "n_jobs": run.threads, "progress": not run.quiet}
-        scans = genetics.scan(panel, traits, quantile, **options, **relatives.read(genotypes))
+        scans = genetics.scan(panel, traits, quantile, **options, **relatives.read())
         limits: dict[str, Any] = {"threshold": clump_p, "r2": clump_r2, "kilobases": clump_kb}
         filters = {name: value for name, value in asdict(genotypes).items() if name in FILTERS}
         leads: list[str] = []

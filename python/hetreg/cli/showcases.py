@@ -1,6 +1,6 @@
-"""The demo's four analyses. Each writes simulated files, fits them, and sets the result beside the truth."""
+"""The demo's analyses. Each writes simulated files, fits them, and sets the result beside the truth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +8,21 @@ import numpy as np
 import polars as pl
 
 from hetreg import simulate
+from hetreg.cli.results import Results
 from hetreg.errors import counted
+from hetreg.genetics.association.scan import Scan
+from hetreg.genetics.association.scanning import scan
 from hetreg.io.genotypes.reading import read_plink
 from hetreg.io.priors.prior import read_prior
 from hetreg.io.tables import read_table
 from hetreg.models.base import Estimator
+from hetreg.models.finemap.fitting import fine_map
+from hetreg.models.finemap.mapping import FineMap
 from hetreg.models.multisource import MultiSourceQuantileRegressor
 from hetreg.models.network import SpatialNetwork
 from hetreg.models.quantile import QuantileRegressor
 from hetreg.models.subgroups import SubgroupRegressor
+from hetreg.report.page import Section
 
 
 @dataclass
@@ -27,12 +33,60 @@ class Showcase:
     comparison: pl.DataFrame
     ids: pl.DataFrame | None = None
 
+    @property
+    def name(self) -> str:
+        return self.model.kind
+
+    def write(self, results: Results) -> Section:
+        return results.add_model(self.model, self.ids)
+
+
+@dataclass
+class FamilyShowcase(Showcase):
+    scan: Scan = field(kw_only=True)
+    signals: FineMap = field(kw_only=True)
+
+    @property
+    def name(self) -> str:
+        return "relatives"
+
+    def write(self, results: Results) -> Section:
+        results.add_tables({"scan": self.scan.table, "signals": self.signals.table})
+        first = self.signals.report_section().led_by(self.scan.report_section())
+        return replace(results.add_model(self.model, first=first), title="Scan, signals and predictor in relatives")
+
 
 def _saved(table: pl.DataFrame, path: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The ids and the other columns of a table of patients, by way of a file."""
     table.select(pl.format("P{}", pl.int_range(1, pl.len() + 1)).alias("patient"), pl.all()).write_csv(path)
     table = read_table(path)
     return table.select("patient"), table.drop("patient")
+
+
+def relatives(folder: Path, seed: int) -> Showcase:
+    study, levels = simulate.family_study(folder, samples=3000, seed=seed), [0.1, 0.5, 0.9]
+    panel = read_plink(study.prefix).join(read_table(study.phenotypes), covariates=["sex", "age"])
+    found, signals = scan(panel, "hdl", levels), fine_map(panel, "hdl", levels)
+    sets = signals.table.group_by(pl.col("term").alias("id")).agg(pl.col("quantile").alias("in a credible set at"))
+    tested = study.planted.select("id", "chromosome", "level", "spread").join(
+        found.table.select("id", "p_value", "p_heterogeneity"), on="id", maintain_order="left"
+    )
+    comparison = tested.join(sets, on="id", how="left", maintain_order="left")
+    mixed, plain = (
+        each.table.filter(pl.col("chromosome").is_in(["8", "10"])).select((pl.col("p_mean") < 0.01).mean()).item()
+        for each in (found, scan(panel, "hdl", mixed_model=False))
+    )
+    return FamilyShowcase(
+        QuantileRegressor(levels, polygenic=True).fit(panel, "hdl"),
+        "hetreg quantile --bfile families --pheno families.tsv --pheno-name hdl --covar-name sex age "
+        "--quantile 0.1 0.5 0.9 --polygenic",
+        f"{comparison['in a credible set at'].count()} of {comparison.height} planted variants lie in a credible set. "
+        f"On the chromosomes without a cause, {mixed:.1%} of the variants have p < 0.01 under the mixed model, and "
+        f"{plain:.1%} without it.",
+        comparison.rename({"level": "effect on the level", "spread": "effect on the spread"}),
+        scan=found,
+        signals=signals,
+    )
 
 
 def genome(folder: Path, seed: int) -> Showcase:
@@ -117,4 +171,4 @@ def tissue(folder: Path, seed: int) -> Showcase:
     )
 
 
-SHOWCASES = (genome, cohorts, subgroups, tissue)
+SHOWCASES = (relatives, genome, cohorts, subgroups, tissue)

@@ -42,6 +42,19 @@ class Dataset:
     limits: tuple[float, float] = (-np.inf, np.inf)
     """The detection limits. A censored response equals its limit."""
 
+    def of_rows(self, rows: Integers) -> Dataset:
+        """Some of the rows, with the same terms and an account of their own."""
+        return replace(
+            self,
+            X=self.X.take_rows(rows),
+            response=self.response[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            clusters=None if self.clusters is None else np.unique(self.clusters[rows], return_inverse=True)[1],
+            labels={name: codes[rows] for name, codes in self.labels.items()},
+            rows=self.rows[rows],
+            account=Account(len(rows), len(rows)),
+        )
+
 
 @dataclass(frozen=True)
 class _Roles:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,15 +30,25 @@ class Section:
     account: list[str]
     settings: dict[str, Any] = field(default_factory=dict)
 
+    def led_by(self, first: Section) -> Section:
+        """This analysis behind another of the same data."""
+        return replace(
+            self,
+            finding=first.finding,
+            details=[self.finding, *first.details, *self.details],
+            figures=first.figures | self.figures,
+            tables=first.tables | self.tables,
+        )
 
-def drawn(subject: Any, plots: Iterable[Callable[[Any], Any]]) -> dict[str, bytes]:
+
+def drawn(subject: Any, plots: Iterable[Callable[..., Any]], **options: Any) -> dict[str, bytes]:
     """Each plot of `subject`, by the first paragraph of its function's docstring."""
     from hetreg.report.style import png
 
     def caption(draw: Callable[[Any], Any]) -> str:
         return " ".join((inspect.getdoc(draw) or draw.__name__).split("\n\n")[0].split())
 
-    return {caption(draw): png(draw(subject)) for draw in plots}
+    return {caption(draw): png(draw(subject, **options)) for draw in plots}
 
 
 def write(path: PathLike, title: str, sections: list[Section]) -> None:

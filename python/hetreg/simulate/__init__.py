@@ -1,5 +1,6 @@
 """The papers' simulation designs, each with its known truth."""
 
+from hetreg.simulate.families import family_study
 from hetreg.simulate.multisource import cohort_study, influence_study
 from hetreg.simulate.network import tissue_study
 from hetreg.simulate.quantile import genome_study, prior_study, write_plink
@@ -7,6 +8,7 @@ from hetreg.simulate.subgroups import subgroup_study
 
 __all__ = [
     "cohort_study",
+    "family_study",
     "genome_study",
     "influence_study",
     "prior_study",

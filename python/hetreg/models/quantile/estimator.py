@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from hetreg._util.arrays import Floats
-from hetreg.data.inputs import prepare
+from hetreg.data.inputs import Dataset, prepare
+from hetreg.data.problem import Problem
 from hetreg.models.base import Regressor
 from hetreg.models.quantile import fitting, options, wording
 from hetreg.models.quantile.prior import resolve
@@ -36,6 +37,8 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
     prior_weight
         "auto" tests the prior, and uses it as far as the data support; see `prior_use_`. A number from 0 to 1 is the
         paper's fusion alone, with that share ξ of the loss.
+    polygenic
+        Predict with a ridge over all columns beside the sparse effects. This is the best predictor for most traits.
     unpenalized
         Columns that bear no penalty. A panel's covariates never do.
     penalty_factor
@@ -64,6 +67,7 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         alpha: float | str = "select",
         prior: Any = None,
         prior_weight: float | str = "auto",
+        polygenic: bool = False,
         unpenalized: Any = (),
         penalty_factor: Any = None,
         standardize: bool = True,
@@ -80,6 +84,7 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         self.alpha = alpha
         self.prior = prior
         self.prior_weight = prior_weight
+        self.polygenic = polygenic
         self.unpenalized = unpenalized
         self.penalty_factor = penalty_factor
         self.standardize = standardize
@@ -95,12 +100,20 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         """Fit to a frame, an array, a sparse matrix or `Genotypes`. `y` and `sample_weight` may name columns."""
         tuning = options.tuning_of(self.get_params(), self._seed())
         data = prepare(X, y, sample_weight=sample_weight, missing=self.missing, sparse=True)
-        problem = options.problem_of(
-            data, self.penalty, self.unpenalized, self.penalty_factor, self.standardize, self.solver
-        )
+
+        def problem_of(rows: Dataset) -> Problem:
+            return options.problem_of(
+                rows, self.penalty, self.unpenalized, self.penalty_factor, self.standardize, self.solver
+            )
+
         with self._running() as run:
             prior = resolve(self.prior, data, X, tuning.quantiles, run)
-            chosen, result = fitting.fit(data, problem, tuning, prior, run)
+            if self.polygenic:
+                from hetreg.models.quantile import polygenic
+
+                chosen, result = polygenic.fit(data, problem_of, tuning, prior, run)
+            else:
+                chosen, result = fitting.fit(data, problem_of(data), tuning, prior, run)
         weights = Weights.shared(
             chosen.intercepts, chosen.terms, chosen.effects.T, tuning.quantiles if np.ndim(self.quantile) else None
         )
@@ -114,7 +127,7 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
 
     @property
     def coef_(self) -> Floats:
-        """The effect of each of `terms_`, with its part in a prior's score."""
+        """The effect of each of `terms_`, with its part in a prior's score or the polygenic term."""
         weights = self._scorer.weights
         effects = np.zeros((weights.slopes.shape[1], len(self.terms_)))
         effects[:, weights.terms] = weights.slopes.T

@@ -48,6 +48,16 @@ class Estimate:
 
 
 @dataclass
+class PolygenicTerm:
+    heritability: float
+    selected_share: float
+    """The share of the ridge's prior variance that went to the selected columns."""
+    held_out_rows: int
+    held_out_r2: float
+    """The share of what the unpenalised columns leave that the rest predicts in those rows."""
+
+
+@dataclass
 class QuantileResult:
     estimates: list[Estimate]
     """One for each quantile."""
@@ -65,6 +75,7 @@ class QuantileResult:
     """Of each of `terms`."""
     duplicates: dict[str, list[str]]
     """For terms with an effect, the columns identical to them."""
+    polygenic: PolygenicTerm | None = None
 
 
 QuantileFit = RegressionFit[QuantileResult, None]

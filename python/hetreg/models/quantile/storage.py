@@ -1,7 +1,7 @@
 """The result as the model file holds it."""
 
 from hetreg._util.arrays import Floats, Integers
-from hetreg.models.quantile.result import Estimate, QuantileResult, Trace
+from hetreg.models.quantile.result import Estimate, PolygenicTerm, QuantileResult, Trace
 from hetreg.serving.modelfile import Document, Layout, rename
 
 PATH = Layout(Trace, alphas=Floats, intercepts=Floats, duality_gaps=Floats, terms=Integers, effects=Floats)
@@ -18,6 +18,7 @@ ESTIMATE = Layout(
     prior_alpha=float | None,
     score_slope=float | None,
 )
+POLYGENIC = Layout(PolygenicTerm, heritability=float, selected_share=float, held_out_rows=int, held_out_r2=float)
 RESULT = Layout(
     QuantileResult,
     rule=str,
@@ -29,6 +30,7 @@ RESULT = Layout(
     standard_deviations=Floats,
     duplicates=dict[str, list[str]],
     estimates=[ESTIMATE],
+    polygenic=POLYGENIC | None,
 )
 
 
@@ -36,5 +38,6 @@ def upgrade(document: Document) -> None:
     """Rewrite a whole document of version 1 as one of version 2."""
     rename(document.fields["result"], levels="estimates", spreads="standard_deviations", twins="duplicates")
     document.fields["result"] |= {key: document.fields["weights"][key] for key in ("terms", "slopes")}
+    document.fields["result"]["polygenic"] = None
     for estimate in document.fields["result"]["estimates"]:
         estimate |= dict.fromkeys(("prior_p_value", "prior_alpha", "score_slope"))

@@ -29,6 +29,9 @@ def finding(fit: QuantileFit) -> str:
             sentences.append(
                 f"{opening}, {counted(count, f'{noun} was', f'{noun}s were')} {verb}{led} {', '.join(strongest)}."
             )
+    if term := result.polygenic:
+        share = max(term.held_out_r2, 0)
+        sentences.append(f"With a polygenic term, the {noun}s predict {share:.0%} of the variance in held-out rows.")
     return " ".join(sentences)
 
 
@@ -69,5 +72,11 @@ def details(fit: QuantileFit) -> list[str]:
         lines.append(f"Quantile {estimate.quantile:g}: {', '.join(chosen)}.")
         if settings["prior"] is not None:
             lines[-1] += f" {prior_use.describe(fit, estimate)}"
+    if term := result.polygenic:
+        lines.append(
+            f"Predictions add a ridge over all candidates, with a heritability of {term.heritability:.2f} and "
+            f"{term.selected_share:.0%} of its variance on the selected ones. The mixture and each quantile's place "
+            f"come from {counted(term.held_out_rows, 'held-out row')}. Tables list the sparse fit."
+        )
     solver = "Huber coordinate descent" if settings["solver"] == "cd" else "The exact solver"
     return [*lines, f"{solver} {'converged' if converged(fit) else 'did NOT converge'}."]

@@ -1,0 +1,68 @@
+"""What `fine_map` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hetreg._util.files import PathLike
+from hetreg.data.account import Summary, summary_text
+from hetreg.models.finemap import wording
+from hetreg.models.finemap.result import Signals
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from hetreg.report.page import Section
+
+TITLE = "Fine-mapping"
+MOST_DRAWN = 48
+"""A report draws this many signals, the strongest of each quantile first."""
+
+
+@dataclass
+class FineMap(Signals):
+    """Independent signals, each with the set of columns that may cause it."""
+
+    def finding(self) -> str:
+        """What was found, in two or three sentences."""
+        return wording.finding(self)
+
+    def details(self) -> list[str]:
+        return wording.details(self)
+
+    def summary(self) -> Summary:
+        """Print the finding, how it was reached, and what was used and dropped."""
+        print(text := summary_text(TITLE, self.finding(), self.details(), self.account.lines()))
+        return Summary(text)
+
+    def plot(self, signal: Any = None) -> Figure:
+        """Draw one signal or several by number, by default the first twelve."""
+        from hetreg.models.finemap import plots
+
+        return plots.draw(self, None if signal is None else np.atleast_1d(signal).tolist())
+
+    def report_section(self, figures: bool = True) -> Section:
+        """The report's content."""
+        import polars as pl
+
+        from hetreg.report.page import Section, drawn
+
+        leads, images = self.leads(), {}
+        if figures and leads.height:
+            from hetreg.models.finemap import plots
+
+            most = MOST_DRAWN if len(self.quantiles) <= 9 else plots.PANELS
+            numbers = sorted(leads.sort(pl.int_range(pl.len()).over("quantile"), maintain_order=True)["signal"][:most])
+            images = drawn(self, [plots.shares if self.adjustment is None else plots.loci], numbers=numbers)
+        shown = leads.drop("std_error", "allele2", strict=False).rename({"term": "lead", "size": "set_size"})
+        tables = {"Signals, each by its likeliest member": shown}
+        return Section(TITLE, self.finding(), self.details(), images, tables, self.account.lines(), dict(self.settings))
+
+    def report(self, path: PathLike) -> None:
+        """Write one self-contained HTML file with the finding, a figure of the signals, and their table."""
+        from hetreg.report import page
+
+        page.write(path, TITLE, [self.report_section()])
