@@ -3,21 +3,28 @@
 //! A processor multiplies four times as many bytes as single-precision numbers in a cycle, and integer sums do not
 //! depend on their order. A vector takes only the digits that its use needs, and one if it holds just zeros and ones.
 
+use std::array::from_fn;
+
 use faer::MatRef;
 
 use crate::numeric::special::ROUNDER;
 
-/// A tile has this many rows, and this many quads: words of four genotypes that are summed.
+/// A tile has this many rows.
 pub const SIDE: usize = 64;
-/// The entries that a tile sums over. Their products with a digit just fit the two 16-bit halves of a lane.
-pub const DEPTH: usize = 4 * SIDE;
-/// The digits that fill a register, at a quad each.
-pub const LANES: usize = 8;
+/// The entries that a tile sums over. Their products with a digit fit 16 bits.
+pub const DEPTH: usize = 256;
+/// The octets of a row: words of eight genotypes.
+pub const OCTETS: usize = DEPTH / 8;
+/// The digits that fill the widest register, at an octet each.
+const LANES: usize = 8;
 const LARGEST: f64 = 127.0;
 
-pub type Tile = [[u32; SIDE]; SIDE];
-/// One register of digits for each quad of a tile.
-type Strip = [[[i8; 4]; LANES]; SIDE];
+pub type Tile = [u64; SIDE * OCTETS];
+/// Each digit's sum, in two halves.
+pub type Sums = [[i32; 2]; LANES];
+type Register = [[i8; 8]; LANES];
+/// One register of digits for each octet of a tile.
+type Strip = [Register; OCTETS];
 
 pub struct Digits {
     /// Stretch of `DEPTH` entries after stretch, a strip for each `LANES` digits.
@@ -50,12 +57,12 @@ impl Digits {
             }
         }
         let registers = columns.len().div_ceil(LANES);
-        let mut strips = vec![[[[0; 4]; LANES]; SIDE]; registers * length.div_ceil(DEPTH)];
+        let mut strips = vec![[[[0; 8]; LANES]; OCTETS]; registers * length.div_ceil(DEPTH)];
         for (register, planes) in planes.chunks(LANES).enumerate() {
             for entry in 0..vectors.nrows() {
                 let at = place(entry);
-                let quad = &mut strips[at / DEPTH * registers + register][at % DEPTH / 4];
-                quad.iter_mut().zip(planes).for_each(|(lane, plane)| lane[at % 4] = plane[entry]);
+                let octet = &mut strips[at / DEPTH * registers + register][at % DEPTH / 8];
+                octet.iter_mut().zip(planes).for_each(|(lane, plane)| lane[at % 8] = plane[entry]);
             }
         }
         Self { strips, columns, vectors: vectors.ncols() }
@@ -78,84 +85,139 @@ impl Digits {
 
     /// Adds to each vector's entry of `target` what one row's `sums` over its digits amount to.
     #[inline]
-    pub fn add_value(&self, sums: &[[i32; LANES]], target: &mut [f64]) {
-        for (&(vector, unit, _), &sum) in self.columns.iter().zip(sums.as_flattened()) {
-            target[vector] += unit * f64::from(sum);
+    pub fn add_value(&self, sums: &[Sums], target: &mut [f64]) {
+        for (&(vector, unit, _), [low, high]) in self.columns.iter().zip(sums.as_flattened()) {
+            target[vector] += unit * f64::from(low + high);
         }
     }
 
     /// Adds a tile's products with one stretch to `sums`, which has `registers()` entries for each of its rows.
     ///
-    /// The tile is laid out by row, or else by quad.
+    /// The tile is laid out by row, or else by octet.
     #[inline(always)]
-    pub fn accumulate<const BY_ROW: bool>(&self, stretch: usize, tile: &Tile, sums: &mut [[i32; LANES]]) {
-        let registers = self.registers();
-        let strips = &self.strips[stretch * registers..][..registers];
+    pub fn accumulate<const BY_ROW: bool>(&self, stretch: usize, tile: &Tile, sums: &mut [Sums]) {
+        let strips = &self.strips[stretch * self.registers()..][..self.registers()];
+        // As many rows are taken at once as leave registers for the operands.
         #[cfg(target_arch = "x86_64")]
-        if let Some(simd) = pulp::x86::V3::try_new() {
-            let (pairs, last) = strips.as_chunks::<2>();
-            for (pair, strips) in pairs.iter().enumerate() {
-                in_registers::<BY_ROW, 2>(simd, tile, strips, &mut sums[2 * pair..], registers);
-            }
-            if let Some(strips) = last.first_chunk() {
-                in_registers::<BY_ROW, 1>(simd, tile, strips, &mut sums[registers - 1..], registers);
-            }
-            return;
+        if let Some(simd) = pulp::x86::V4::try_new() {
+            return multiply::<BY_ROW, 16>(simd, tile, strips, sums);
+        } else if let Some(simd) = pulp::x86::V3::try_new() {
+            return multiply::<BY_ROW, 4>(simd, tile, strips, sums);
         }
-        portably::<BY_ROW>(tile, strips, sums);
+        multiply::<BY_ROW, 2>(Portable, tile, strips, sums);
     }
 }
 
 #[inline(always)]
-fn quad_at<const BY_ROW: bool>(tile: &Tile, row: usize, quad: usize) -> u32 {
-    if BY_ROW { tile[row][quad] } else { tile[quad][row] }
-}
-
-#[inline(always)]
-fn portably<const BY_ROW: bool>(tile: &Tile, strips: &[Strip], sums: &mut [[i32; LANES]]) {
+fn multiply<const BY_ROW: bool, const ROWS: usize>(
+    kernel: impl Kernel,
+    tile: &Tile,
+    strips: &[Strip],
+    sums: &mut [Sums],
+) {
     for (register, strip) in strips.iter().enumerate() {
-        for row in 0..SIDE {
-            let mut partial = [[0i16; 4]; LANES];
-            for (quad, digits) in strip.iter().enumerate() {
-                let genotypes = [quad_at::<BY_ROW>(tile, row, quad).to_le_bytes(); LANES];
-                let factors = genotypes.as_flattened().iter().zip(digits.as_flattened());
-                for (sum, (&genotype, &digit)) in partial.as_flattened_mut().iter_mut().zip(factors) {
-                    *sum += i16::from(genotype) * i16::from(digit);
+        for first in (0..SIDE / ROWS).map(|group| group * ROWS) {
+            let mut partial = [kernel.zero(); ROWS];
+            for (octet, digits) in strip.iter().enumerate() {
+                for (row, partial) in partial.iter_mut().enumerate() {
+                    let at = if BY_ROW { (first + row) * OCTETS + octet } else { octet * SIDE + first + row };
+                    *partial = kernel.add_products(*partial, tile[at], digits);
                 }
             }
-            for (sum, partial) in sums[row * strips.len() + register].iter_mut().zip(partial) {
-                *sum += partial.map(i32::from).iter().sum::<i32>();
+            for (row, &partial) in partial.iter().enumerate() {
+                kernel.widen_into(partial, &mut sums[(first + row) * strips.len() + register]);
             }
+        }
+    }
+}
+
+/// Sums of products in 16 bits, on one instruction set.
+trait Kernel: Copy {
+    type Partial: Copy;
+    fn zero(self) -> Self::Partial;
+    fn add_products(self, partial: Self::Partial, genotypes: u64, digits: &Register) -> Self::Partial;
+    fn widen_into(self, partial: Self::Partial, sums: &mut Sums);
+}
+
+#[derive(Clone, Copy)]
+struct Portable;
+
+impl Kernel for Portable {
+    type Partial = [[i16; 8]; LANES];
+
+    #[inline(always)]
+    fn zero(self) -> Self::Partial {
+        [[0; 8]; LANES]
+    }
+
+    #[inline(always)]
+    fn add_products(self, partial: Self::Partial, genotypes: u64, digits: &Register) -> Self::Partial {
+        let genotypes = genotypes.to_le_bytes().map(i16::from);
+        from_fn(|lane| from_fn(|k| partial[lane][k] + genotypes[k] * i16::from(digits[lane][k])))
+    }
+
+    #[inline(always)]
+    fn widen_into(self, partial: Self::Partial, sums: &mut Sums) {
+        for (sum, four) in sums.as_flattened_mut().iter_mut().zip(partial.as_flattened().as_chunks::<4>().0) {
+            *sum += four.map(i32::from).iter().sum::<i32>();
         }
     }
 }
 
 #[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn in_registers<const BY_ROW: bool, const WIDTH: usize>(
-    pulp::x86::V3 { avx, avx2, .. }: pulp::x86::V3,
-    tile: &Tile,
-    strips: &[Strip; WIDTH],
-    sums: &mut [[i32; LANES]],
-    registers: usize,
-) {
-    /// Eight sums and their operands fit the sixteen registers.
-    const ROWS: usize = 4;
-    for first in (0..SIDE / ROWS).map(|group| group * ROWS) {
-        let mut partial = [[avx._mm256_setzero_si256(); WIDTH]; ROWS];
-        for quad in 0..SIDE {
-            for (row, partial) in partial.iter_mut().enumerate() {
-                let genotypes = avx._mm256_set1_epi32(quad_at::<BY_ROW>(tile, first + row, quad) as i32);
-                for (sum, strip) in partial.iter_mut().zip(strips) {
-                    *sum = avx2._mm256_add_epi16(*sum, avx2._mm256_maddubs_epi16(genotypes, pulp::cast(strip[quad])));
-                }
-            }
+mod x86 {
+    use std::arch::x86_64::{__m256i, __m512i};
+
+    use pulp::cast;
+    use pulp::x86::{V3, V4};
+
+    use super::{Kernel, Register, Sums};
+
+    impl Kernel for V3 {
+        type Partial = [__m256i; 2];
+
+        #[inline(always)]
+        fn zero(self) -> Self::Partial {
+            [self.avx._mm256_setzero_si256(); 2]
         }
-        for (row, partial) in partial.iter().enumerate() {
-            for (sum, &partial) in sums[(first + row) * registers..][..WIDTH].iter_mut().zip(partial) {
-                let widened = avx2._mm256_madd_epi16(partial, avx._mm256_set1_epi16(1));
-                *sum = pulp::cast(avx2._mm256_add_epi32(pulp::cast(*sum), widened));
-            }
+
+        #[inline(always)]
+        fn add_products(self, [low, high]: Self::Partial, genotypes: u64, digits: &Register) -> Self::Partial {
+            let (genotypes, [first, second]) = (cast([genotypes; 4]), cast::<_, Self::Partial>(*digits));
+            [
+                self.avx2._mm256_add_epi16(low, self.avx2._mm256_maddubs_epi16(genotypes, first)),
+                self.avx2._mm256_add_epi16(high, self.avx2._mm256_maddubs_epi16(genotypes, second)),
+            ]
+        }
+
+        #[inline(always)]
+        fn widen_into(self, [low, high]: Self::Partial, sums: &mut Sums) {
+            let (ones, [first, second]) = (cast([1i16; 16]), cast::<_, Self::Partial>(*sums));
+            *sums = cast([
+                self.avx2._mm256_add_epi32(first, self.avx2._mm256_madd_epi16(low, ones)),
+                self.avx2._mm256_add_epi32(second, self.avx2._mm256_madd_epi16(high, ones)),
+            ]);
+        }
+    }
+
+    impl Kernel for V4 {
+        type Partial = __m512i;
+
+        #[inline(always)]
+        fn zero(self) -> __m512i {
+            self.avx512f._mm512_setzero_si512()
+        }
+
+        #[inline(always)]
+        fn add_products(self, partial: __m512i, genotypes: u64, digits: &Register) -> __m512i {
+            let products = self.avx512bw._mm512_maddubs_epi16(cast([genotypes; 8]), cast(*digits));
+            self.avx512bw._mm512_add_epi16(partial, products)
+        }
+
+        #[inline(always)]
+        fn widen_into(self, partial: __m512i, sums: &mut Sums) {
+            let widened = self.avx512bw._mm512_madd_epi16(partial, cast([1i16; 32]));
+            *sums = cast(self.avx512f._mm512_add_epi32(cast(*sums), widened));
         }
     }
 }
@@ -168,16 +230,22 @@ mod tests {
     use crate::numeric::random::{jitter, scramble};
 
     #[test]
-    fn both_kernels_agree_and_the_largest_sums_fit() {
+    fn all_kernels_agree_and_the_largest_sums_fit() {
         let vectors = Mat::from_fn(DEPTH, 9, |i, k| if k == 0 { -1.0 } else { jitter((9 * i + k) as u64) });
         let digits = Digits::new(vectors.as_ref(), &[2; 9], DEPTH, |i| i);
-        let mut tile: Tile =
-            std::array::from_fn(|a| std::array::from_fn(|b| scramble((a * SIDE + b) as u64) as u32 & 0x0102_0102));
-        tile[0] = [0x0202_0202; SIDE];
-        let [mut quick, mut plain] = [(); 2].map(|()| vec![[0; LANES]; SIDE * digits.registers()]);
+        let mut tile: Tile = from_fn(|at| scramble(at as u64) & 0x0102_0102_0102_0102);
+        tile[..OCTETS].fill(0x0202_0202_0202_0202);
+        let empty = vec![Sums::default(); SIDE * digits.registers()];
+        let (mut quick, mut plain) = (empty.clone(), empty.clone());
         digits.accumulate::<true>(0, &tile, &mut quick);
-        portably::<true>(&tile, &digits.strips, &mut plain);
+        multiply::<true, 2>(Portable, &tile, &digits.strips, &mut plain);
         assert_eq!(quick, plain);
-        assert_eq!(quick[0][0], -2 * 127 * DEPTH as i32);
+        assert_eq!(quick[0][0], [-127 * DEPTH as i32; 2]);
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) = pulp::x86::V3::try_new() {
+            let mut narrow = empty;
+            multiply::<true, 4>(simd, &tile, &digits.strips, &mut narrow);
+            assert_eq!(narrow, plain);
+        }
     }
 }

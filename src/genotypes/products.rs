@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::Calls;
 use super::calls::LOW_BITS;
-use super::digits::{DEPTH, Digits, LANES, SIDE, Tile};
+use super::digits::{DEPTH, Digits, OCTETS, SIDE, Sums, Tile};
 use crate::error::Result;
 use crate::numeric::simd::{prefetch_beyond, vectorized};
 use crate::runtime::Monitor;
@@ -24,9 +24,9 @@ pub enum Field {
 impl Field {
     /// The field in place of each of the word's codes.
     #[inline(always)]
-    fn recode(self, word: u32) -> u32 {
-        let (low, not_high) = (word & LOW_BITS as u32, !(word >> 1) & LOW_BITS as u32);
-        let not_low = low ^ LOW_BITS as u32;
+    fn recode(self, word: u64) -> u64 {
+        let (low, not_high) = (word & LOW_BITS, !(word >> 1) & LOW_BITS);
+        let not_low = low ^ LOW_BITS;
         if self == Self::Copies { not_low + (not_low & not_high) } else { low & not_high }
     }
 }
@@ -59,7 +59,7 @@ impl Calls<'_> {
         tasks.filter(|_| registers > 0).try_for_each(|(products, variants)| {
             let codes: Vec<_> = variants.iter().map(|&variant| self.padded_codes(variant, stretches * BYTES)).collect();
             for first in (0..stretches).step_by(SAFE) {
-                let (mut tile, mut sums) = ([[0; SIDE]; SIDE], vec![[0; LANES]; SIDE * registers]);
+                let (mut tile, mut sums) = ([0; SIDE * OCTETS], vec![Sums::default(); SIDE * registers]);
                 vectorized(
                     #[inline(always)]
                     || {
@@ -98,7 +98,7 @@ impl Calls<'_> {
             let registers = digits.registers();
             let tasks = totals.par_chunks_mut((SAMPLES * width).max(1)).enumerate().filter(|_| registers > 0);
             tasks.try_for_each(|(task, totals)| {
-                let (mut tile, mut sums) = ([[0; SIDE]; SIDE], vec![[0; LANES]; SAMPLES * registers]);
+                let (mut tile, mut sums) = ([0; SIDE * OCTETS], vec![Sums::default(); SAMPLES * registers]);
                 vectorized(
                     #[inline(always)]
                     || {
@@ -122,37 +122,41 @@ impl Calls<'_> {
     }
 }
 
-/// A row for each variant, whose quads hold four samples.
+/// A row for each variant, whose octets hold eight samples.
 #[inline(always)]
 fn unpack_by_variant(codes: &[Cow<[u8]>], start: usize, field: Field, tile: &mut Tile) {
-    const WORDS: usize = SIDE / 4;
-    for (codes, row) in codes.iter().zip(tile) {
-        let bytes = &codes[start..][..4 * WORDS];
-        prefetch_beyond(bytes, 8 * WORDS);
-        let words: [u32; WORDS] = std::array::from_fn(|w| u32::from_le_bytes(bytes.as_chunks().0[w]));
+    const WORDS: usize = OCTETS / 4;
+    for (codes, row) in codes.iter().zip(tile.as_chunks_mut::<OCTETS>().0) {
+        let bytes = &codes[start..][..8 * WORDS];
+        prefetch_beyond(bytes, 16 * WORDS);
+        let words: [u64; WORDS] = std::array::from_fn(|w| u64::from_le_bytes(bytes.as_chunks().0[w]));
         spread(words, field, row);
     }
 }
 
-/// A row of the tile for each four variants, with their quad for each sample. Past the last variant the digits are zero.
+/// A run for each eight variants, with their octet for each sample. Past the last variant the digits are zero.
 #[inline(always)]
 fn unpack_by_sample(codes: &[Cow<[u8]>], start: usize, field: Field, tile: &mut Tile) {
     const WORDS: usize = SIDE / 4;
-    for (four, row) in codes.chunks(4).zip(tile) {
-        let mut words = [0; WORDS];
-        for (k, codes) in four.iter().enumerate() {
-            let bytes = &codes[start..][..WORDS];
-            words.iter_mut().zip(bytes).for_each(|(word, &byte)| *word |= u32::from(byte) << (8 * k));
+    for (eight, run) in codes.chunks(8).zip(tile.as_chunks_mut::<SIDE>().0) {
+        let mut halves = [[0u32; WORDS]; 2];
+        for (half, four) in halves.iter_mut().zip(eight.chunks(4)) {
+            for (k, codes) in four.iter().enumerate() {
+                let bytes = &codes[start..][..WORDS];
+                half.iter_mut().zip(bytes).for_each(|(word, &byte)| *word |= u32::from(byte) << (8 * k));
+            }
         }
-        spread(words, field, row);
+        let words: [u64; WORDS] = std::array::from_fn(|w| u64::from(halves[0][w]) | u64::from(halves[1][w]) << 32);
+        spread(words, field, run);
     }
 }
 
+/// Each byte's four codes, a byte each, in four planes.
 #[inline(always)]
-fn spread(words: [u32; SIDE / 4], field: Field, row: &mut [u32; SIDE]) {
-    for (k, plane) in row.as_chunks_mut::<{ SIDE / 4 }>().0.iter_mut().enumerate() {
-        for (quad, &word) in plane.iter_mut().zip(&words) {
-            *quad = (field.recode(word) >> (2 * k)) & 0x0303_0303;
+fn spread<const WORDS: usize>(words: [u64; WORDS], field: Field, planes: &mut [u64]) {
+    for (k, plane) in planes.as_chunks_mut::<WORDS>().0.iter_mut().enumerate() {
+        for (octet, &word) in plane.iter_mut().zip(&words) {
+            *octet = (field.recode(word) >> (2 * k)) & 0x0303_0303_0303_0303;
         }
     }
 }
