@@ -120,13 +120,23 @@ class QuantileTrace(TypedDict):
     terms: Integers
     effects: Floats
 
+class QuantileErrors(TypedDict):
+    estimates: Floats
+    ties_spread: bool
+    root: Floats
+    by_unit: bool
+    degrees_of_freedom: Floats
+
 class QuantileSearch(TypedDict):
     prior_p_value: float | None
     prior_alpha: float | None
     prior_weight: float
     trials: Floats
     path: QuantileTrace
-    covariance: Floats | None
+    shift: float
+    residuals: Floats
+    ties: tuple[float, float | None]
+    errors: QuantileErrors | None
 
 class QuantileFits(TypedDict):
     chosen: QuantileTrace
@@ -140,6 +150,7 @@ class QuantileFits(TypedDict):
     duplicates: list[list[int]]
 
 def quantile_fit(problem: Problem, tuning: Tuning, run: Run) -> QuantileFits: ...
+def quantile_has_errors(rows: int, quantile: float) -> bool: ...
 def quantile_path(problem: Problem, grid: Grid, run: Run) -> QuantileTrace: ...
 
 # Several cohorts

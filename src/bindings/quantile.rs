@@ -6,12 +6,13 @@ use faer::Mat;
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
-use super::arrays::{Table, Vector};
+use super::arrays::{Table, Vector, positions};
 use super::matrix::MatrixInput;
 use super::run::Run;
 use crate::error::{Error, Result};
+use crate::numeric::limits::Limits;
 use crate::penalty::Penalty;
-use crate::quantile::{self, Algorithm, Coefficients, Input, Options, Prior, Rule, Standardised};
+use crate::quantile::{self, Algorithm, Analysis, Coefficients, Input, Options, Prior, Rule, Standardised};
 
 /// `hetreg.data.problem.Problem`.
 #[derive(FromPyObject)]
@@ -23,6 +24,8 @@ struct Problem<'py> {
     penalty: String,
     standardize: bool,
     solver: String,
+    clusters: Option<PyReadonlyArray1<'py, i64>>,
+    limits: (f64, f64),
 }
 
 impl Problem<'_> {
@@ -40,17 +43,17 @@ impl Problem<'_> {
         &self,
         run: &Run,
         preferred: &[usize],
-        work: impl FnOnce(&Standardised) -> Result<T> + Send,
+        work: impl FnOnce(&mut Standardised) -> Result<T> + Send,
     ) -> PyResult<T> {
         let (stored, response, penalty_factors) =
             (self.matrix.borrow()?, self.response.as_slice()?, self.penalty_factors.as_slice()?);
         let weights = self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
         let algorithm = if self.solver == "cd" { Algorithm::Descent } else { Algorithm::Exact };
-        let standardize = self.standardize;
+        let (standardize, clusters) = (self.standardize, self.clusters.as_ref().map(positions));
         run.call(self.response.py(), |monitor| {
             let matrix = &*stored.open(penalty_factors.iter().any(|&factor| factor > 0.0), monitor)?;
             let input = Input { matrix, response, weights, penalty_factors, standardize, preferred };
-            work(&Standardised::new(&input, algorithm, monitor)?)
+            work(&mut Standardised::new(&input, algorithm, monitor)?.with_clusters(clusters.as_deref())?)
         })
     }
 }
@@ -66,6 +69,7 @@ struct Tuning<'py> {
     prior_scores: Vec<PyReadonlyArray1<'py, f64>>,
     prior_weight: Option<f64>,
     seed: u64,
+    shifts: bool,
 }
 
 #[derive(FromPyObject)]
@@ -111,7 +115,20 @@ struct Search {
     /// Each row is alpha, the prior's weight, the criterion and the size.
     trials: Table,
     path: Trace,
-    covariance: Option<Table>,
+    shift: f64,
+    residuals: Vector,
+    /// The share of the rows that tie on the fit, and their value if they have one.
+    ties: (f64, Option<f64>),
+    errors: Option<Errors>,
+}
+
+#[derive(IntoPyObject)]
+struct Errors {
+    estimates: Vector,
+    ties_spread: bool,
+    root: Table,
+    by_unit: bool,
+    degrees_of_freedom: Vector,
 }
 
 #[derive(IntoPyObject)]
@@ -141,13 +158,14 @@ fn quantile_fit(problem: Problem<'_>, tuning: Tuning<'_>, run: Run) -> PyResult<
     if priors.is_empty() && !tuning.prior_columns.is_empty() {
         priors = vec![Prior::Variables(tuning.prior_columns.clone()); tuning.quantiles.len()];
     }
-    let Tuning { quantiles, prior_weight, seed, .. } = tuning;
-    let options = Options { quantiles, penalty: problem.penalty()?, rule, priors, prior_weight, seed };
+    let Tuning { quantiles, prior_weight, seed, shifts, .. } = tuning;
+    let options = Options { quantiles, penalty: problem.penalty()?, rule, priors, prior_weight, seed, shifts };
+    let limits = Limits { lower: problem.limits.0, upper: problem.limits.1 };
     problem.solve(&run, &tuning.prior_columns, |data| {
-        let (fits, moments) = (quantile::fit(data, &options)?, data.matrix.moments());
-        let chosen = Trace::of(fits.iter().map(|fit| &fit.coefficients));
+        let (fits, moments) = (quantile::analyse(data, &options, limits)?, data.matrix.moments());
+        let chosen = Trace::of(fits.iter().map(|analysis| &analysis.fit.coefficients));
         let (terms, duplicates) = (&chosen.terms.0, data.duplicates.iter());
-        let search = |fit: quantile::Fit| Search {
+        let search = |Analysis { fit, residuals, ties, errors }| Search {
             prior_p_value: fit.prior_p_value,
             prior_alpha: fit.prior_alpha,
             prior_weight: fit.chosen.prior_weight,
@@ -156,10 +174,19 @@ fn quantile_fit(problem: Problem<'_>, tuning: Tuning<'_>, run: Run) -> PyResult<
                 [trial.alpha, trial.prior_weight, trial.criterion, trial.size][k]
             })),
             path: Trace::of(fit.path.iter()),
-            covariance: fit.covariance.map(Table),
+            shift: fit.shift,
+            residuals: Vector(residuals),
+            ties: (ties.share, ties.value),
+            errors: errors.map(|errors| Errors {
+                estimates: Vector(errors.estimates),
+                ties_spread: errors.ties_spread,
+                root: Table(errors.root),
+                by_unit: errors.by_unit,
+                degrees_of_freedom: Vector(errors.degrees_of_freedom),
+            }),
         };
         Ok(Fits {
-            null_entries: fits.first().map_or(0.0, |fit| fit.null_entries),
+            null_entries: fits.first().map_or(0.0, |first| first.fit.null_entries),
             searches: fits.into_iter().map(search).collect(),
             means: moments.iter().map(|moments| moments.mean).collect(),
             standard_deviations: terms.iter().map(|&term| moments[term as usize].sd).collect(),
@@ -181,13 +208,19 @@ struct Grid {
 }
 
 #[pyfunction]
+fn quantile_has_errors(rows: f64, quantile: f64) -> bool {
+    quantile::is_enough(rows, quantile)
+}
+
+#[pyfunction]
 fn quantile_path(problem: Problem<'_>, grid: Grid, run: Run) -> PyResult<Trace> {
     let penalty = problem.penalty()?.unwrap_or(Penalty::Lasso);
-    let path = |data: &Standardised| quantile::path(data, grid.quantile, penalty, &grid.alphas, grid.relative);
+    let path = |data: &mut Standardised| quantile::path(data, grid.quantile, penalty, &grid.alphas, grid.relative);
     Ok(Trace::of(problem.solve(&run, &[], path)?.iter()))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(quantile_fit, module)?)?;
+    module.add_function(wrap_pyfunction!(quantile_has_errors, module)?)?;
     module.add_function(wrap_pyfunction!(quantile_path, module)?)
 }

@@ -1,7 +1,9 @@
 //! Building blocks that know nothing of any method.
 
 pub mod gram;
+pub mod held_out;
 pub mod krylov;
+pub mod limits;
 pub mod linalg;
 pub mod projection;
 pub mod random;

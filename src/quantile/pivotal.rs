@@ -61,8 +61,9 @@ fn normal_scores(data: &Standardised, quantile: f64, draws: usize, columns: &[us
         let mean = dot(values, weights) / values.len() as f64;
         values.iter().zip(weights).map(|(value, weight)| (weight * (value - mean)).powi(2)).sum::<f64>()
     })?;
-    let deviation =
-        |(&column, variance): (&usize, f64)| (quantile * (1.0 - quantile) * variance).sqrt() / data.factors[column];
+    let deviation = |(&column, variance): (&usize, f64)| {
+        (quantile * (1.0 - quantile) * variance).sqrt() / data.unloaded_factor(column)
+    };
     let deviations: Vec<f64> = columns.iter().zip(variances).map(deviation).collect();
     let mut random = generator(SEED, 0);
     let scores = deviations.iter().cycle().take(draws * deviations.len());
@@ -77,7 +78,7 @@ fn largest_scores(
     rank: usize,
     columns: &[usize],
 ) -> Result<Vec<f64>> {
-    let Standardised { matrix, monitor, factors, weights, .. } = data;
+    let Standardised { matrix, monitor, weights, .. } = data;
     let order = data.canonical_order();
     let slopes = |draw: usize| {
         let (mut random, mut slopes) = (generator(SEED, draw as u64), weights.clone());
@@ -97,7 +98,7 @@ fn largest_scores(
     monitor.begin("Choosing the penalty", draws);
     let estimates = |draw: usize, floor: f64| {
         let scores = matrix.sweep(&slopes(draw), Some(columns), monitor, |column, score| {
-            let size = score.value.abs() / factors[column];
+            let size = score.value.abs() / data.unloaded_factor(column);
             (size >= floor).then_some((size, draw, column))
         })?;
         monitor.step()?;
@@ -113,7 +114,11 @@ fn largest_scores(
     let exact = largest.par_chunk_by(|a, b| a.1 == b.1).map(|scores| {
         let columns: Vec<usize> = scores.iter().map(|score| score.2).collect();
         let products = matrix.products(&columns, &slopes(scores[0].1), monitor)?;
-        Ok(products.iter().zip(columns).map(|(product, column)| product.abs() / factors[column]).collect::<Vec<_>>())
+        Ok(products
+            .iter()
+            .zip(columns)
+            .map(|(product, column)| product.abs() / data.unloaded_factor(column))
+            .collect::<Vec<_>>())
     });
     Ok(exact.collect::<Result<Vec<_>>>()?.concat())
 }

@@ -1,17 +1,20 @@
 //! The data of a fit, brought to unit scales, and the way back to the user's units.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::solver::{Algorithm, SharedValues, Solution, Target, Values};
 use crate::error::{Result, require};
-use crate::matrix::{Matrix, duplicate_sets};
+use crate::matrix::{Block, Matrix, duplicate_sets};
+use crate::numeric::linalg::column;
 use crate::numeric::random::jitter;
 use crate::numeric::simd::{axpy, dot, sum, sum_over};
 use crate::numeric::stats::{median, robust_scale};
 use crate::runtime::Monitor;
 
+#[derive(Clone, Copy)]
 pub struct Input<'a> {
     pub matrix: &'a dyn Matrix,
     pub response: &'a [f64],
@@ -27,6 +30,7 @@ pub struct Input<'a> {
 
 pub struct Standardised<'a> {
     pub matrix: &'a dyn Matrix,
+    pub(super) input: Input<'a>,
     pub(super) monitor: &'a Monitor,
     pub(super) algorithm: Algorithm,
     pub(super) response: Vec<f64>,
@@ -34,6 +38,11 @@ pub struct Standardised<'a> {
     pub(super) weights: Vec<f64>,
     /// The penalty factors of the standardised columns; infinite for constant columns and spare duplicates.
     pub(super) factors: Vec<f64>,
+    /// Each row's cluster, from 0.
+    pub(super) clusters: Option<&'a [usize]>,
+    /// How many times `factors` were raised for the clusters, if they were, and the mean square of that.
+    pub(super) loadings: Vec<f64>,
+    pub(super) design_effect: f64,
     pub(super) unpenalised: Vec<usize>,
     /// The number of finite factors.
     pub(super) usable: usize,
@@ -88,6 +97,10 @@ impl<'a> Standardised<'a> {
             unpenalised: (0..factors.len()).filter(|&column| factors[column] == 0.0).collect(),
             usable: factors.iter().filter(|factor| factor.is_finite()).count(),
             shared: SharedValues::new(matrix),
+            input: *input,
+            clusters: None,
+            loadings: Vec::new(),
+            design_effect: 1.0,
             matrix,
             monitor,
             algorithm,
@@ -97,6 +110,42 @@ impl<'a> Standardised<'a> {
             centre,
             scale,
         })
+    }
+
+    pub fn with_clusters(self, clusters: Option<&'a [usize]>) -> Result<Self> {
+        require(
+            clusters.is_none_or(|clusters| clusters.len() == self.weights.len()),
+            "the clusters must fit the rows",
+        )?;
+        Ok(Self { clusters, ..self })
+    }
+
+    /// The factor that a column would have if the rows were independent, which is what its null scores are drawn for.
+    pub(super) fn unloaded_factor(&self, column: usize) -> f64 {
+        self.factors[column] / self.loadings.get(column).unwrap_or(&1.0)
+    }
+
+    /// Each row's independent unit, which is its cluster or itself, numbered in canonical order; and their number.
+    pub(super) fn units(&self) -> (Vec<usize>, usize) {
+        let (mut units, mut numbers) = (vec![0; self.weights.len()], HashMap::new());
+        for row in self.canonical_order() {
+            let next = numbers.len();
+            units[row] = *numbers.entry(self.clusters.map_or(row, |clusters| clusters[row])).or_insert(next);
+        }
+        (units, numbers.len())
+    }
+
+    /// A value of the response, as `response` holds it.
+    pub(super) fn scaled(&self, value: f64) -> f64 {
+        (value - self.centre) / self.scale
+    }
+
+    pub(super) fn scaled_predictions(&self, fit: &Coefficients) -> Result<Vec<f64>> {
+        let terms = || fit.columns.iter().map(|&column| self.matrix.moments()[column]).zip(&fit.effects);
+        let slopes = Vec::from_iter(terms().map(|(moments, effect)| effect * moments.sd / self.scale));
+        let mean = self.scaled(fit.intercept + terms().map(|(moments, effect)| effect * moments.mean).sum::<f64>());
+        let centred = self.matrix.times(&fit.columns, &Block::exact(column(&slopes)), self.monitor)?;
+        Ok(centred.col(0).iter().map(|value| value + mean).collect())
     }
 
     pub(super) fn target(&self, quantile: f64) -> Arc<Target> {

@@ -54,7 +54,11 @@ def test_a_mistake_is_one_line_and_leaves_nothing(analysis, command, tmp_path):
 
 def test_repeated_ids_are_named(regression, command):
     table = regression.table.with_columns(patient=pl.int_range(pl.len()).clip(1))
-    assert "the id '1' is repeated" in command(*words_for(regression, table), "--id", "patient", fails=True)
+    words = [*words_for(regression, table), "--id", "patient", "--no-figures"]
+    if hasattr(regression.model, "cluster"):
+        assert f"{table.height - 1} clusters of 'patient'" in command(*words)
+    else:
+        assert "the id '1' is repeated" in command(*words, fails=True)
 
 
 def test_features_in_rows_need_an_option_which_the_message_names(quantile, command):

@@ -130,7 +130,7 @@ def test_hundreds_of_effects_are_exact_after_a_start_by_descent():
     y = X @ rng.standard_normal(300) + 3 * rng.standard_normal(450)
     model = lasso(0.6, "cv").fit(X, y)
     assert len(model.selected_) > 200
-    reached = reference.objective(X, y, 0.6, model.alpha_, model.intercept_, model.coef_)
+    reached = reference.objective(X, y, 0.6, model.alpha_, model.intercept_ - model.shift_, model.coef_)
     assert_optimal(reached, reference.optimum(X, y, 0.6, model.alpha_), y)
 
 

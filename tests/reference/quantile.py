@@ -29,7 +29,7 @@ def optimum(X, y, quantile, charges, weights=None):
     return objective(X, y, quantile, charges, *solve(X, y, quantile, charges, weights), weights)
 
 
-def kernel_standard_errors(X, residuals, quantile):
+def kernel_standard_errors(X, residuals, quantile, clusters=None):
     """Powell's sandwich with Hall and Sheather's bandwidth, intercept first."""
     from scipy.stats import iqr, norm
 
@@ -37,4 +37,7 @@ def kernel_standard_errors(X, residuals, quantile):
     span = (norm.ppf(0.975) ** 2 * 1.5 * norm.pdf(z) ** 2 / (2 * z**2 + 1) / len(X)) ** (1 / 3)
     width = (norm.ppf(quantile + span) - norm.ppf(quantile - span)) * min(residuals.std(ddof=1), iqr(residuals) / 1.34)
     bread = np.linalg.inv(X.T * norm.pdf(residuals, scale=width) @ X)
+    if clusters is not None:
+        scores = X * np.where(abs(residuals) < 1e-9, 0, quantile - (residuals < 0))[:, None]
+        return np.linalg.norm([scores[clusters == each].sum(axis=0) @ bread for each in set(clusters)], axis=0)
     return np.sqrt(quantile * (1 - quantile) * np.diag(bread @ X.T @ X @ bread))

@@ -10,7 +10,14 @@ from cyclopts import Parameter
 
 from hetreg.cli.cluster import NO_RESAMPLING, ResamplingOptions
 from hetreg.cli.genotypes import NO_GENOTYPE_OPTIONS, GenotypeOptions
-from hetreg.cli.options import DEFAULT_TABLE_OPTIONS, RunOptions, Switch, TableOptions
+from hetreg.cli.options import (
+    DEFAULT_TABLE_OPTIONS,
+    NO_CLINICAL_OPTIONS,
+    ClinicalOptions,
+    RunOptions,
+    Switch,
+    TableOptions,
+)
 from hetreg.cli.priors import NO_PRIOR, PriorOptions
 from hetreg.cli.relatives import DEFAULT_RELATIVES, RelativesOptions
 from hetreg.cli.results import Results, after_the_fit, result_folder
@@ -38,6 +45,7 @@ def quantile(
     solver: Literal["auto", "cd"] = "auto",
     genotypes: GenotypeOptions = NO_GENOTYPE_OPTIONS,
     relatives: RelativesOptions = DEFAULT_RELATIVES,
+    clinical: ClinicalOptions = NO_CLINICAL_OPTIONS,
     knowledge: PriorOptions = NO_PRIOR,
     reading: TableOptions = DEFAULT_TABLE_OPTIONS,
     resampling: ResamplingOptions = NO_RESAMPLING,
@@ -62,7 +70,8 @@ def quantile(
     polygenic
         Predict with a ridge over all columns beside the sparse effects. This is the best predictor for most traits.
     fine_map
-        Lead the report with independent signals and their credible sets, as by default.
+        Lead the report with independent signals and their credible sets, as by default, unless there are weights,
+        detection limits or no penalty.
     unpenalized
         Columns that are always in the model.
     weights
@@ -83,13 +92,15 @@ def quantile(
     if reading.transpose and not table:
         raise InputError("--transpose is for a table; --pheno and --covar need a row for each sample")
     inputs = ([table] if table else genotypes.paths()) + ([knowledge.prior] if knowledge.prior else [])
-    fine_map = fine_map and penalty != "none" and weights is None
+    fine_map = fine_map and penalty != "none" and {weights, clinical.lower_limit, clinical.upper_limit} == {None}
     with result_folder(run, inputs + relatives.paths(), table) as results, resampling.executor() as executor:
         X: Any
         if table:
-            X, traits = reading.split(reading.read(table, needed=response))[1], list(dict.fromkeys(response))
+            _, X, design = clinical.split(reading, reading.read(table, clinical.text(), response))
+            traits = list(dict.fromkeys(response))
         else:
             X, traits = genotypes.read(reading, run.threads, response, genome=fine_map and relatives.need_genome)
+            design = clinical.for_estimator()
             results.add_tables(genotypes.components(X))
         model = QuantileRegressor(
             quantile if len(quantile) > 1 else quantile[0],
@@ -101,6 +112,7 @@ def quantile(
             standardize=standardize,
             solver=solver,
             missing=reading.missing,
+            **design,
             **knowledge.for_estimator(),
             **run.for_estimator(),
         )

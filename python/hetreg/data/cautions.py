@@ -35,10 +35,10 @@ def far_rows(data: Dataset) -> Flags:
     flags[[row for _, row, *_ in found]] = True
     column, row, value, low, high = max(found, key=lambda far: abs(far[2] - far[3]) / (far[4] - far[3]))
     name = data.schema.terms[column if X.order is None else np.argsort(X.order)[column]]
-    others = f"; so does one value in {counted(len(found) - 1, 'more column')}" if len(found) > 1 else ""
+    others = f", as does one value in {counted(len(found) - 1, 'more column')}," if len(found) > 1 else ""
     data.account.cautions.append(
         f"In {name!r}, the value {value:.10g} (row {data.rows[row] + 1}) lies far outside the others "
-        f"({low:g} to {high:g}) and can hide or invent an effect{others}. Correct it, or transform the column."
+        f"({low:.4g} to {high:.4g}){others} and can hide or invent an effect; correct it, or transform the column."
     )
     return flags
 

@@ -16,10 +16,14 @@ LEAST_PIVOT = 1e-12
 """The least share of a column's variance that the others must leave. Rounding in a Gram matrix stays well below it."""
 
 
+def dependent_terms(X: Matrix) -> Integers:
+    """One set of terms that are collinear with each other or the intercept, ascending; empty if there is none."""
+    return _dependent_by_gram(X) if any(map(is_sparse, X.parts)) else _dependent_by_rows(X.dense())
+
+
 def require_independent(X: Matrix, names: Sequence[str], remedy: str = "leave one of them out") -> None:
     """Refuse terms that are collinear with each other or the intercept. Constant ones are passed over."""
-    involved = _dependent_by_gram(X) if any(map(is_sparse, X.parts)) else _dependent_by_rows(X.dense())
-    if len(involved):
+    if len(involved := dependent_terms(X)):
         shown = listing((names[term] for term in involved), 10)
         raise InputError(f"the unpenalised columns {shown} are collinear; {remedy}")
 

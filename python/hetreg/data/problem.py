@@ -1,8 +1,9 @@
 """What the core's quantile solver is given."""
 
 from dataclasses import dataclass
+from math import inf
 
-from hetreg._util.arrays import Floats
+from hetreg._util.arrays import Floats, Integers
 from hetreg.data.matrix import Matrix
 
 
@@ -15,6 +16,8 @@ class Problem:
     penalty: str
     standardize: bool = True
     solver: str = "auto"
+    clusters: Integers | None = None
+    limits: tuple[float, float] = (-inf, inf)
 
 
 @dataclass
@@ -37,3 +40,5 @@ class Tuning:
     prior_weight: float | None
     """None to let the data choose."""
     seed: int
+    shifts: bool = True
+    """Whether held-out rows may move the intercepts."""

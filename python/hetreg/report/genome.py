@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
+from matplotlib.transforms import Bbox
 
 from hetreg._util.arrays import Floats
 from hetreg.report.style import literal
@@ -23,6 +24,19 @@ def genome_axis(panel: Axes, lengths: dict[str, int]) -> dict[str, float]:
     panel.set_xticks((starts + spans / 2)[wide], labels, fontsize=8)
     panel.set_xlim(-0.005 * spans.sum(), 1.005 * spans.sum())
     return dict(zip(names, starts.tolist(), strict=True))
+
+
+def label_peaks(panel: Axes, across: Floats, heights: Floats, names: list[str]) -> None:
+    """Name points in the order given, passing over any whose label would overprint another. Set the limits first."""
+    middle, taken = np.mean(panel.get_xlim()), list[Bbox]()
+    for place, height, name in zip(across, heights, names, strict=True):
+        side = "right" if place > middle else "left"
+        label = panel.annotate(literal(name), (place, height), (0, 6), textcoords="offset points", fontsize=8, ha=side)
+        box = label.get_window_extent().padded(3)
+        if box.count_overlaps(taken):
+            label.remove()
+        else:
+            taken.append(box)
 
 
 def draw_locus(

@@ -64,7 +64,7 @@ impl Tuner<'_> {
             trials,
             path,
             null_entries: self.null_entries,
-            covariance: None,
+            shift: 0.0,
         })
     }
 }

@@ -5,12 +5,10 @@ mod grid;
 
 use std::sync::Arc;
 
-use faer::Mat;
 use rayon::prelude::*;
 
 use super::budget::Budget;
 use super::enrichment;
-use super::inference::covariance;
 use super::pilot::Pilot;
 use super::pivotal::{NullScores, default_null_entries};
 use super::prior::{Prior, fused, listed};
@@ -45,6 +43,8 @@ pub struct Options {
     /// ξ, for the paper's fusion alone. With None, a list is tested first, and the data choose.
     pub prior_weight: Option<f64>,
     pub seed: u64,
+    /// Whether held-out rows may move the intercepts.
+    pub shifts: bool,
 }
 
 /// One setting that was tried.
@@ -69,8 +69,8 @@ pub struct Fit {
     pub path: Vec<Coefficients>,
     /// The expected number of null columns behind [`Rule::Select`].
     pub null_entries: f64,
-    /// Of the intercept and all non-constant columns, for a plain unpenalised fit.
-    pub covariance: Option<Mat<f64>>,
+    /// What held-out rows added to the intercept, in the user's units.
+    pub shift: f64,
 }
 
 /// One fit for each quantile.
@@ -131,18 +131,19 @@ impl Tuner<'_> {
                 // Fusion on top of this gains nothing, and would let in more null columns than were promised.
                 let shape = &pilot.clone().shape(&budget)?;
                 let tuner = Tuner { shape, prior_weights: &[0.0], ..self };
-                let fit = tuner.at_alpha(fitter.with_shape(shape), budget.alpha, &budget.lowered, false)?;
+                let fit = tuner.at_alpha(fitter.with_shape(shape), budget.alpha, &budget.lowered)?;
+                let fit = tuner.shifted(fit, options, &budget.lowered)?;
                 return Ok(Fit { prior_p_value, prior_alpha: Some(budget.alpha * budget.lowered[0].1), ..fit });
             }
         }
         let fit = match options.rule {
-            _ if data.penalised() == 0 => self.at_alpha(fitter, 0.0, &[], options.penalty.is_none()),
-            Rule::Fixed(alpha) => self.at_alpha(fitter, alpha, &[], false),
-            Rule::Select(_) => self.at_alpha(fitter, self.pivotal, &[], false),
+            _ if data.penalised() == 0 => self.at_alpha(fitter, 0.0, &[]),
+            Rule::Fixed(alpha) => self.at_alpha(fitter, alpha, &[]),
+            Rule::Select(_) => self.at_alpha(fitter, self.pivotal, &[]),
             Rule::CrossValidation { folds } => self.by_cross_validation(folds, options.seed),
             Rule::Hbic => self.by_hbic(),
         };
-        Ok(Fit { prior_p_value, ..fit? })
+        self.shifted(Fit { prior_p_value, ..fit? }, options, &[])
     }
 
     fn rows(&self) -> f64 {
@@ -160,7 +161,8 @@ impl Tuner<'_> {
     /// The log of the mean loss on the data, in the user's units, plus `price` for each coefficient.
     fn information(&self, solution: &Solution, price: f64) -> f64 {
         let Target { quantile, response, weights } = &*self.target;
-        self.log_mean(total_check(response, &solution.fitted, weights, *quantile)) + price * solution.terms.len() as f64
+        self.log_mean(total_check(response, &solution.fitted, weights, *quantile))
+            + price * self.data.design_effect * solution.terms.len() as f64
     }
 
     fn log_mean(&self, loss: f64) -> f64 {
@@ -168,7 +170,7 @@ impl Tuner<'_> {
         ((loss / self.rows()).max(1e-10) * self.data.scale).ln()
     }
 
-    fn at_alpha(&self, mut fitter: Fitter, alpha: f64, lowered: &[(usize, f64)], with_covariance: bool) -> Result<Fit> {
+    fn at_alpha(&self, mut fitter: Fitter, alpha: f64, lowered: &[(usize, f64)]) -> Result<Fit> {
         let pseudo_response = self.pseudo_response(&self.target, 1.0)?;
         let (mut trials, mut solutions) = (Vec::new(), Vec::new());
         for &prior_weight in self.prior_weights {
@@ -180,8 +182,6 @@ impl Tuner<'_> {
             self.data.monitor.step()?;
         }
         let best = best(&trials);
-        let plain = with_covariance && trials[best].prior_weight == 0.0;
-        let covariance = if plain { covariance(self.data, fitter.lasso.problem(), &solutions[best])? } else { None };
         let coefficients = self.data.in_user_units(&solutions[best]);
         Ok(Fit {
             prior_p_value: None,
@@ -191,7 +191,7 @@ impl Tuner<'_> {
             trials,
             path: Vec::new(),
             null_entries: self.null_entries,
-            covariance,
+            shift: 0.0,
         })
     }
 

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from hetreg._util.arrays import Floats
+from hetreg.data import cautions, clusters
 from hetreg.data.inputs import Dataset, prepare
 from hetreg.data.problem import Problem
 from hetreg.models.base import Regressor
 from hetreg.models.quantile import fitting, options, wording
 from hetreg.models.quantile.prior import resolve
-from hetreg.models.quantile.result import QuantileResult, converged
+from hetreg.models.quantile.result import QuantileResult, QuantileRows, converged
 from hetreg.models.skill import pinball_skill
 from hetreg.serving.scorer import Weights
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-class QuantileRegressor(Regressor[QuantileResult, None]):
+class QuantileRegressor(Regressor[QuantileResult, QuantileRows]):
     """Sparse quantile regression on a table or a whole genome, solved exactly, with optional prior knowledge.
 
     Parameters
@@ -52,6 +53,10 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         Under "select", how many columns without an effect may be expected to enter; by default min(2, 0.05 p).
     folds
         The folds of "cv".
+    cluster
+        The column, such as the patient or family, whose rows are not independent; or a value for each row.
+    lower_limit, upper_limit
+        Detection limits: a response at or beyond one is known only to lie there.
     missing
         For missing features: "error", "drop" the rows, or "impute" the mean. Missing genotypes take their mean.
     """
@@ -74,6 +79,9 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         solver: str = "auto",
         null_entries: float | None = None,
         folds: int = 5,
+        cluster: Any = None,
+        lower_limit: float | None = None,
+        upper_limit: float | None = None,
         missing: str = "error",
         n_jobs: int | None = None,
         random_state: int = 0,
@@ -91,6 +99,9 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
         self.solver = solver
         self.null_entries = null_entries
         self.folds = folds
+        self.cluster = cluster
+        self.lower_limit = lower_limit
+        self.upper_limit = upper_limit
         self.missing = missing
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -99,7 +110,17 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a frame, an array, a sparse matrix or `Genotypes`. `y` and `sample_weight` may name columns."""
         tuning = options.tuning_of(self.get_params(), self._seed())
-        data = prepare(X, y, sample_weight=sample_weight, missing=self.missing, sparse=True)
+        data = prepare(
+            X,
+            y,
+            sample_weight=sample_weight,
+            cluster=self.cluster,
+            limits=(self.lower_limit, self.upper_limit),
+            baseline_for=options.with_baseline(self.penalty, self.alpha, self.unpenalized, self.penalty_factor),
+            missing=self.missing,
+            sparse=True,
+        )
+        far = cautions.far_rows(data)
 
         def problem_of(rows: Dataset) -> Problem:
             return options.problem_of(
@@ -111,14 +132,15 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
             if self.polygenic:
                 from hetreg.models.quantile import polygenic
 
-                chosen, result = polygenic.fit(data, problem_of, tuning, prior, run)
+                chosen, result, residuals = polygenic.fit(data, problem_of, tuning, prior, run)
             else:
-                chosen, result = fitting.fit(data, problem_of(data), tuning, prior, run)
+                chosen, result, residuals = fitting.fit(data, problem_of(data), tuning, prior, run)
         weights = Weights.shared(
             chosen.intercepts, chosen.terms, chosen.effects.T, tuning.quantiles if np.ndim(self.quantile) else None
         )
         factors = options.factors_by_name(self.penalty_factor, data.schema)
-        self._keep_regression(data, weights, result, None, prior=prior.saved, penalty_factor=factors)
+        saved = {"prior": prior.saved, "penalty_factor": factors, "cluster": clusters.setting(self.cluster)}
+        self._keep_regression(data, weights, result, QuantileRows(data.rows, residuals, far), **saved)
         if not self.converged_:
             warnings.warn(f"the fit stopped at a duality gap of {np.max(self.duality_gap_):.1g}", stacklevel=2)
         return self
@@ -136,6 +158,11 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
     @property
     def intercept_(self) -> Any:
         return self._by_quantile(self._scorer.weights.intercepts[0])
+
+    @property
+    def shift_(self) -> Any:
+        """The part of `intercept_` that held-out rows added, so that new rows fall below the fit as often as asked."""
+        return self._by_quantile(np.array([estimate.shift for estimate in self._result.estimates]))
 
     @property
     def selected_(self) -> Any:
@@ -182,8 +209,30 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
 
         return tables.coefficients(self._fit, level)
 
+    def compare_quantiles(self) -> pl.DataFrame:
+        """Wald tests that each term's effect is the same at the fitted quantiles, or at nine of them.
+
+        After a penalty, the covariates and the 20 strongest terms are refitted without one; quote their `p_adjusted`.
+        """
+        from hetreg.models.quantile import tables
+
+        return tables.compared_quantiles(self._fit)
+
+    def compare_levels(self) -> pl.DataFrame:
+        """For each quantile and text column of a fit without a penalty, the Wald test that all levels are alike."""
+        from hetreg.models.quantile import tables
+
+        return tables.compared_levels(self._fit)
+
+    def influence(self) -> pl.DataFrame:
+        """For each `row` given to `fit`, from 1: its `residual`, and whether it is `flagged` for a far value."""
+        from hetreg.models.quantile import tables
+
+        return tables.influence(self._fit)
+
     def _skill(self, response: Floats, predictions: Floats, weights: Floats) -> float:
-        return pinball_skill(response, predictions, weights, [estimate.quantile for estimate in self._result.estimates])
+        levels = [estimate.quantile for estimate in self._result.estimates]
+        return pinball_skill(response, predictions, weights, levels, self._fit.settings)
 
     # ---- Showing
 
@@ -196,7 +245,7 @@ class QuantileRegressor(Regressor[QuantileResult, None]):
     def tables(self) -> dict[str, pl.DataFrame]:
         from hetreg.models.quantile import tables
 
-        return {"coefficients": self.coefficients(), "tuning": tables.tuning(self._fit)}
+        return {"coefficients": self.coefficients(), "tuning": tables.tuning(self._fit)} | tables.checks(self._fit)
 
     def highlights(self) -> dict[str, pl.DataFrame]:
         from hetreg.models.quantile import tables

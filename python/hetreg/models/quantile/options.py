@@ -45,7 +45,18 @@ def problem_of(data: Dataset, penalty: str, unpenalized: Any, factor: Any, stand
         factors[0 if penalty == "none" else data.X.variant_count :] = 0
     free = np.flatnonzero(factors == 0)
     require_independent(data.X.take_terms(free), [schema.terms[term] for term in free])
-    return Problem(data.X, data.response, data.weights, factors, penalty, bool(standardize), solver)
+    return Problem(
+        data.X, data.response, data.weights, factors, penalty, bool(standardize), solver, data.clusters, data.limits
+    )
+
+
+def with_baseline(penalty: str, alpha: Any, unpenalized: Any, factors: Any) -> list[Any] | None:
+    """The columns that bear no penalty, by name or number, since their levels need a baseline; None if all do."""
+    if penalty == "none" or np.any(np.asarray(alpha, object) == 0):
+        return None
+    named = [] if unpenalized is None else [unpenalized] if isinstance(unpenalized, str | Integral) else [*unpenalized]
+    pairs = factors.items() if hasattr(factors, "items") else enumerate(np.ravel(np.asarray(factors, object)))
+    return named + [column for column, factor in pairs if isinstance(factor, Real) and factor == 0]
 
 
 def factors_by_name(factors: Any, schema: Schema) -> Any:

@@ -14,7 +14,7 @@ from hetreg._util.runtime import running
 from hetreg.data.inputs import prepare, quantile_levels
 from hetreg.data.problem import Grid
 from hetreg.errors import InputError, require_choice
-from hetreg.models.quantile.options import problem_of
+from hetreg.models.quantile.options import problem_of, with_baseline
 from hetreg.models.quantile.result import Trace
 
 if TYPE_CHECKING:
@@ -81,7 +81,8 @@ def quantile_path(
     level, *others = quantile_levels(quantile)
     if others:
         raise InputError("a path is for one quantile; call quantile_path once for each")
-    data = prepare(X, y, sample_weight=sample_weight, missing=missing, sparse=True)
+    baseline_for = with_baseline(penalty, alphas, unpenalized, penalty_factor)
+    data = prepare(X, y, sample_weight=sample_weight, baseline_for=baseline_for, missing=missing, sparse=True)
     terms, relative = list(data.schema.terms), isinstance(alphas, Integral)
     if relative and 0 < alphas <= MOST_LEVELS:
         alphas = np.geomspace(1, 0.01 if len(data.response) > len(terms) else 0.1, alphas)

@@ -8,88 +8,111 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from hetreg._util.arrays import Integers
+from hetreg._util.arrays import Floats, Integers
+from hetreg.models import wald
 from hetreg.models.genotypes import require_genome
-from hetreg.models.quantile.result import QuantileFit, Trace
-from hetreg.report.genome import genome_axis
+from hetreg.models.quantile.result import QuantileFit, QuantileResult, Trace, free_effects, strongest
+from hetreg.report.genome import genome_axis, label_peaks
 from hetreg.report.style import MUTED, PALETTE, colour, literal, panels, say_empty
 
+LABELLED = 5
+MOST_COLOURS = 5
+MOST_PANELS = 4
+"""Of many quantiles, so many are drawn, evenly spaced."""
 
-def _strongest(fit: QuantileFit, most: int) -> Integers:
-    """Places among the terms with an effect, strongest first. Covariates are left out if there was a penalty."""
-    result = fit.result
-    order = np.argsort(-abs(result.slopes).max(axis=1) * result.standard_deviations, kind="stable")
-    return order[:most] if result.rule == "none" else order[~np.isin(result.terms[order], result.unpenalized)][:most]
+
+def _drawn(fit: QuantileFit, most: int) -> list[int]:
+    return wald.spaced([estimate.quantile for estimate in fit.result.estimates], most)
+
+
+def _largest(result: QuantileResult, places: Integers) -> tuple[Floats, str]:
+    """Each term's largest effect of one standard deviation, and a note for the axis.
+
+    Selection at one quantile and not at another is no evidence of a difference, so the quantiles are not told apart.
+    """
+    slopes = result.slopes[places, np.argmax(abs(result.slopes[places]), axis=1)]
+    return slopes * result.standard_deviations[places], ", the largest over the quantiles" * (len(result.estimates) > 1)
+
+
+def _free(fit: QuantileFit, numbers: list[int], terms: Integers) -> Floats:
+    """Without a penalty: the estimates and the ends of their intervals × quantiles × `terms`."""
+    found, at = [free_effects(fit, number) for number in numbers], 1 + np.searchsorted(fit.result.unpenalized, terms)
+    return np.array([[each[name][at] for each in found] for name in ("estimate", "lower", "upper")])
 
 
 def effects(fit: QuantileFit, most: int = 20) -> Figure:
     """The strongest effects, as the change in the response for one standard deviation of each column."""
-    result, shown = fit.result, _strongest(fit, most)
-    figure, (panel,) = panels(size=(7, 1.4 + 0.2 * max(len(shown), 3) * (0.8 + 0.2 * len(result.estimates))))
+    result, shown = fit.result, strongest(fit.result, most)
+    numbers = _drawn(fit, MOST_COLOURS) if result.rule == "none" else [0]
+    figure, (panel,) = panels(size=(7, 1.4 + 0.2 * max(len(shown), 3) * (0.8 + 0.2 * len(numbers))))
     if not len(shown):
         say_empty(panel, "Nothing was selected.")
         return figure
-    for number, estimate in enumerate(result.estimates):
-        sizes = result.slopes[shown, number] * result.standard_deviations[shown]
-        rows = np.arange(len(shown)) + 0.7 * ((number + 0.5) / len(result.estimates) - 0.5)
-        if estimate.standard_errors is None:
-            panel.hlines(rows, 0, sizes, color=colour(number), linewidth=1)
-        else:
-            errors = estimate.standard_errors[1 + np.searchsorted(result.unpenalized, result.terms[shown])]
-            panel.errorbar(
-                sizes, rows, xerr=1.96 * errors * result.standard_deviations[shown], fmt="none", color=colour(number)
-            )
-        panel.plot(sizes[sizes != 0], rows[sizes != 0], "o", ms=5, color=colour(number), label=f"{estimate.quantile:g}")
+    rows = np.arange(len(shown))
+    if result.rule == "none":
+        found = _free(fit, numbers, result.terms[shown]) * result.standard_deviations[shown]
+        note = ", with its 95% interval" * bool(np.isfinite(found[1]).any())
+        # Beside other quantiles, an estimate without its interval would suggest a difference.
+        found[0, np.isnan(found[1]) & (len(numbers) > 1) & bool(note)] = np.nan
+        for k, (number, (sizes, lower, upper)) in enumerate(zip(numbers, found.swapaxes(0, 1), strict=True)):
+            places = rows + 0.7 * ((k + 0.5) / len(numbers) - 0.5)
+            panel.hlines(places, lower, upper, color=colour(k), linewidth=1.5)
+            panel.plot(sizes, places, "o", ms=5, color=colour(k), label=f"{result.estimates[number].quantile:g}")
+        figure.legend(title="quantile", frameon=False, loc="outside right upper")
+    else:
+        sizes, note = _largest(result, shown)
+        panel.hlines(rows, 0, sizes, linewidth=1, color=colour(0))
+        panel.plot(sizes, rows, "o", ms=5)
     panel.axvline(0, color=MUTED, linewidth=1)
-    panel.set_yticks(range(len(shown)), [literal(fit.scorer.schema.terms[term]) for term in result.terms[shown]])
-    panel.set(xlabel=f"change in {literal(fit.response)} for one standard deviation", ylim=(len(shown) - 0.5, -0.5))
-    figure.legend(title="quantile", frameon=False, loc="outside right upper")
+    panel.set_yticks(rows, [literal(fit.scorer.schema.terms[term]) for term in result.terms[shown]])
+    panel.set(xlabel=f"change in {literal(fit.response, 20)} for one sd{note}", ylim=(len(shown) - 0.5, -0.5))
     return figure
 
 
 def quantiles(fit: QuantileFit, most: int = 9) -> Figure:
-    """How the strongest effects change from low to high quantiles. With a penalty, zero means not selected there."""
-    result, shown = fit.result, _strongest(fit, most)
-    figure, axes = panels(max(len(shown), 1), columns=3, size=(2.9, 2.1))
+    """The strongest effects from low to high quantiles, fitted without a penalty, with 95% intervals."""
+    result, comparison = fit.result, fit.result.comparison or wald.Comparison.empty()
+    terms, adjusted = result.terms[strongest(result)], dict(zip(comparison.terms, comparison.adjusted, strict=False))
+    if result.rule == "none":
+        numbers = _drawn(fit, len(result.estimates))
+        across, found = np.array([result.estimates[k].quantile for k in numbers]), _free(fit, numbers, terms)
+    else:
+        terms = terms[np.isin(terms, comparison.terms)]
+        across, found = comparison.quantiles, comparison.effects[:, :, np.searchsorted(comparison.terms, terms)]
+    shown = np.flatnonzero(np.isfinite(found[1]).sum(axis=0) > 1)[:most]
+    figure, axes = panels(max(len(shown), 1), columns=3, size=(2.9, 2.3) if len(shown) else (7, 1))
     if not len(shown):
-        say_empty(axes[0], "Nothing was selected.")
-    order = np.argsort([estimate.quantile for estimate in result.estimates])
-    estimates = [result.estimates[number] for number in order]
-    across = [estimate.quantile for estimate in estimates]
+        say_empty(axes[0], "No effect has intervals at two quantiles.")
     for panel, place in zip(axes, shown, strict=False):
-        term, slopes = result.terms[place], result.slopes[place, order]
-        panel.plot(across, slopes, "o-", ms=4)
-        at = 1 + np.searchsorted(result.unpenalized, term)
-        reach = np.array([np.nan if x.standard_errors is None else 1.96 * x.standard_errors[at] for x in estimates])
-        panel.fill_between(across, slopes - reach, slopes + reach, alpha=0.2, linewidth=0)
+        known, p_value = np.isfinite(found[1, :, place]), adjusted.get(terms[place], np.nan)
+        slopes, lower, upper = found[:, known, place]
+        panel.plot(across[known], slopes, "o-", ms=4 if len(across) < 20 else 0)
+        panel.fill_between(across[known], lower, upper, alpha=0.2, linewidth=0)
         panel.axhline(0, color=MUTED, linewidth=1)
-        panel.set_title(literal(fit.scorer.schema.terms[term], 26), fontsize=10)
+        test = "" if np.isnan(p_value) else f"\nequal effects: adjusted {wald.p_text(p_value)}"
+        panel.set_title(literal(fit.scorer.schema.terms[terms[place]], 26) + test, fontsize=9)
         panel.set(xlabel="quantile", ylabel="effect", xlim=(0, 1))
     return figure
 
 
 def genome(fit: QuantileFit) -> Figure:
-    """The selected variants along the genome, with the size of their effects. Rings mark those in the prior."""
-    result = fit.result
-    figure, axes = panels(len(result.estimates), size=(9, 2.6), sharey=True)
-    known = require_genome(fit.scorer.schema)
+    """The selected variants along the genome, with the size of their effects."""
+    result, known = fit.result, require_genome(fit.scorer.schema)
+    figure, (panel,) = panels(size=(9, 3))
     places = np.flatnonzero(known.places(result.terms) >= 0)
-    variants = known.facts(result.terms[places])
-    in_prior = np.isin(result.terms[places], result.prior_terms)
-    for number, (panel, estimate) in enumerate(zip(axes, result.estimates, strict=True)):
-        starts = genome_axis(panel, known.chromosome_lengths)
-        across = variants["chromosome"].replace_strict(starts).to_numpy() + variants["position"].to_numpy()
-        sizes = abs(result.slopes[places, number]) * result.standard_deviations[places]
-        has = sizes > 0
-        panel.vlines(across[has], 0, sizes[has], color=colour(number), linewidth=1)
-        panel.plot(across[has], sizes[has], "o", ms=4, color=colour(number))
-        panel.plot(across[has & in_prior], sizes[has & in_prior], "o", ms=9, mfc="none", color="#333333", mew=0.8)
-        for k in np.argsort(-sizes)[: min(3, np.count_nonzero(has))]:
-            label = literal(fit.scorer.schema.terms[result.terms[places[k]]])
-            panel.annotate(label, (across[k], sizes[k]), xytext=(7, -2), textcoords="offset points", fontsize=8)
-        panel.set_title(f"quantile {estimate.quantile:g}", fontsize=10, loc="left")
-        panel.set_ylabel("effect of one sd")
-    axes[-1].set(xlabel="chromosome", ylim=(0, 1.05 * axes[-1].get_ylim()[1]))
+    variants, starts = known.facts(result.terms[places]), genome_axis(panel, known.chromosome_lengths)
+    across = variants["chromosome"].replace_strict(starts).to_numpy() + variants["position"].to_numpy()
+    sizes, note = _largest(result, places)
+    sizes = abs(sizes)
+    panel.vlines(across, 0, sizes, color=colour(0), linewidth=1)
+    panel.plot(across, sizes, "o", ms=4)
+    if (in_prior := np.isin(result.terms[places], result.prior_terms)).any():
+        panel.plot(across[in_prior], sizes[in_prior], "o", ms=9, mfc="none", color="#333333", label="in the prior")
+        figure.legend(frameon=False, fontsize=8, loc="outside upper right")
+    panel.set(xlabel="chromosome", ylim=(0, 1.15 * panel.get_ylim()[1]))
+    panel.set_ylabel(f"effect of one sd{note}".replace(", ", ",\n"))
+    order = np.argsort(-sizes)[:LABELLED]
+    label_peaks(panel, across[order], sizes[order], [fit.scorer.schema.terms[k] for k in result.terms[places[order]]])
     return figure
 
 
@@ -125,15 +148,16 @@ def draw_traces(traces: dict[str, Trace], names: Sequence[str], hidden: Integers
 
 def path(fit: QuantileFit) -> Figure:
     """How the effects grow as the penalty is relaxed, from left to right, down to the level that was chosen."""
-    traces = {f"quantile {estimate.quantile:g}": estimate.path for estimate in fit.result.estimates}
+    estimates = [fit.result.estimates[number] for number in _drawn(fit, MOST_PANELS - 1)]
+    traces = {f"quantile {estimate.quantile:g}": estimate.path for estimate in estimates}
     return draw_traces(traces, fit.scorer.schema.terms, fit.result.unpenalized)
 
 
 def tuning(fit: QuantileFit) -> Figure:
     """The criterion at each setting that was tried. Lower is better, and the ring marks the choice."""
-    result = fit.result
-    figure, axes = panels(len(result.estimates), columns=2, size=(4.6, 3.2))
-    for panel, estimate in zip(axes, result.estimates, strict=True):
+    result, estimates = fit.result, [fit.result.estimates[number] for number in _drawn(fit, MOST_PANELS)]
+    figure, axes = panels(len(estimates), columns=2, size=(4.6, 3.2))
+    for panel, estimate in zip(axes, estimates, strict=True):
         alphas, shares, criteria, _ = estimate.trials.T
         searched = len(estimate.path.alphas) > 0 and alphas.min() > 0
         if searched:

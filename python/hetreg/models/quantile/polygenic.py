@@ -35,16 +35,17 @@ class Ridge:
 
 def fit(
     data: Dataset, problem_of: Callable[[Dataset], Problem], tuning: Tuning, prior: ResolvedPrior, run: Run
-) -> tuple[Trace, QuantileResult]:
+) -> tuple[Trace, QuantileResult, Floats]:
     """As `fitting.fit`, with an effect of every column in what predicts."""
 
     def refit(rows: Integers) -> tuple[Trace, QuantileResult]:
         part = data.of_rows(rows)
-        return fitting.fit(
-            part, problem_of(part), tuning, replace(prior, scores=[each[rows] for each in prior.scores]), run
-        )
+        own = replace(prior, scores=[each[rows] for each in prior.scores])
+        return fitting.fit(part, problem_of(part), tuning, own, run, compare=False)[:2]
 
-    problem = problem_of(data)
+    problem, tuning = problem_of(data), replace(tuning, shifts=False)
+    if np.isfinite(data.limits).any():
+        raise InputError(f"{option('polygenic', True)} does not take detection limits; leave out one or the other")
     count, penalised = len(data.response), problem.penalty_factors > 0
     if not penalised.any() or count < 4 * tuning.folds:
         raise InputError(f"{option('polygenic', True)} needs a penalty, and at least {4 * tuning.folds} rows")
@@ -56,7 +57,7 @@ def fit(
     folds = folds if data.clusters is not None else folds[np.argsort(order)]
     used = min(int(np.searchsorted(np.bincount(folds).cumsum(), ENOUGH_HELD_OUT)), folds.max()) + 1
     trainings = [folds != fold for fold in range(used)]
-    whole = fitting.fit(data, problem, tuning, prior, run)
+    whole = fitting.fit(data, problem, tuning, prior, run)[:2]
     fits = [*(refit(np.flatnonzero(rows)) for rows in trainings), whole]
 
     ridges = [
@@ -87,17 +88,17 @@ def fit(
         )
         total[k, terms], total[k, ~penalised] = (1 + more) * shared + own * effects[-1][:, k], slopes
     # So far the penalised columns have entered with the covariates regressed out.
-    explained = covariates.fit(_times(X, total[:, terms].T, run))
+    explained = covariates.fit(centred := _times(X, total[:, terms].T, run))
     total[:, ~penalised] -= explained[1:].T
+    fitted = centred + covariates.columns @ total[:, ~penalised].T + intercepts - explained[0]
     intercepts -= explained[0] + total[:, terms] @ found["means"]
     kept = np.flatnonzero(total.any(axis=0))
     spread = _mix(np.empty((len(held), 0)), target, root)[1]
     term = PolygenicTerm(
         found["heritability"]["estimate"], SHARES[best], len(held), 1 - loss / spread if spread else 0.0
     )
-    return replace(whole[0], intercepts=intercepts, terms=kept, effects=total[:, kept]), replace(
-        whole[1], polygenic=term
-    )
+    chosen = replace(whole[0], intercepts=intercepts, terms=kept, effects=total[:, kept])
+    return chosen, replace(whole[1], polygenic=term), data.response - fitted[:, fitting.middle(tuning)]
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
-"""What a quantile fit leaves beside its weights. All of it is saved."""
+"""What a quantile fit leaves beside its weights. All but the rows' results is saved."""
 
 from dataclasses import dataclass
 
-from hetreg._util.arrays import Floats, Integers
+import numpy as np
+
+from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg.models import wald
 from hetreg.models.fit import RegressionFit
 
 
@@ -20,6 +23,19 @@ class Trace:
 
 
 @dataclass
+class Inference:
+    """For the intercept and then `QuantileResult.unpenalized`, at one quantile of a fit without a penalty."""
+
+    standard_errors: Floats
+    degrees_of_freedom: Floats
+    """NaN where a detection limit hides the effect itself."""
+    smoothed: Floats | None
+    """Where responses tie: the estimates with the ties spread out, to which the errors belong."""
+    levels: wald.Tests
+    """For each text column."""
+
+
+@dataclass
 class Estimate:
     """The fit of one quantile."""
 
@@ -31,8 +47,9 @@ class Estimate:
     """For each setting tried: alpha, the prior's weight, the criterion and the number of effects."""
     path: Trace
     """Empty unless alpha was searched for."""
-    standard_errors: Floats | None
-    """Of the intercept and then `QuantileResult.unpenalized`, if nothing was penalised."""
+    inference: Inference | None
+    shift: float = 0.0
+    """What held-out rows added to the intercept."""
     prior_p_value: float | None = None
     """Of the test of the prior, if there was one."""
     prior_alpha: float | None = None
@@ -76,9 +93,41 @@ class QuantileResult:
     duplicates: dict[str, list[str]]
     """For terms with an effect, the columns identical to them."""
     polygenic: PolygenicTerm | None = None
+    comparison: wald.Comparison | None = None
+    """With several quantiles, if the rows allow."""
 
 
-QuantileFit = RegressionFit[QuantileResult, None]
+@dataclass
+class QuantileRows:
+    """For each row that the fit used."""
+
+    positions: Integers
+    residuals: Floats
+    """From the quantile nearest the median."""
+    far: Flags
+    """Whether it holds a column's single far value."""
+
+
+QuantileFit = RegressionFit[QuantileResult, QuantileRows]
+
+
+def strongest(result: QuantileResult, most: int | None = None) -> Integers:
+    """Places among the terms with an effect, strongest first. Covariates are left out if there was a penalty."""
+    order = np.argsort(-abs(result.slopes).max(axis=1) * result.standard_deviations, kind="stable")
+    return order[:most] if result.rule == "none" else order[~np.isin(result.terms[order], result.unpenalized)][:most]
+
+
+def free_effects(fit: QuantileFit, number: int, level: float = 0.95) -> dict[str, Floats]:
+    """Without a penalty: the columns from `estimate` to `p_value` at one quantile, for the intercept and each term."""
+    result, inference = fit.result, fit.result.estimates[number].inference
+    estimates = np.append(fit.scorer.weights.intercepts[0, number], np.zeros(len(result.unpenalized)))
+    estimates[1 + np.searchsorted(result.unpenalized, result.terms)] = result.slopes[:, number]
+    if inference is None:
+        unknown = np.full(len(estimates), np.nan)
+        return {"estimate": estimates} | wald.intervals(estimates, estimates, unknown, unknown, level)
+    centres, degrees = estimates if inference.smoothed is None else inference.smoothed, inference.degrees_of_freedom
+    bounds = wald.intervals(estimates, centres, inference.standard_errors, degrees, level)
+    return {"estimate": np.where(np.isnan(degrees), np.nan, estimates)} | bounds
 
 
 def converged(fit: QuantileFit) -> bool:

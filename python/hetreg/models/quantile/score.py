@@ -9,6 +9,7 @@ from hetreg._util.arrays import Floats, Integers
 from hetreg._util.runtime import Run
 from hetreg.data.matrix import Matrix
 from hetreg.data.problem import Problem, Tuning
+from hetreg.models.quantile import inference
 from hetreg.models.quantile.prior import ResolvedPrior
 from hetreg.models.quantile.result import Trace
 
@@ -25,20 +26,14 @@ def _p_value(problem: Problem, tuning: Tuning, scores: list[Floats], run: Run) -
 
     The least p-value is multiplied by their number. None if there are too few rows for a test.
     """
-    from scipy.special import stdtr
-
     free, p_values = problem.matrix.take_terms(np.flatnonzero(problem.penalty_factors == 0)), []
     for quantile in {min(tuning.quantiles), 0.5, max(tuning.quantiles)}:
-        matrix = _beside(free, scores[np.argmin(abs(np.array(tuning.quantiles) - quantile))])
-        rows, count = matrix.shape
-        alone = replace(problem, matrix=matrix, penalty_factors=np.zeros(count), penalty="none", solver="auto")
-        fit = _core.quantile_fit(alone, replace(tuning, quantiles=[quantile], prior_columns=[], prior_scores=[]), run)
-        if count - 1 not in fit["chosen"]["terms"]:
+        score = scores[np.argmin(abs(np.array(tuning.quantiles) - quantile))]
+        (errors,) = inference.refit(problem, _beside(free, score), [quantile], tuning, run)
+        if np.ptp(score) == 0:
             p_values.append(1.0)
-        elif (covariance := fit["searches"][0]["covariance"]) is not None:
-            p_values.append(
-                2 * stdtr(rows - count - 1, -abs(fit["chosen"]["effects"][0, -1]) / covariance[-1, -1] ** 0.5)
-            )
+        elif errors is not None and np.isfinite(p_value := errors.intervals(0.95)["p_value"][-1]):
+            p_values.append(p_value)
     return float(np.clip(len(p_values) * min(p_values), np.finfo(float).tiny, 1)) if p_values else None
 
 

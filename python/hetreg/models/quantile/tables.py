@@ -3,11 +3,19 @@
 import numpy as np
 import polars as pl
 
-from hetreg.errors import InputError
+from hetreg.errors import InputError, option
+from hetreg.models import wald
 from hetreg.models.quantile.prior_use import with_score
-from hetreg.models.quantile.result import QuantileFit
+from hetreg.models.quantile.result import QuantileFit, free_effects
 
 INTERCEPT = "(intercept)"
+MOST_TABLES = 3
+"""With more quantiles, the report lists the selected terms in one table."""
+CHECKS = {
+    "compare_quantiles": "Tests that an effect is the same at all quantiles",
+    "compare_levels": "Tests that all levels of a column are alike",
+    "far_rows": "Rows with a value far outside its column",
+}
 
 
 def coefficients(fit: QuantileFit, confidence: float = 0.95) -> pl.DataFrame:
@@ -26,31 +34,56 @@ def coefficients(fit: QuantileFit, confidence: float = 0.95) -> pl.DataFrame:
             twins=pl.Series([[], *(result.duplicates.get(name, []) for name in names)], dtype=pl.List(pl.String))
         )
     parts = []
-    for estimate, intercept, slopes in zip(
-        result.estimates, fit.scorer.weights.intercepts[0], result.slopes.T, strict=True
-    ):
+    for number, estimate in enumerate(result.estimates):
+        intercept, slopes = fit.scorer.weights.intercepts[0, number], result.slopes[:, number]
         effects, per_sd = np.zeros((2, len(terms)))
         effects[used], per_sd[used] = slopes, slopes * result.standard_deviations
         part = pl.DataFrame(
             {"quantile": estimate.quantile, "term": [INTERCEPT, *names], "estimate": np.r_[intercept, effects]}
         )
         if result.rule == "none":
-            part = part.hstack(
-                _intervals(part["estimate"], estimate.standard_errors, fit.account.rows_used, confidence)
-            )
-        part = part.with_columns(per_sd=pl.Series([None, *per_sd.tolist()], dtype=pl.Float64)).hstack(facts)
+            part = part.with_columns(pl.DataFrame(free_effects(fit, number, confidence), nan_to_null=True))
+        per_sd = np.where(part["estimate"].is_null().to_numpy(), np.nan, np.append(np.nan, per_sd))
+        part = part.with_columns(per_sd=pl.Series(per_sd, nan_to_null=True)).hstack(facts)
         parts.append(with_score(part, estimate))
     return pl.concat(parts).filter((pl.col("estimate") != 0) | ~pl.col("penalized"))
 
 
-def _intervals(estimates: pl.Series, errors: object, rows: int, confidence: float) -> pl.DataFrame:
-    from scipy.special import stdtr, stdtrit
+def compared_quantiles(fit: QuantileFit) -> pl.DataFrame:
+    if len(fit.result.estimates) < 2:
+        raise InputError(f"to compare quantiles, fit several, as in {option('quantile', [0.25, 0.5, 0.75])}")
+    return (fit.result.comparison or wald.Comparison.empty()).table()
 
-    values, degrees = estimates.to_numpy(), max(rows - len(estimates), 1)
-    error = np.full(len(values), np.nan) if errors is None else np.maximum(np.asarray(errors), np.finfo(float).tiny)
-    reach = stdtrit(degrees, 0.5 + confidence / 2) * error
-    columns = {"std_error": error, "lower": values - reach, "upper": values + reach}
-    return pl.DataFrame(columns | {"p_value": 2 * stdtr(degrees, -abs(values / error))}, nan_to_null=True)
+
+def compared_levels(fit: QuantileFit) -> pl.DataFrame:
+    if fit.result.rule != "none":
+        raise InputError(f"selected effects have no errors; to compare levels, fit with {option('penalty', 'none')}")
+    untested = wald.Tests([], np.empty((0, 3)))
+    return pl.concat(
+        (estimate.inference.levels if estimate.inference else untested)
+        .table("column")
+        .select(pl.repeat(estimate.quantile, pl.len()).alias("quantile"), pl.all())
+        for estimate in fit.result.estimates
+    )
+
+
+def influence(fit: QuantileFit) -> pl.DataFrame:
+    rows, count = fit.rows("influence"), fit.account.rows_given
+    residuals, flagged = np.full(count, np.nan), np.zeros(count, bool)
+    residuals[rows.positions], flagged[rows.positions] = rows.residuals, rows.far
+    return pl.DataFrame({"row": 1 + np.arange(count), "residual": residuals, "flagged": flagged}, nan_to_null=True)
+
+
+def checks(fit: QuantileFit) -> dict[str, pl.DataFrame]:
+    """Those of `CHECKS` that have something to show."""
+    found = {}
+    if fit.result.comparison:
+        found["compare_quantiles"] = compared_quantiles(fit)
+    if fit.result.rule == "none" and (levels := compared_levels(fit)).height:
+        found["compare_levels"] = levels
+    if fit.per_row is not None and fit.per_row.far.any():
+        found["far_rows"] = influence(fit).filter("flagged").drop("flagged")
+    return found
 
 
 def tuning(fit: QuantileFit) -> pl.DataFrame:
@@ -65,13 +98,25 @@ def tuning(fit: QuantileFit) -> pl.DataFrame:
 
 def highlights(fit: QuantileFit) -> dict[str, pl.DataFrame]:
     table = coefficients(fit).sort(pl.col("per_sd").abs(), descending=True, nulls_last=True, maintain_order=True)
+    tests = {
+        CHECKS[name]: found.sort("p_value", nulls_last=True, maintain_order=True) if "compare" in name else found
+        for name, found in checks(fit).items()
+    }
     if fit.result.rule == "none":
-        return {"Effects, with 95% intervals": table.drop("penalized")}
+        by_term = table.sort(pl.int_range(pl.len()).min().over("term"), "quantile")
+        return {"Effects, with 95% intervals": by_term.drop("penalized")} | tests
     selected = table.filter("penalized").drop("penalized")
     selected = selected if selected["twins"].list.len().sum() else selected.drop("twins")
-    shown = {
-        f"Selected at quantile {quantile:g}, strongest first": selected.filter(quantile=quantile).drop("quantile")
-        for quantile in (estimate.quantile for estimate in fit.result.estimates)
-    }
+    quantiles = [estimate.quantile for estimate in fit.result.estimates]
+    if len(quantiles) > MOST_TABLES:
+        once = selected.with_columns(times_selected=pl.len().over("term")).unique(
+            "term", keep="first", maintain_order=True
+        )
+        shown = {"Selected terms, each at the quantile where it is strongest": once}
+    else:
+        shown = {
+            f"Selected at quantile {quantile:g}, strongest first": selected.filter(quantile=quantile).drop("quantile")
+            for quantile in quantiles
+        }
     unpenalised = table.filter(~pl.col("penalized")).select("quantile", "term", "estimate")
-    return shown | {"Intercept and covariates": unpenalised.sort("quantile", maintain_order=True)}
+    return shown | tests | {"Intercept and covariates": unpenalised.sort("quantile", maintain_order=True)}

@@ -3,45 +3,104 @@
 import numpy as np
 
 from hetreg.errors import counted
+from hetreg.models import wald
 from hetreg.models.quantile import prior_use
-from hetreg.models.quantile.result import QuantileFit, converged
+from hetreg.models.quantile.result import QuantileFit, converged, free_effects, strongest
 
 NAMED = 3
-"""The finding names this many of the strongest effects at each quantile."""
+"""The finding names this many of the strongest effects."""
+MOST_SENTENCES = 3
+"""The tests across quantiles, which have a table, give way to the rest of the finding."""
+MOST_LISTED = 5
+"""More quantiles are summed up, and not listed."""
 
 
 def finding(fit: QuantileFit) -> str:
-    result = fit.result
-    noun = "variant" if fit.scorer.schema.genome else "column"
-    candidates = (
-        np.ones(len(result.terms), bool) if result.rule == "none" else ~np.isin(result.terms, result.unpenalized)
-    )
-    sentences = prior_use.score_finding(fit)
-    for estimate, slopes in zip(result.estimates, result.slopes.T, strict=True):
-        sizes = abs(slopes) * result.standard_deviations * candidates
-        count, verb = np.count_nonzero(sizes), "fitted" if result.rule == "none" else "selected"
-        strongest = [_effect(fit, result.terms[k], slopes[k]) for k in np.argsort(-sizes)[: min(NAMED, count)]]
-        opening = f"At quantile {estimate.quantile:g} of {fit.response}"
-        if not count:
-            sentences.append(f"{opening}, no {noun} stands out from noise.")
-        else:
-            led = ":" if count <= NAMED else ", led by"
-            sentences.append(
-                f"{opening}, {counted(count, f'{noun} was', f'{noun}s were')} {verb}{led} {', '.join(strongest)}."
-            )
-    if term := result.polygenic:
+    sentences, cautions = [*prior_use.score_finding(fit), _selection(fit)], fit.account.cautions
+    if term := fit.result.polygenic:
         share = max(term.held_out_r2, 0)
-        sentences.append(f"With a polygenic term, the {noun}s predict {share:.0%} of the variance in held-out rows.")
-    return " ".join(sentences)
+        sentences.append(
+            f"With a polygenic term, the {_noun(fit)}s predict {share:.0%} of the variance in held-out rows."
+        )
+    if fit.result.comparison and len(strongest(fit.result)) and len(sentences) + len(cautions) < MOST_SENTENCES:
+        sentences += fit.result.comparison.finding()
+    return " ".join([*sentences, *cautions])
 
 
-def _effect(fit: QuantileFit, term: int, slope: float) -> str:
-    name, genome = fit.scorer.schema.terms[term], fit.scorer.schema.genome
-    if genome is None or term not in genome.terms:
-        return f"{name} ({slope:+.3g})"
-    chromosome, position, allele, _ = genome.facts(np.array([term])).row(0)
-    place = f" at {position / 1e6:.1f} Mb" if position else ""
-    return f"{name} (chromosome {chromosome}{place}, {slope:+.3g} for each {allele})"
+def _noun(fit: QuantileFit) -> str:
+    return "variant" if fit.scorer.schema.genome else "column"
+
+
+def _selection(fit: QuantileFit) -> str:
+    result, places = fit.result, strongest(fit.result)
+    noun, quantiles = _noun(fit), _quantiles(fit)
+    opening = f"At quantile{'s' * (len(quantiles) > 1)} {_listed(quantiles)} of {fit.response}"
+    if len(quantiles) > MOST_LISTED:
+        opening = f"At {len(quantiles):,} quantiles of {fit.response} from {min(quantiles):g} to {max(quantiles):g}"
+    if not len(places):
+        return f"{opening}, {'every effect is 0' if result.rule == 'none' else f'no {noun} stands out from noise'}."
+    count, verb = (len(result.unpenalized), "fitted") if result.rule == "none" else (len(places), "selected")
+    named = ", ".join(_effect(fit, place) for place in places[:NAMED])
+    led = ":" if count == min(len(places), NAMED) else ", led by"
+    return f"{opening}, {counted(count, f'{noun} was', f'{noun}s were')} {verb}{led} {named}."
+
+
+def _quantiles(fit: QuantileFit) -> list[float]:
+    return [estimate.quantile for estimate in fit.result.estimates]
+
+
+def _listed(quantiles: list[float]) -> str:
+    *rest, last = (f"{quantile:g}" for quantile in sorted(quantiles))
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def _effect(fit: QuantileFit, place: int) -> str:
+    """A term, with its effect at the quantile nearest the median at which it has one."""
+    result, genome, quantiles = fit.result, fit.scorer.schema.genome, np.array(_quantiles(fit))
+    term, number = result.terms[place], int(np.argmin(abs(quantiles - 0.5) + (result.slopes[place] == 0)))
+    name, size = fit.scorer.schema.terms[term], f"{result.slopes[place, number]:+.3g}"
+    if genome is not None and term in genome.terms:
+        chromosome, position, allele, _ = genome.facts(np.array([term])).row(0)
+        where = f" at {position / 1e6:.1f} Mb" if position else ""
+        size = f"chromosome {chromosome}{where}, {size} for each {allele}"
+    if len(quantiles) > 1:
+        size += f" at {quantiles[number]:g}"
+    if result.rule == "none":
+        at, effects = 1 + np.searchsorted(result.unpenalized, term), free_effects(fit, number)
+        if np.isnan(effects["estimate"][at]):
+            return f"{name} (hidden by the detection limit)"
+        low, high = effects["lower"][at], effects["upper"][at]
+        size += ", no interval" if np.isnan(low) else f", 95% interval {low:.3g} to {high:.3g}"
+    return f"{name} ({size})"
+
+
+def _errors(fit: QuantileFit) -> str:
+    known = [estimate.inference for estimate in fit.result.estimates if estimate.inference]
+    parts = ["Standard errors: Powell's kernel sandwich, with Hall and Sheather's bandwidth."] if known else []
+    if any(inference.smoothed is not None for inference in known):
+        parts.append("Where responses tie, intervals come from a fit with the ties spread out.")
+    if len(known) < len(fit.result.estimates):
+        parts.append("Intervals are withheld where the fit is perfect or fewer than ten rows lie beyond a quantile.")
+    if any(np.isnan(inference.standard_errors).any() for inference in known):
+        parts.append("An effect that too few rows or clusters carry has no interval.")
+    return " ".join(parts)
+
+
+def _fits(fit: QuantileFit) -> list[str]:
+    """A line for each quantile, or for a few of many."""
+    result, lines = fit.result, []
+    for number in sorted(wald.spaced(_quantiles(fit), MOST_LISTED)):
+        estimate = result.estimates[number]
+        chosen = [] if result.rule == "none" else [f"alpha {estimate.alpha:.4g}"]
+        chosen.append(f"duality gap {estimate.duality_gap:.1g}")
+        if estimate.shift:
+            chosen.append(f"intercept moved by {estimate.shift:+.3g} to suit held-out rows")
+        lines.append(f"Quantile {estimate.quantile:g}: {', '.join(chosen)}.")
+        if fit.settings["prior"] is not None:
+            lines[-1] += f" {prior_use.describe(fit, estimate)}"
+    if others := len(result.estimates) - len(lines):
+        lines.append(f"The tables have {counted(others, 'more quantile')}.")
+    return lines
 
 
 def details(fit: QuantileFit) -> list[str]:
@@ -53,25 +112,14 @@ def details(fit: QuantileFit) -> list[str]:
         "fixed": "as given",
     }
     if result.rule == "none":
-        known = all(estimate.standard_errors is not None for estimate in result.estimates)
-        errors = (
-            "Powell's kernel sandwich, with Hall and Sheather's bandwidth"
-            if known
-            else "withheld, since the fit is perfect or fewer than ten rows lie beyond a quantile"
-        )
-        lines = [f"No penalty. Standard errors: {errors}."]
+        lines = [f"No penalty. {_errors(fit)}"]
     else:
         penalty = settings["penalty"].upper() if settings["penalty"] != "lasso" else "Lasso"
         among = counted(len(fit.scorer.schema.terms) - len(result.unpenalized), "candidate")
         lines = [
             f"{penalty} penalty on {among}, at a level {rule[result.rule]}; {len(result.unpenalized):,} unpenalised."
         ]
-    for estimate in result.estimates:
-        chosen = [] if result.rule == "none" else [f"alpha {estimate.alpha:.4g}"]
-        chosen.append(f"duality gap {estimate.duality_gap:.1g}")
-        lines.append(f"Quantile {estimate.quantile:g}: {', '.join(chosen)}.")
-        if settings["prior"] is not None:
-            lines[-1] += f" {prior_use.describe(fit, estimate)}"
+    lines += _fits(fit)
     if term := result.polygenic:
         lines.append(
             f"Predictions add a ridge over all candidates, with a heritability of {term.heritability:.2f} and "

@@ -1,0 +1,205 @@
+//! The errors of a fit without a penalty, by Powell's kernel sandwich with Hall and Sheather's bandwidth.
+
+use std::f64::consts::FRAC_PI_2;
+use std::sync::Arc;
+
+use faer::{Mat, MatRef};
+
+use super::clusters;
+use super::settings::{INTERPOLATED, LEAST_ROWS_BEYOND};
+use super::solver::{Solver, Subproblem, Target};
+use super::standardised::{Coefficients, Standardised};
+use super::ties::{self, Ties};
+use crate::error::Result;
+use crate::loss::{hall_sheather, kernel_width};
+use crate::matrix::Block;
+use crate::numeric::limits::Limits;
+use crate::numeric::linalg::{Cholesky, product};
+use crate::numeric::simd::{dot, sum, vectorized};
+use crate::numeric::special::{FRAC_1_SQRT_TAU, exp, normal_pdf_cdf};
+use crate::numeric::stats;
+
+/// Added to the curvature under limits, for each row, so that effects which the rows leave open can be told.
+const RIDGE: f64 = 1e-10;
+/// The rows' shares in the estimates are worked out for this many entries at a time.
+const BLOCK_ENTRIES: usize = 1 << 23;
+
+/// For the intercept and then the columns that vary, in the user's units.
+pub struct Errors {
+    /// The estimates that the errors belong to: the fit's own, or those with the ties spread.
+    pub estimates: Vec<f64>,
+    pub ties_spread: bool,
+    /// R, such that the covariance is RᵀR. If `by_unit`, each row is how far one cluster or row moves the estimates.
+    pub root: Mat<f64>,
+    pub by_unit: bool,
+    /// Zero where too few rows carry an effect for an error, and NaN where the limits hide the effect itself.
+    pub degrees_of_freedom: Vec<f64>,
+}
+
+impl Errors {
+    /// None if the fit is perfect or too far out. `fitted` and `limits` are scaled.
+    pub fn new(
+        data: &Standardised,
+        quantile: f64,
+        fit: &Coefficients,
+        mut fitted: Vec<f64>,
+        limits: Limits,
+        ties: Ties,
+    ) -> Result<Option<Self>> {
+        let within = fitted.iter().zip(&data.weights).map(|(&fit, weight)| weight * f64::from(limits.contain(fit)));
+        let (weights, count) = (Vec::from_iter(within), 1 + data.unpenalised.len());
+        let rows = weights.iter().filter(|&&weight| weight > 0.0).count();
+        let is_perfect = data.response.iter().zip(&fitted).all(|(y, fit)| (y - fit).abs() < INTERPOLATED);
+        if is_perfect || rows <= count || !is_enough(rows as f64, quantile) {
+            return Ok(None);
+        }
+        let spread = ties.spread(data, &fitted, quantile, limits);
+        let (ties_spread, mut fit) = (spread.is_some(), fit.clone());
+        let target = Arc::new(Target { quantile, response: spread.unwrap_or_else(|| data.response.clone()), weights });
+        if ties_spread {
+            let solution = Solver::new(data, target.clone()).solve(0.0, &[])?;
+            (fit, fitted) = (data.in_user_units(&solution), solution.fitted);
+        }
+        let effect = |column| fit.columns.binary_search(column).map_or(0.0, |at| fit.effects[at]);
+        let estimates = [fit.intercept].into_iter().chain(data.unpenalised.iter().map(effect)).collect();
+
+        let mut problem = Subproblem::new(fitted.len(), target.clone());
+        for (&column, values) in data.unpenalised.iter().zip(data.values(&data.unpenalised)) {
+            problem.add(column, values, 0.0, 0.0);
+        }
+        let residuals = Vec::from_iter(target.response.iter().zip(&fitted).map(|(y, fit)| y - fit));
+        let Some(densities) = densities(&target, &residuals, limits, ties_spread) else { return Ok(None) };
+        let is_censored = !data.response.iter().all(|&value| limits.contain(value));
+        let ridge = if is_censored { RIDGE * rows as f64 } else { 0.0 };
+        let curvature = problem.gram(&densities, data.monitor)? + Mat::<f64>::identity(count, count) * ridge;
+        let Ok(curvature) = Cholesky::new(curvature.as_ref()) else { return Ok(None) };
+        let to_user = to_user(data, &problem);
+        let mut bread = to_user.clone();
+        curvature.solve(bread.as_mut());
+
+        let by_unit = is_censored || data.clusters.is_some();
+        let (mut root, mut degrees_of_freedom) =
+            by_rows(data, &problem, bread.as_ref(), &residuals, &densities, by_unit)?;
+        if !by_unit {
+            let variance =
+                problem.gram(&Vec::from_iter(data.weights.iter().map(|weight| weight * weight)), data.monitor)?;
+            let Ok(variance) = Cholesky::new(variance.as_ref()) else { return Ok(None) };
+            root = product(variance.lower().transpose(), bread.as_ref()) * (quantile * (1.0 - quantile)).sqrt();
+        }
+        for (k, degrees) in degrees_of_freedom.iter_mut().enumerate() {
+            // The ridge's share in an estimate is about nothing or about all.
+            if ridge * bread.col(k).squared_norm_l2() > 0.5 * dot(bread.col_as_slice(k), to_user.col_as_slice(k)) {
+                *degrees = f64::NAN;
+            }
+        }
+        Ok(root.is_all_finite().then_some(Self { estimates, ties_spread, root, by_unit, degrees_of_freedom }))
+    }
+}
+
+/// Whether enough of some `rows` lie beyond a quantile for an error.
+pub fn is_enough(rows: f64, quantile: f64) -> bool {
+    rows * quantile.min(1.0 - quantile) > LEAST_ROWS_BEYOND - 1e-9
+}
+
+/// Each row's weight times its part in the density at the fit.
+fn densities(target: &Target, residuals: &[f64], limits: Limits, ties_spread: bool) -> Option<Vec<f64>> {
+    let Target { quantile, response, weights } = target;
+    let mut within = Vec::from_iter(residuals.iter().zip(weights).filter(|row| *row.1 > 0.0).map(|row| *row.0));
+    let width = kernel_width(&within, *quantile);
+    if width < 1e-9 {
+        return None;
+    }
+    let mut densities = residuals.to_vec();
+    vectorized(
+        #[inline(always)]
+        || {
+            for (cell, weight) in densities.iter_mut().zip(weights) {
+                *cell = weight * exp(-(0.5 * (*cell / width).powi(2)).min(200.0)) * FRAC_1_SQRT_TAU / width;
+            }
+        },
+    );
+    if !response.iter().all(|&value| limits.contain(value)) {
+        // Near a limit, the part of the kernel that can be seen stands for the whole.
+        for ((density, &value), residual) in densities.iter_mut().zip(response).zip(residuals) {
+            let below = |limit: f64| normal_pdf_cdf(((limit - value + residual) / width).clamp(-8.0, 8.0)).1;
+            let seen = below(limits.upper) - below(limits.lower);
+            *density = if limits.contain(value) && seen > 0.0 { *density / seen } else { 0.0 };
+        }
+    }
+    let near = response.iter().zip(residuals).filter(|row| row.1.abs() < 2.0 * width && limits.contain(*row.0));
+    if ties_spread || ties::are_heaped(near.map(|row| *row.0).collect(), within.len(), *quantile) {
+        // The kernel would take a heap beside the fit for density at it, so the emptier side sets a ceiling.
+        let span = hall_sheather(within.len(), *quantile);
+        let gap = stats::quantile(&mut within, quantile + span).max(-stats::quantile(&mut within, quantile - span));
+        let excess = (sum(&densities) / sum(weights) * gap / span).max(1.0);
+        densities.iter_mut().for_each(|density| *density /= excess);
+    }
+    Some(densities)
+}
+
+/// The map from the coefficients of the problem's columns to the user's, transposed.
+fn to_user(data: &Standardised, problem: &Subproblem) -> Mat<f64> {
+    let mut map = Mat::zeros(problem.columns.len(), problem.columns.len());
+    map[(0, 0)] = data.scale;
+    for (k, column) in problem.columns.iter().enumerate().skip(1) {
+        let moments = data.matrix.moments()[column.index];
+        map[(k, 0)] = -data.scale * (moments.mean / moments.sd + column.values.offset);
+        map[(k, k)] = data.scale / moments.sd;
+    }
+    map
+}
+
+/// From each row's share in each estimate: the units' influence, if wanted, and the degrees of freedom.
+///
+/// An estimate rests on the rows or clusters that carry it, which for a rare category are few however many there are.
+fn by_rows(
+    data: &Standardised,
+    problem: &Subproblem,
+    bread: MatRef<f64>,
+    residuals: &[f64],
+    densities: &[f64],
+    by_unit: bool,
+) -> Result<(Mat<f64>, Vec<f64>)> {
+    let (Target { quantile, weights, .. }, count) = (&*problem.target, bread.ncols());
+    let rows = weights.iter().filter(|&&weight| weight > 0.0).count() as f64;
+    let slope =
+        |residual: &f64| if residual.abs() < INTERPOLATED { 0.0 } else { quantile - f64::from(*residual < 0.0) };
+    let own = Vec::from_iter(0..if by_unit { weights.len() } else { 0 });
+    let units = data.clusters.unwrap_or(&own);
+    let (mut influence, mut degrees) = (Mat::zeros(clusters::count(units), count), Vec::new());
+    let width = BLOCK_ENTRIES.div_ceil(weights.len());
+    for first in (0..count).step_by(width) {
+        let block = bread.submatrix(1, first, count - 1, width.min(count - first));
+        let mut shares = data.matrix.times(&data.unpenalised, &Block::exact(block), data.monitor)?;
+        for k in first..first + block.ncols() {
+            let offsets = problem.columns.iter().zip(bread.col(k).iter()).map(|(column, x)| column.values.offset * x);
+            let (shares, constant) = (shares.col_as_slice_mut(k - first), bread[(0, k)] - offsets.sum::<f64>());
+            shares
+                .iter_mut()
+                .zip(weights)
+                .for_each(|(share, weight)| *share = weight * (*share + constant) / data.scale);
+            // A normal column counts as all its rows.
+            let carriers =
+                FRAC_PI_2 * shares.iter().map(|share| share.abs()).sum::<f64>().powi(2) / dot(shares, shares);
+            // The error is only as good as the density, which comes from those of these rows that are near the fit.
+            let near = shares.iter().zip(densities).map(|(share, density)| share * share * density);
+            let (total, squares) = near.fold((0.0, 0.0), |sums, part| (sums.0 + part, sums.1 + part * part));
+            let mut freedom = (total * total / squares).min(rows - count as f64);
+            let mut unbiased = rows / (rows - count as f64);
+            if data.clusters.is_some() {
+                // Carter, Schnepel and Steigerwald, "Asymptotic behavior of a t-test robust to cluster heterogeneity".
+                let mut parts = clusters::sums(units, influence.nrows(), shares.iter().map(|share| share.abs()));
+                let total = sum(&parts);
+                parts.iter_mut().for_each(|part| *part = (*part / total).powi(2));
+                let spare = sum(&parts).powi(2) / dot(&parts, &parts) - 1.0;
+                (freedom, unbiased) = (freedom.min(spare), unbiased * (1.0 + 1.0 / spare.max(1.0)));
+            }
+            degrees.push(if is_enough(carriers, *quantile) && freedom >= 1.0 { freedom } else { 0.0 });
+            let (factor, influence) = (data.scale * unbiased.sqrt(), influence.col_as_slice_mut(k));
+            for ((&unit, share), residual) in units.iter().zip(&*shares).zip(residuals) {
+                influence[unit] += factor * share * slope(residual);
+            }
+        }
+    }
+    Ok((influence, degrees))
+}
