@@ -113,8 +113,6 @@ fn start_pool(threads: usize, job: &Arc<Job>) -> Result<ThreadPool> {
 }
 
 /// Halts each thread as soon as it is idle or waits for another, and returns when none can run again.
-///
-/// A thread that waits for a lock never gets that far, so work must not allocate while it holds one.
 fn halt_pool(pool: &ThreadPool, job: &Arc<Job>) {
     job.release_reserve();
     let shared = Arc::clone(job);
@@ -145,14 +143,16 @@ mod tests {
 
     #[test]
     fn a_job_that_outgrows_its_allowance_unwinds() {
-        let said = message(1 << 30, |monitor| -> Result<()> {
-            let mut blocks = Vec::new();
-            loop {
-                monitor.check()?;
-                blocks.push(black_box(Vec::<u8>::with_capacity(1 << 20)));
-            }
-        });
-        assert!(said.ends_with("columns or threads"), "{said}");
+        for size in [1 << 20, 8000] {
+            let said = message(1 << 30, |monitor| {
+                let mut blocks = Vec::new();
+                (0..(1 << 31) / size).try_for_each(|_| {
+                    blocks.push(black_box(Vec::<u8>::with_capacity(size)));
+                    monitor.check()
+                })
+            });
+            assert!(said.ends_with("columns or threads"), "{said}");
+        }
     }
 
     #[test]

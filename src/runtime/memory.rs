@@ -4,14 +4,18 @@
 //! cgroup. So the allocator counts what is in use, and never reports a failure to a thread of a job. It marks the job
 //! as short, which cancels it, and waits for the job's other threads to give memory back. If that is not enough, the
 //! thread halts for good, and [`super::supervise`] halts the others and returns an error.
+//!
+//! Two rules follow for a job's code. It does not allocate while it holds a lock that others wait for, since they would
+//! wait for ever. And it returns its results, rather than changing its caller's collections, since a halted thread runs
+//! no destructors and could leave them half changed.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicIsize, AtomicUsize};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -19,30 +23,32 @@ use memmap2::MmapMut;
 
 use super::Monitor;
 
-/// Smaller blocks are not counted, so that threads do not contend for the counter.
-const COUNTED_BYTES: usize = 1 << 14;
+/// A thread adds smaller blocks to the count only when they come to this, so that threads do not contend for it.
+const BATCH_BYTES: isize = 1 << 17;
 /// Address space set aside, once for a job to wind down in and once for its caller to report the error.
 const RESERVE_BYTES: usize = 16 << 20;
 /// A thread's stack, and as much again to start in.
 const THREAD_BYTES: usize = 4 << 20;
 /// A job is cancelled when only this part of its allowance is left, while it can still unwind and free the rest.
-const MARGIN: usize = 16;
+const MARGIN: isize = 16;
 /// Other threads get half a second to notice the cancellation and free what they hold.
 const ATTEMPTS: u32 = 50;
 const PAUSE: Duration = Duration::from_millis(10);
 
-static IN_USE: AtomicUsize = AtomicUsize::new(0);
+/// Only its changes mean anything, as a thread that ends takes its last batch with it.
+static IN_USE: AtomicIsize = AtomicIsize::new(0);
 
 thread_local! {
     static JOB: Cell<*const Job> = const { Cell::new(std::ptr::null()) };
+    static BATCH: Cell<isize> = const { Cell::new(0) };
 }
 
 /// What the threads of one computation share with the allocator.
 pub struct Job {
     pub monitor: Monitor,
     /// The values of `IN_USE` past which the job is cancelled, and past which it is given nothing.
-    cancel_at: usize,
-    ceiling: usize,
+    cancel_at: isize,
+    ceiling: isize,
     reserves: Mutex<Vec<MmapMut>>,
     shortages: AtomicUsize,
     halted: AtomicUsize,
@@ -53,6 +59,7 @@ impl Job {
     pub fn new(allowance: usize, threads: usize) -> Option<Self> {
         let reserves = vec![MmapMut::map_anon(RESERVE_BYTES).ok()?, MmapMut::map_anon(RESERVE_BYTES).ok()?];
         MmapMut::map_anon(threads * THREAD_BYTES).ok()?;
+        let allowance = isize::try_from(allowance).unwrap_or(isize::MAX);
         let ceiling = IN_USE.load(Relaxed).saturating_add(allowance);
         Some(Self {
             monitor: Monitor::default(),
@@ -102,48 +109,58 @@ impl Job {
     }
 }
 
-fn counted(size: usize) -> usize {
-    if size < COUNTED_BYTES { 0 } else { size }
+fn with_job<T>(read: impl FnOnce(Option<&Job>) -> T) -> T {
+    // SAFETY: the caller of `Job::enter` keeps the job alive.
+    read(unsafe { JOB.get().as_ref() })
 }
 
-/// The block that `attempt` gets from the system, which adds `growth` to the count.
+/// Counts a change that has been made.
 #[inline]
-fn obtain(growth: usize, attempt: impl Fn() -> *mut u8) -> *mut u8 {
-    let block = if growth == 0 { attempt() } else { std::ptr::null_mut() };
-    if block.is_null() { obtain_within_allowance(growth, &attempt) } else { block }
+fn count(change: isize) {
+    let batch = BATCH.get().wrapping_add(change);
+    let is_full = !(-BATCH_BYTES..BATCH_BYTES).contains(&batch);
+    BATCH.set(if is_full { 0 } else { batch });
+    if is_full {
+        let in_use = IN_USE.fetch_add(batch, Relaxed).saturating_add(batch);
+        with_job(|job| job.filter(|job| batch > 0 && in_use > job.cancel_at).map(Job::run_short));
+    }
+}
+
+/// The block that `attempt` gets from the system. A small one may cancel the job, but only the system refuses it.
+#[inline]
+fn obtain(growth: isize, attempt: impl Fn() -> *mut u8) -> *mut u8 {
+    let block = if growth < BATCH_BYTES { attempt() } else { std::ptr::null_mut() };
+    if block.is_null() {
+        return with_job(|job| obtain_within_allowance(job, growth, &attempt));
+    }
+    count(growth);
+    block
 }
 
 #[inline(never)]
-fn obtain_within_allowance(growth: usize, attempt: &dyn Fn() -> *mut u8) -> *mut u8 {
-    // SAFETY: the caller of `Job::enter` keeps the job alive.
-    let job = unsafe { JOB.get().as_ref() };
-    let mut attempts = 0;
-    loop {
-        let in_use = IN_USE.fetch_add(growth, Relaxed).saturating_add(growth);
-        let block = if job.is_none_or(|job| in_use <= job.ceiling) { attempt() } else { std::ptr::null_mut() };
-        if block.is_null() {
-            IN_USE.fetch_sub(growth, Relaxed);
+fn obtain_within_allowance(job: Option<&Job>, growth: isize, attempt: &dyn Fn() -> *mut u8) -> *mut u8 {
+    let (cancel_at, ceiling) = job.map_or((isize::MAX, isize::MAX), |job| (job.cancel_at, job.ceiling));
+    // A block that is refused never enters the count, where it would cancel other jobs.
+    let grown = |in_use: isize| in_use.checked_add(growth).filter(|&sum| sum <= ceiling);
+    for _ in 0..ATTEMPTS {
+        let (mut block, mut is_short) = (std::ptr::null_mut(), true);
+        if let Ok(before) = IN_USE.fetch_update(Relaxed, Relaxed, grown) {
+            block = attempt();
+            is_short = block.is_null() || before + growth > cancel_at;
+            if block.is_null() {
+                IN_USE.fetch_sub(growth, Relaxed);
+            }
         }
         let Some(job) = job else { return block };
-        if block.is_null() || in_use > job.cancel_at {
+        if is_short {
             job.run_short();
         }
         if !block.is_null() {
             return block;
         }
-        attempts += 1;
-        if attempts == ATTEMPTS {
-            job.halt();
-        }
         sleep(PAUSE);
     }
-}
-
-#[inline]
-fn release(bytes: usize) {
-    if bytes > 0 {
-        IN_USE.fetch_sub(bytes, Relaxed);
-    }
+    job.map_or(std::ptr::null_mut(), |job| job.halt())
 }
 
 struct Counting;
@@ -154,24 +171,19 @@ static ALLOCATOR: Counting = Counting;
 // SAFETY: every block comes from `System` and returns to it, with the caller's own arguments, and nothing unwinds.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        obtain(counted(layout.size()), || unsafe { System.alloc(layout) })
+        obtain(layout.size().cast_signed(), || unsafe { System.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        obtain(counted(layout.size()), || unsafe { System.alloc_zeroed(layout) })
+        obtain(layout.size().cast_signed(), || unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        let (old, new) = (counted(layout.size()), counted(size));
-        let moved = obtain(new.saturating_sub(old), || unsafe { System.realloc(block, layout, size) });
-        if !moved.is_null() {
-            release(old.saturating_sub(new));
-        }
-        moved
+        obtain(size.cast_signed() - layout.size().cast_signed(), || unsafe { System.realloc(block, layout, size) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        release(counted(layout.size()));
+        count(-layout.size().cast_signed());
         unsafe { System.dealloc(block, layout) }
     }
 }
