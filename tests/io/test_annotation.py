@@ -135,6 +135,7 @@ FORMATS = {
     "names last": (LEVELS, "", {}, {"Entrez_Gene_Id": IDS, "gene": GENES}),
     "RSEM": (COUNTS, "", {"gene_id": GENES, "transcript_id(s)": WORDS, "effective_length": [9.5] * 30}, None),
     "unknown names before": (LEVELS, "", {"gene": GENES, "Nummer": IDS, "Titel": WORDS}, None),
+    "repeated ids": (LEVELS, "", {"probe": GENES, "Taxon": [9606] * 30, "Nummer": IDS[:20] + IDS[:10]}, None),
     "unknown names after": (COUNTS, "", {"gene": GENES}, {"bases": IDS, "note": ["", "x"] * 15}),
 }
 
@@ -182,3 +183,20 @@ def test_one_gene_and_names_like_patterns(read):
     assert read("^g$,^a$,*\n^x$,1,2\n", transpose=True) == [["sample", "^x$"], ["^a$", 1], ["*", 2]]
     table = read("^g$,^a$,*\n^x$,1,2\n^c$,250.1,250.10\n", transpose=True, text=["^c$"], missing_values=2)
     assert table == [["sample", "^x$", "^c$"], ["^a$", 1, "250.1"], ["*", None, "250.10"]]
+
+
+@pytest.mark.parametrize(
+    ("above", "first", "second"),
+    [
+        ("#1.3\n30\t3\t0\t0\n", "id", ""),
+        ("", "Hybridization REF", "gene_id" + "\tnormalized_count" * 3 + "\n"),
+    ],
+    ids=["GCT with four columns", "Firehose"],
+)
+def test_unmarked_lines_beside_the_header(read, above, first, second):
+    header, rows = expression(LEVELS, {first: GENES}).split("\n", 1)
+    assert read(f"{above}{header}\n{second}{rows}", transpose=True) == turned(LEVELS)
+
+
+def test_a_marked_last_row_with_missing_values_is_a_row(read):
+    assert read("age,x\n" + "young,1\n" * 300 + ">90,NA\n")[-1] == [">90", None]

@@ -154,7 +154,7 @@ def test_a_late_cell_decides_the_type(saved, cell, first, last):
 @pytest.mark.parametrize("content", ["x,z,y\n1.5,1,1\n<2,2,2\n2.5,4,3\n", "x;z;y\n1,5;1;1\n<2;2;2\n2,5;4;3\n"])
 def test_a_stray_word_is_named_only_if_its_column_is_used(saved, content):
     table = read_both_ways(saved(content))
-    assert prepare(table.drop("x"), "y").matrix.ravel().tolist() == [1, 2, 4]
+    assert prepare(table.drop("x"), "y").X.dense().ravel().tolist() == [1, 2, 4]
     with pytest.raises(InputError, match="column 'x', row 2: '<2' is not a number"):
         prepare(table, "y")
 
@@ -289,3 +289,12 @@ def test_a_comment_as_wide_as_the_table_is_not_its_header(saved):
         "IID": ["a"],
         "site": ["Bern"],
     }
+
+
+def test_words_and_apostrophes_do_not_hide_the_tabs(saved):
+    assert read_table(saved("a\tb\n" + "5' UTR\t3' end\n" * 5)).rows() == [("5' UTR", "3' end")] * 5
+
+
+def test_a_name_that_starts_with_a_tilde(saved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert_frame_equal(read_table(saved(CLEAN, "~draft.csv").name), TABLE)

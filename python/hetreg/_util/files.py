@@ -21,9 +21,14 @@ Recogniser: TypeAlias = Callable[[Path], bool]
 LEDGER = ".hetreg-examples.json"
 
 
+def expanded(path: PathLike) -> Path:
+    """A path after `~`. A name such as ~draft.csv, for which pathlib's method raises, stays as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def resolved(path: PathLike) -> Path:
     """The one place that a path means, after `~`, `..` and links. Checks and writes must both use this."""
-    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111, as pathlib raises for ~name and for loops
+    return Path(os.path.realpath(expanded(path)))  # pathlib raises for a loop of links
 
 
 def checksum(path: Path) -> str:

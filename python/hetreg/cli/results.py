@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import re
 import shlex
 import shutil
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hetreg._core import __version__
-from hetreg._util.files import atomic_file, checksum, writing
+from hetreg._util.files import atomic_file, checksum, expanded, writing
 from hetreg._util.identity import InputFile
 from hetreg.cli.destination import Destination
 from hetreg.cli.options import RunOptions
@@ -120,7 +119,7 @@ def result_folder(options: RunOptions, inputs: Sequence[Path], table: Path | Non
     destination = Destination(options.out, options.force)
     opened = {str(path): InputFile.at(path) for path in inputs}
     for name, file in opened.items():
-        if not os.path.exists(os.path.expanduser(name)):  # noqa: PTH110, PTH111, as a pipe has no resolved path
+        if not expanded(name).exists():  # a pipe has no resolved path
             raise InputError(f"{name}: there is no such file")
         if file.path in destination.earlier:
             raise InputError(f"the input {name} is among the results that --force would replace; name another --out")

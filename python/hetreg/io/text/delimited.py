@@ -149,10 +149,11 @@ class Delimited:
         # A line with an odd number of quotes may end a cell that began above.
         if mark in {"", *self.layout.value_marks} or line.count(b'"') % 2:
             return not line.strip(b' \t\n"' + separator.encode())
-        cells = (cell.strip(' \n"') for cell in start.split(separator))
+        cells = [cell.strip(' \n"') for cell in start.split(separator)]
+        has_values = has_numbers(cells) or not {*MISSING_MARKERS[1:], *self.layout.words}.isdisjoint(cells)
         is_known = mark.startswith(COMMENTS) or mark in map(mark_of, self.layout.title)
         is_comment = is_known and not re.match(r'"?#\d', start)  # #12 is an id
-        return is_comment or (any(map(has_numbers, self.layout.sample[:1])) and not has_numbers(cells))
+        return is_comment or (any(map(has_numbers, self.layout.sample[:1])) and not has_values)
 
     def _regular_rows(self, block: bytes) -> int:
         """The number of rows in a block that needs no change, or else zero."""

@@ -20,6 +20,8 @@ SAMPLE_ROWS = (6, 200)
 """The least and most rows that show the layout. Between the two, a sample is one block long."""
 ROW_NAMES = "row_id"
 """The name of a first column that has none, as R and pandas write it."""
+GCT = re.compile(r"#1\.[23]\s+\d+\s+\d+\s*(\d*)")
+"""A GCT file's two lines above its header: the version, and the numbers of genes, samples and describing columns."""
 
 
 class NoHeaderError(InputError):
@@ -63,7 +65,7 @@ def find_layout(
     rows = [
         _Row(at, [cell.strip() for cell in cells], mark_of(lines[at], separator))
         for at, cells in split_lines(lines, separator)
-        if not re.match(r"##|\s*(#|sep=.?)\s*$", lines[at])
+        if not re.match(r"##|\s*(#|sep=.?)\s*$", lines[at]) and not (at == 1 and GCT.match("\n".join(lines[:2])))
     ]
     if not rows:
         raise InputError(f"{path} is empty")
@@ -82,6 +84,8 @@ def find_layout(
             given = ["", *given]
         # TCGA's clinical files have a second row of names, and then each column's id in a data dictionary.
         rows = rows[2:] if len(rows) > 1 and rows[1].cells[0].startswith("CDE_ID:") else rows
+        # MAGE-TAB, as from TCGA's Firehose, has a second row that names the quantity.
+        rows = rows[1:] if given[0] == "Hybridization REF" and rows and not has_numbers(rows[0].cells) else rows
     else:
         given, title = [f"column_{number + 1}" for number in range(width)], []
         rows = [row for row in rows if row.line >= plain[0].line or row.mark not in comments]
@@ -127,8 +131,8 @@ def _first_lines(blocks: Iterable[bytes]) -> list[str]:
 def _as_meant(separator: str, lines: list[str]) -> str:
     """Two kinds of table that no CSV dialect describes."""
     parted = [line for at, line in enumerate(lines) if separator in line and not (at and NUMBER.fullmatch(line))]
-    if not parted:
-        return "\t"  # one column, with decimal commas
+    if not separator or not parted or 2 * sum(separator in line for line in lines) < len(lines):
+        return "\t"  # one column, whose cells may hold spaces or decimal commas
     is_uneven = len({line.count("\t") for line in lines}) > 1 and separator == "\t"
     return " " if is_uneven and len({len(line.split()) for line in lines}) == 1 else separator  # PLINK mixes the two
 

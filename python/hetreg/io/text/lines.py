@@ -11,7 +11,6 @@ REMARKS = ("# ", "##")
 """Marks that never do, as `#` does in the id #12."""
 
 _MARK = re.compile(r"""[ "]*(?!#N/?A\b|#[A-Z/0]+[!?]|'--)((?:[^\w\s"(\[<.,+−-]+|__|--+) ?)""")
-_FIRST_CELLS = re.compile(r"[^\t,;]{0,1000}(?:[\t,;][^\t,;]{0,1000}){0,100}")
 
 
 def lines_of(block: bytes) -> list[str]:
@@ -30,18 +29,18 @@ def has_numbers(cells: Iterable[str]) -> bool:
 
 
 def find_separator(lines: list[str]) -> str:
-    """What parts the cells of some lines. A space stands for any run of spaces and tabs."""
-    # Quoted text, alignment and all but the start of a wide line say nothing about the dialect.
-    text = re.sub(r'(?<![^\s,;])("[^"]*")+', "q", "\n".join(lines[:20] + lines[20:][-20:]))
-    sample = [_FIRST_CELLS.findall(re.sub(" +", " ", line[:20_000]).strip(" "))[0] for line in text.split("\n")]
-    rows = sample[len(sample) // 2 :]
-    offered = [mark for mark in "\t;, " if 2 * sum(mark in row for row in rows) >= len(rows)]
-    if len(offered) < 2:  # spare the import, which takes as long as reading 40 MB
-        return "".join(offered) or "\t"
+    """What parts the cells of some lines, or "" if nothing does. A space stands for any run of spaces and tabs."""
     from clevercsv import Detector
 
-    dialect = Detector().detect("\n".join(sample), delimiters=offered)
-    return (dialect and dialect.delimiter) or offered[0]
+    dialect = Detector().detect("\n".join(map(_excerpt, lines[:10] + lines[10:][-10:])), delimiters="\t;, ")
+    return (dialect and dialect.delimiter) or ""
+
+
+def _excerpt(line: str) -> str:
+    """A line's first cells, without alignment, and without signs that could pass for other quotes or for escapes."""
+    for separator in "\t;,":
+        line = separator.join(line.split(separator, 100)[:100])
+    return re.sub(r'[^\w\t;, ."]', "1", re.sub(" +", " ", line[:5000]).strip(" "))
 
 
 def split_lines(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:

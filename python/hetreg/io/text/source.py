@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xopen import xopen
 
-from hetreg._util.files import PathLike
+from hetreg._util.files import PathLike, expanded
 from hetreg.errors import InputError
 
 BLOCK_BYTES = 2**18
@@ -24,15 +24,15 @@ ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
 
 def existing_file(path: PathLike) -> Path:
     """The path of a file that exists."""
-    file = Path(path).expanduser()
+    file = expanded(path)
     if not file.is_file():
         raise InputError(f"{path} is not a file" if file.exists() else f"there is no file {path}")
     return file
 
 
-def require_modest_expansion(path: Path, expanded: int, stored: int) -> None:
+def require_modest_expansion(path: Path, size: int, stored: int) -> None:
     """Refuse a compression bomb."""
-    if expanded > max(SMALL_BYTES, LARGEST_EXPANSION * stored):
+    if size > max(SMALL_BYTES, LARGEST_EXPANSION * stored):
         raise InputError(
             f"{path} expands to more than {LARGEST_EXPANSION} times its size, which no real table does; "
             "if it is genuine, decompress it first"
@@ -65,14 +65,14 @@ class Source:
         return composed.encode() + b"\n"
 
     def _decoded(self) -> Iterator[str]:
-        decoder, expanded = None, 0
+        decoder, size = None, 0
         # Opened by its number the file has no name, so xopen goes by the content.
         with self.path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as stored:
             try:
                 file = xopen(stored, "rb", threads=0)
                 self.verbatim &= file is stored
                 while chunk := file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
-                    require_modest_expansion(self.path, expanded := expanded + len(chunk), stored.tell())
+                    require_modest_expansion(self.path, size := size + len(chunk), stored.tell())
                     if decoder is None and not chunk.isascii():  # ASCII is the same in all, so it shows nothing
                         import chardet
 

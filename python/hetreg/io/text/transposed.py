@@ -15,7 +15,7 @@ from hetreg._util.memory import require_memory
 from hetreg.errors import InputError, counted, listing, require_columns
 from hetreg.io.parquet import ParquetTable
 from hetreg.io.text import cells
-from hetreg.io.text.layout import MOST_COLUMNS, ROW_NAMES, SAMPLE_ROWS
+from hetreg.io.text.layout import GCT, MOST_COLUMNS, ROW_NAMES, SAMPLE_ROWS
 from hetreg.io.text.lines import NUMBER
 from hetreg.io.text.texttable import TextTable
 from hetreg.serving import frames
@@ -82,8 +82,8 @@ def _named_annotation(table: TextTable | ParquetTable) -> list[str]:
         start = table.spelled([first]).head(SAMPLE_ROWS[1]).collect().to_series().alias("").cast(pl.String)
         first = last if all(map(NUMBER.fullmatch, start.drop_nulls())) else first
     title = "\n".join(table.layout.title[:2]) if isinstance(table, TextTable) else ""
-    gct = re.match(r"#1\.3\s+\d+\s+\d+\s+(\d+)", title)  # its second line counts them
-    return list(dict.fromkeys([first, *table.columns[1 : 1 + int(gct[1]) if gct else 1], *named]))
+    declared = int(gct[1] or 0) if (gct := GCT.match(title)) else 0
+    return list(dict.fromkeys([first, *table.columns[1 : 1 + declared], *named]))
 
 
 def _evident_annotation(head: pl.DataFrame) -> list[str]:
@@ -101,6 +101,8 @@ def _evident_annotation(head: pl.DataFrame) -> list[str]:
     rest = np.setdiff1d(np.flatnonzero(counts), worded)
     if head.height >= LEAST_EVIDENCE:
         likeness = np.array([_likeness_to_ids(numbers[:, at]) for at in rest])
+        if 2 * np.count_nonzero((np.floor(numbers) < numbers).any(axis=0)[rest]) > len(rest):
+            likeness = np.ceil(likeness)  # beside samples with fractions, ids need not differ to stand out
         unlike = np.flatnonzero(likeness < 0.9)
         inner = slice(unlike[0], unlike[-1] + 1) if len(unlike) else slice(None)
         if 2 * len(unlike) > len(rest) and likeness[inner].max() < 0.5:
