@@ -118,3 +118,17 @@ def test_the_command_names_roles_and_its_own_options(command, tmp_path):
     words = "quantile", "data.csv", "--response", "y", "--prior", "odd.txt", "--no-figures", "--out", "run"
     assert "--prior-columns effect_allele=COLUMN, or give --prior-use variables" in command(*words, fails=True)
     assert "with alleles swapped" in command(*words, "--prior-columns", "effect_allele=minor", "p_value=")
+
+
+def test_limmas_log_odds_are_not_effects(prior_of):
+    prior = prior_of("gene logFC AveExpr t P.Value adj.P.Val B", "TP53 -1.5 5 -9 1e-9 1e-6 12.1")
+    assert (prior.names, prior.has_effects) == (["TP53"], False)
+
+
+def test_rvtests(prior_of):
+    prior = prior_of("CHROM POS REF ALT AF HWE_PVALUE U_STAT ALT_EFFSIZE PVALUE", "1 100 G A 0.1 0.5 5 0.2 1e-9")
+    assert prior.table[VARIANT].rows() == [("1:100", "1", 100, "A", "G", 0.2)]
+
+
+def test_a_list_in_which_a_name_has_a_space(prior_of):
+    assert prior_of("age", "body mass", "sex").names == ["age", "body mass", "sex"]

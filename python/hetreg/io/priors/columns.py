@@ -201,8 +201,9 @@ def _effects(header: Header, chosen: Chosen, evidence: Collection[str]) -> dict[
             or list(labels)
             or [name for name in header.names if re.match(r"Q(0\.\d|[\d.]+e-)", name)]  # `write_score`
         )
-    # Beside z-scores, METAL's weight is a sample size.
-    return {name: known.is_ratio(name) for name in names if plain(name) != "weight" or not header.first("zscore")}
+    # Beside z-scores, METAL's weight is a sample size. limma's B is the log-odds that a gene differs at all.
+    false_friends = header.all("weight" if header.first("zscore") else "b" if header.first("logfc") else "")
+    return {name: known.is_ratio(name) for name in names if name not in false_friends}
 
 
 def _with_label(labels: dict[str, tuple[str, ...]], wanted: tuple[str, ...] | None) -> list[str]:
