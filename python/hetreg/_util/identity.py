@@ -43,11 +43,8 @@ class InputFile:
     def at(cls, path: PathLike) -> Self:
         return cls(place := resolved(path), _stamp(place))
 
-    def has_changed(self) -> bool:
-        return _stamp(self.path) != self.stamp
-
     def require_unchanged(self) -> None:
-        if self.has_changed():
+        if _stamp(self.path) != self.stamp:
             fate = "has been changed or replaced" if self.path.exists() else "has been removed, or is out of reach,"
             raise InputError(f"{self.path} {fate} since it was opened; read it again")
 

@@ -10,10 +10,16 @@ from pathlib import Path, PurePosixPath
 
 from hetreg.errors import InputError
 
+
+def core_count() -> int:
+    """The cores that this process may use, which under a scheduler are few of the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 PROCESS = Path("/proc/self")
 SMALL_BYTES = 2**24
 """Smaller needs pass without a look at the cgroups, which would cost more than many of them."""
-HEADROOM = 2**27 + 2**23 * (os.cpu_count() or 1)
+HEADROOM = 2**27 + 2**23 * core_count()
 """Address space that is left to polars and OpenBLAS for threads and buffers. They abort if they are refused it."""
 ARENA_BYTES, M_ARENA_MAX = 2**26, -8
 """glibc's: the address space that it reserves for each thread that allocates, and the setting that limits that."""
@@ -35,7 +41,7 @@ def spare_address_space() -> None:
         import ctypes
 
         with suppress(AttributeError):  # other C libraries have no arenas
-            ctypes.CDLL(None).mallopt(M_ARENA_MAX, int(min(1 + limit / 16 / ARENA_BYTES, 8 * (os.cpu_count() or 1))))
+            ctypes.CDLL(None).mallopt(M_ARENA_MAX, int(min(1 + limit / 16 / ARENA_BYTES, 8 * core_count())))
 
 
 def memory_limit() -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING
 
 from hetreg._util.identity import watching_inputs
-from hetreg._util.memory import memory_limit
+from hetreg._util.memory import core_count, memory_limit
 from hetreg.errors import InputError, on_command_line
 
 if TYPE_CHECKING:
@@ -70,7 +69,7 @@ class _Bar:
 
 def thread_count(n_jobs: int | None) -> int:
     """The threads that `n_jobs` asks for. None and -1 mean every core this process may use; -2, all but one."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = core_count()
     if n_jobs is None:
         return cores
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
