@@ -90,9 +90,24 @@ def test_numbers_with_a_word_are_refused_however_many_rows_it_fills(share):
         fit(TABLE.with_columns(a=cells))
 
 
+def test_a_few_measurements_among_several_words_are_not_categories():
+    with pytest.raises(hr.InputError, match="'ND' is not a number"):
+        fit(TABLE.with_columns(a=pl.Series(["ND", "<LOD", "failed"] * 29 + ["1.5", "2.7", "3.1"])))
+
+
 @pytest.mark.parametrize(
     ("others", "codes"),
-    [((-3, 3), [-9999]), ((18, 90), [999]), ((1, 5), [99]), ((0, 1e6), [-999]), ((0, 9), [777, 999]), ((0, 40), [-9])],
+    [
+        ((-3, 3), [-9999]),
+        ((18, 90), [999]),
+        ((1, 5), [99]),
+        ((0, 1e6), [-999]),
+        ((0, 9), [777, 999]),
+        ((0, 40), [-9]),
+        ((1, 15), [77, 99]),
+        ((-3, 3), [-1000]),
+        ((-3, 3), [-32768]),
+    ],
 )
 @pytest.mark.parametrize("name", ["a", "y"])
 def test_a_repeated_code_far_from_the_data_is_refused(name, others, codes):
@@ -102,7 +117,22 @@ def test_a_repeated_code_far_from_the_data_is_refused(name, others, codes):
 
 
 @pytest.mark.parametrize(
-    "values", [[18, 60, 99, 99], [0, 0, 99, 99], [0, 1, 1000, 1000], [1, 2, 3, 9999], [-9, -9, -4, 8], [0, 0, 500, 501]]
+    "values",
+    [
+        [18, 60, 99, 99],
+        [0, 0, 99, 99],
+        [0, 1, 1000, 1000],
+        [1, 2, 3, 9999],
+        [-9, -9, -4, 8],
+        [0, 0, 500, 501],
+        [98.6, 98.7, 99, 99],
+        [60, 70, 99, 99],
+    ],
 )
 def test_real_values_are_not_taken_for_codes(values):
     assert prepare({"a": values}, values).X.dense().ravel().tolist() == values
+
+
+def test_a_code_in_single_precision_is_refused():
+    with pytest.raises(hr.InputError, match=r"has -999\.9"):
+        prepare(np.array([[-1], [2], [-999.9], [-999.9]], np.float32), [1, 2, 3, 4])

@@ -21,9 +21,11 @@ def is_text(series: pl.Series) -> bool:
     spellings = cells.unique(maintain_order=True)
     values, levels = spellings.cast(pl.Float64, strict=False), len(spellings)
     categorical = f"mark the column as categorical with {'--categorical' if on_command_line() else 'pl.Categorical'}"
-    # Numbers with a stray word are most of the different values, or of the rows.
+    # Numbers with a stray word are most of the different values or of the rows, or have fractions among few words.
     rows = cells.cast(pl.Float64, strict=False).count()
-    if values.has_nulls() and (values.count() > levels / 2 or rows > len(cells) / 2):
+    has_fractions = (values != values.round()).any()
+    is_measured = values.count() > levels / 2 or rows > len(cells) / 2
+    if values.has_nulls() and (is_measured or (has_fractions and values.null_count() <= FEW_LEVELS)):
         frames.numbers(series, f"correct it, declare it missing with {missing_values_option()}, or {categorical}")
     are_codes = values.has_nulls() or frames.is_id_name(name) or spellings.str.contains(r"^0\d").any()
     twice = values.filter(values.is_duplicated() & (values != 0))  # such as the codes 250.1 and 250.10
@@ -31,7 +33,7 @@ def is_text(series: pl.Series) -> bool:
         alike = spellings.filter(values == twice[0])
         raise InputError(f"column {name!r} has both {listing(alike)}; cast it to numbers, or {categorical}")
     # Numbers stay text in polars when "NA" stands among them.
-    if not are_codes and (len(cells) < series.count() or not len(cells) or (values != values.round()).any()):
+    if not are_codes and (len(cells) < series.count() or not len(cells) or has_fractions):
         return False
     if levels > FEW_LEVELS and not are_codes:
         raise InputError(f"column {name!r} holds whole numbers as text; cast it to numbers, or {categorical}")
