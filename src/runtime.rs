@@ -1,5 +1,7 @@
 //! Threads, memory, cancellation and progress.
 
+#[cfg(unix)]
+mod mapped;
 mod memory;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -11,7 +13,7 @@ use std::time::Duration;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use self::memory::Job;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -72,6 +74,8 @@ pub fn supervise<T: Send>(
     work: impl FnOnce(&Monitor) -> Result<T> + Send,
     mut poll: impl FnMut(&Monitor),
 ) -> Result<T> {
+    #[cfg(unix)]
+    mapped::catch_lost_pages();
     let job = Arc::new(Job::new(memory, threads).ok_or_else(|| out_of_memory(memory, ""))?);
     let pool = start_pool(threads, &job)?;
     let (sender, receiver) = sync_channel(1);
@@ -92,6 +96,8 @@ pub fn supervise<T: Send>(
         }
         if job.halted_threads() > 0 {
             halt_pool(&pool, &job);
+            let fault = "a file was shortened, or its disk failed, while it was being read";
+            require(!job.lost_page.load(Ordering::SeqCst), fault)?;
             return Err(out_of_memory(memory, ". What it had taken is freed only when this process ends"));
         }
         if polled.is_ok() && !job.ran_short() {
@@ -167,6 +173,19 @@ mod tests {
             assert!(said.ends_with("when this process ends"), "{said}");
         }
         assert_eq!(message(usize::MAX, |_| Ok(vec![1u8; 1 << 20])), "");
+    }
+
+    #[test]
+    #[cfg(unix)]
+    #[allow(unsafe_code)]
+    fn a_mapped_file_that_is_shortened_is_an_error() {
+        let path = std::env::temp_dir().join(format!("hetreg-shortened-{}", std::process::id()));
+        let file = std::fs::File::create_new(&path).unwrap();
+        std::fs::remove_file(path).unwrap();
+        file.set_len(1 << 20).unwrap();
+        let map = unsafe { memmap2::Mmap::map(&file) }.unwrap();
+        file.set_len(1 << 16).unwrap();
+        assert!(message(usize::MAX, |_| Ok(map.par_iter().copied().max())).contains("shortened"));
     }
 
     #[test]

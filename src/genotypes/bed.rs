@@ -13,8 +13,8 @@ pub const MAGIC: [u8; 3] = [0x6c, 0x1b, 0x01];
 pub fn map(path: &Path, variants: usize, samples: usize) -> Result<Mmap> {
     let fault = |fault: String| Error::Input(format!("{}: {fault}", path.display()));
     let file = File::open(path).map_err(|error| fault(error.to_string()))?;
-    // SAFETY: the map is only read, and any bytes are valid codes. As with every mapped file, another
-    // process must not shorten it meanwhile.
+    // SAFETY: the map is only read, and any bytes are valid codes. If another process shortens the file
+    // meanwhile, the job fails (see `runtime::mapped`).
     #[allow(unsafe_code)]
     let map = unsafe { Mmap::map(&file) }.map_err(|error| fault(format!("cannot be mapped into memory ({error})")))?;
     let header = &map[..map.len().min(MAGIC.len())];

@@ -15,7 +15,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicIsize, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -52,6 +52,7 @@ pub struct Job {
     reserves: Mutex<Vec<MmapMut>>,
     shortages: AtomicUsize,
     halted: AtomicUsize,
+    pub lost_page: AtomicBool,
 }
 
 impl Job {
@@ -68,6 +69,7 @@ impl Job {
             reserves: Mutex::new(reserves),
             shortages: AtomicUsize::new(0),
             halted: AtomicUsize::new(0),
+            lost_page: AtomicBool::new(false),
         })
     }
 
@@ -101,6 +103,14 @@ impl Job {
         }
     }
 
+    /// Halts a thread that cannot read a mapped file, and cancels the others.
+    #[cfg(unix)]
+    pub fn lose_page(&self) {
+        self.lost_page.store(true, SeqCst);
+        self.monitor.cancel();
+        self.halt()
+    }
+
     fn run_short(&self) {
         if self.shortages.fetch_add(1, SeqCst) == 0 {
             self.monitor.cancel();
@@ -109,7 +119,7 @@ impl Job {
     }
 }
 
-fn with_job<T>(read: impl FnOnce(Option<&Job>) -> T) -> T {
+pub fn with_job<T>(read: impl FnOnce(Option<&Job>) -> T) -> T {
     // SAFETY: the caller of `Job::enter` keeps the job alive.
     read(unsafe { JOB.get().as_ref() })
 }
