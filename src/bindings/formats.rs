@@ -5,11 +5,9 @@ use std::path::PathBuf;
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::arrays::Vector;
-use super::matrix::GenotypesInput;
 use super::run::Run;
 use crate::error::require;
-use crate::genotypes::{encode, missing_by_sample, round_to_calls, vcf};
+use crate::genotypes::{encode, round_to_calls, vcf};
 
 /// The samples, the variants as tab-separated text, and whether the file can be entered anywhere.
 #[pyfunction]
@@ -84,16 +82,8 @@ fn genotype_encode(
     }))
 }
 
-/// For each sample, the variants at which it has no value.
-#[pyfunction]
-fn genotype_missing_by_sample(py: Python<'_>, genotypes: GenotypesInput, run: Run) -> PyResult<Vector<i64>> {
-    let stored = genotypes.borrow()?;
-    run.call(py, |monitor| missing_by_sample(stored.source(), monitor).map(Vector))
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<VcfReader>()?;
     module.add_function(wrap_pyfunction!(vcf_list, module)?)?;
-    module.add_function(wrap_pyfunction!(genotype_encode, module)?)?;
-    module.add_function(wrap_pyfunction!(genotype_missing_by_sample, module)?)
+    module.add_function(wrap_pyfunction!(genotype_encode, module)?)
 }

@@ -19,8 +19,7 @@ fn check_genotypes(genotypes: GenotypesInput<'_>) -> PyResult<()> {
 /// Samples × variants, with NaN for a missing call.
 #[pyfunction]
 fn genotype_dosages<'py>(py: Python<'py>, genotypes: GenotypesInput, run: Run) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    let stored = genotypes.borrow()?;
-    let source = stored.source();
+    let source = genotypes.borrow()?;
     let mut dosages = Array2::zeros((source.samples(), source.variants()).f());
     let columns = dosages.as_slice_memory_order_mut().unwrap_or_default();
     run.call(py, |monitor| {
@@ -51,7 +50,7 @@ fn genotype_statistics(
 ) -> PyResult<VariantStatistics> {
     let stored = genotypes.borrow()?;
     run.call(py, |monitor| {
-        let summaries = stored.source().summaries(monitor)?;
+        let summaries = stored.summaries(monitor)?;
         let tested = if equilibrium { &summaries[..] } else { &[] };
         Ok(VariantStatistics {
             means: summaries.iter().map(|summary| summary.mean).collect(),
@@ -60,6 +59,13 @@ fn genotype_statistics(
             equilibrium_p_values: Vector(genetics::equilibrium_p_values(tested, monitor)?),
         })
     })
+}
+
+/// For each sample, the variants at which it has no value.
+#[pyfunction]
+fn genotype_missing_by_sample(py: Python<'_>, genotypes: GenotypesInput, run: Run) -> PyResult<Vector<i64>> {
+    let stored = genotypes.borrow()?;
+    run.call(py, |monitor| stored.missing_by_sample(monitor).map(Vector))
 }
 
 #[pyfunction]
@@ -81,5 +87,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(check_genotypes, module)?)?;
     module.add_function(wrap_pyfunction!(genotype_dosages, module)?)?;
     module.add_function(wrap_pyfunction!(genotype_statistics, module)?)?;
+    module.add_function(wrap_pyfunction!(genotype_missing_by_sample, module)?)?;
     module.add_function(wrap_pyfunction!(clump, module)?)
 }

@@ -10,7 +10,7 @@ use super::arrays::{Table, positions};
 use super::run::Run;
 use crate::error::{Result, require};
 use crate::genotypes::{Calls, Dosages, Source};
-use crate::matrix::{Block, Dense, Genotypes, Matrix, Sparse, Stacked};
+use crate::matrix::{Block, Dense, Matrix, Sparse, Stacked};
 use crate::numeric::linalg::view;
 use crate::runtime::Monitor;
 
@@ -32,41 +32,19 @@ pub struct GenotypesInput<'py> {
     variants: PyReadonlyArray1<'py, i64>,
 }
 
-/// A [`GenotypesInput`] that other threads can read.
-pub enum StoredGenotypes<'a> {
-    Calls(Calls<'a>),
-    Dosages(Dosages<'a>),
-}
-
 impl GenotypesInput<'_> {
     /// Refuses files whose header or length is wrong.
-    pub fn borrow(&self) -> PyResult<StoredGenotypes<'_>> {
-        use StoredGenotypes as Stored;
+    pub fn borrow(&self) -> PyResult<Source<'_>> {
         let (stored, samples, variants) = (self.stored_samples, positions(&self.samples), positions(&self.variants));
         Ok(match &self.store {
             StoreInput::Dosages(values) => {
-                Stored::Dosages(Dosages::new(values.as_slice()?, stored, samples, variants)?)
+                Source::Dosages(Dosages::new(values.as_slice()?, stored, samples, variants)?)
             }
-            StoreInput::Calls(codes) => Stored::Calls(Calls::borrowing(codes.as_slice()?, stored, samples, variants)?),
-            StoreInput::Beds(files) => Stored::Calls(Calls::open(files, stored, samples, variants)?),
+            StoreInput::Calls(codes) => {
+                Source::Calls(Calls::of_codes(codes.as_slice()?.into(), stored, samples, variants)?)
+            }
+            StoreInput::Beds(files) => Source::Calls(Calls::open(files, stored, samples, variants)?),
         })
-    }
-}
-
-impl<'a> StoredGenotypes<'a> {
-    /// For one pass over the genotypes.
-    pub fn source(&self) -> &dyn Source {
-        match self {
-            Self::Calls(calls) => calls,
-            Self::Dosages(dosages) => dosages,
-        }
-    }
-
-    pub fn open(self, monitor: &Monitor) -> Result<Genotypes<'a>> {
-        match self {
-            Self::Calls(calls) => Genotypes::new(Box::new(calls.compacted(monitor)?), monitor),
-            Self::Dosages(dosages) => Genotypes::new(Box::new(dosages), monitor),
-        }
     }
 }
 
@@ -88,7 +66,7 @@ pub struct MatrixInput<'py> {
 enum Part<'a> {
     Dense(MatRef<'a, f64>),
     Sparse(usize, &'a [i64], &'a [i64], &'a [f64]),
-    Genotypes(StoredGenotypes<'a>),
+    Genotypes(Source<'a>),
 }
 
 /// A [`MatrixInput`] that other threads can read.
@@ -119,7 +97,7 @@ impl<'a> StoredMatrix<'a> {
             Ok(match part {
                 Part::Dense(matrix) => Box::new(Dense::new(matrix, swept, monitor)?),
                 Part::Sparse(rows, starts, numbers, values) => Box::new(Sparse::new(rows, starts, numbers, values)?),
-                Part::Genotypes(genotypes) => Box::new(genotypes.open(monitor)?),
+                Part::Genotypes(source) => Box::new(source.open(monitor)?),
             })
         };
         let mut parts = self.parts.into_iter().map(open).collect::<Result<Vec<_>>>()?;

@@ -41,7 +41,7 @@ fn genotype_sums(
     run: Run,
 ) -> PyResult<VariantSums> {
     let (stored, per_copy, per_gap) = (genotypes.borrow()?, view(per_copy.as_array())?, view(per_gap.as_array())?);
-    let (copies, gaps) = run.call(py, |monitor| genetics::variant_sums(stored.source(), per_copy, per_gap, monitor))?;
+    let (copies, gaps) = run.call(py, |monitor| genetics::variant_sums(&stored, per_copy, per_gap, monitor))?;
     Ok(VariantSums { copies: Table(copies), gaps: Table(gaps) })
 }
 

@@ -15,14 +15,14 @@ const BATCH_ENTRIES: usize = 1 << 22;
 /// For each sample, the sums of `per_copy` over its copies of allele 1, and of `per_gap` over its missing calls.
 /// Both have a row for each variant. No sample's sums depend on the other samples.
 pub fn variant_sums(
-    source: &dyn Source,
+    source: &Source,
     per_copy: MatRef<f64>,
     per_gap: MatRef<f64>,
     monitor: &Monitor,
 ) -> Result<(Mat<f64>, Mat<f64>)> {
     let (samples, variants) = (source.samples(), source.variants());
     require(per_copy.nrows() == variants && per_gap.nrows() == variants, "give a row of weights for each variant")?;
-    if let Some(calls) = source.calls() {
+    if let Source::Calls(calls) = source {
         let all: Vec<_> = (0..variants).collect();
         let sum = |field, weights: MatRef<f64>| {
             calls.sum_over_variants(&all, field, weights, &vec![Precision::Double as usize; weights.ncols()], monitor)
@@ -36,10 +36,8 @@ pub fn variant_sums(
         let count = batch.min(variants - first);
         let dosages = &mut dosages[..count * samples];
         let decode = |(offset, target): (usize, &mut [f64])| {
-            source.decode(first + offset, 0.0, 1.0, f64::NAN, target);
-            let gaps: Vec<_> = (0..samples).filter(|&row| target[row].is_nan()).collect();
-            gaps.iter().for_each(|&row| target[row] = 0.0);
-            gaps
+            source.decode(first + offset, 0.0, 1.0, 0.0, target);
+            source.missing_rows(first + offset)
         };
         let gaps: Vec<_> = dosages.par_chunks_mut(samples).enumerate().map(decode).collect();
         let dosages = MatRef::from_column_major_slice(dosages, samples, count);
@@ -57,41 +55,19 @@ pub fn variant_sums(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::genotypes::{Calls, Summary};
-    use crate::numeric::random::jitter;
-
-    /// Calls that do not admit to being packed.
-    struct Dosages(Calls<'static>);
-
-    impl Source for Dosages {
-        fn samples(&self) -> usize {
-            self.0.samples()
-        }
-
-        fn variants(&self) -> usize {
-            self.0.variants()
-        }
-
-        fn summaries(&self, monitor: &Monitor) -> Result<Vec<Summary>> {
-            self.0.summaries(monitor)
-        }
-
-        fn decode(&self, variant: usize, centre: f64, factor: f64, missing: f64, target: &mut [f64]) {
-            self.0.decode(variant, centre, factor, missing, target);
-        }
-
-        fn missing_rows(&self, variant: usize) -> Vec<usize> {
-            self.0.missing_rows(variant)
-        }
-    }
+    use crate::genotypes::{Calls, Dosages, encode, round_to_calls};
+    use crate::numeric::random::{jitter, scramble};
 
     #[test]
-    fn packed_and_decoded_genotypes_give_the_same_sums() {
-        let codes = (0..10 * 70).map(|byte| (jitter(byte).abs() * 1e6) as u64 as u8).collect();
-        let (dosages, monitor) = (Dosages(Calls::from_codes(codes, 37).unwrap()), Monitor::default());
+    fn calls_and_dosages_give_the_same_sums() {
+        let copies: Vec<f32> = (0..36 * 70).map(|at| [0.0, 1.0, 2.0, -9.0][scramble(at) as usize % 4]).collect();
+        let (mut values, mut codes, monitor) = (vec![0; 36 * 70], vec![0; 9 * 70], Monitor::default());
+        assert!(encode(&copies, &mut values) && round_to_calls(&mut values.clone(), &mut codes));
+        let calls = Source::Calls(Calls::of_codes(codes.into(), 36, (1..36).collect(), (0..70).collect()).unwrap());
+        let dosages = Source::Dosages(Dosages::new(&values, 36, (1..36).collect(), (0..70).collect()).unwrap());
         let weights = Mat::from_fn(70, 5, |j, k| jitter((1000 + 5 * j + k) as u64));
         let (per_copy, per_gap) = weights.split_at_col(2);
-        let packed = variant_sums(&dosages.0, per_copy, per_gap, &monitor).unwrap();
+        let packed = variant_sums(&calls, per_copy, per_gap, &monitor).unwrap();
         let decoded = variant_sums(&dosages, per_copy, per_gap, &monitor).unwrap();
         assert!(packed.1.norm_max() > 0.1);
         assert!((packed.0 - decoded.0).norm_max() < 1e-12 && (packed.1 - decoded.1).norm_max() < 1e-12);

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use memmap2::Mmap;
 use rayon::prelude::*;
 
-use super::{Source, Summary, TASK, bed};
+use super::{Summary, bed};
 use crate::error::{Result, require};
 use crate::numeric::simd::vectorized;
 use crate::runtime::Monitor;
@@ -35,7 +35,7 @@ pub struct Calls<'a> {
     /// The low bit of each chosen sample's code, 32 samples to a word.
     mask: Vec<u64>,
     all_samples_in_order: bool,
-    variants: Vec<usize>,
+    pub(super) variants: Vec<usize>,
 }
 
 impl<'a> Calls<'a> {
@@ -50,17 +50,11 @@ impl<'a> Calls<'a> {
         Self::new(Storage::Mapped(maps), stored, samples, variants)
     }
 
-    /// All of `codes`, which hold `samples` samples for each variant.
-    pub fn from_codes(codes: Vec<u8>, samples: usize) -> Result<Self> {
-        let variants = (0..codes.len() / samples.div_ceil(4).max(1)).collect();
-        Self::new(Storage::Held(codes.into()), samples, (0..samples).collect(), variants)
-    }
-
     /// A choice from `codes`, which hold `stored` samples for each variant.
-    pub fn borrowing(codes: &'a [u8], stored: usize, samples: Vec<usize>, variants: Vec<usize>) -> Result<Self> {
+    pub fn of_codes(codes: Cow<'a, [u8]>, stored: usize, samples: Vec<usize>, variants: Vec<usize>) -> Result<Self> {
         let total = codes.len() / stored.div_ceil(4).max(1);
         require(variants.iter().all(|&variant| variant < total), "a variant's number is past the end")?;
-        Self::new(Storage::Held(codes.into()), stored, samples, variants)
+        Self::new(Storage::Held(codes), stored, samples, variants)
     }
 
     fn new(storage: Storage<'a>, stored_samples: usize, places: Vec<usize>, variants: Vec<usize>) -> Result<Self> {
@@ -89,7 +83,7 @@ impl<'a> Calls<'a> {
             }
             monitor.check()
         })?;
-        Self::from_codes(copy, self.places.len())
+        Self::of_codes(copy.into(), self.samples(), (0..self.samples()).collect(), (0..self.variants.len()).collect())
     }
 
     /// The bytes that each variant takes.
@@ -117,7 +111,7 @@ impl<'a> Calls<'a> {
         codes.get(..length).map_or_else(|| [codes, &vec![0; length - codes.len()]].concat().into(), Cow::Borrowed)
     }
 
-    fn summary(&self, variant: usize) -> Summary {
+    pub(super) fn summary(&self, variant: usize) -> Summary {
         let codes = self.padded_codes(variant, 8 * self.mask.len());
         let (low, high, both) = vectorized(
             #[inline(always)]
@@ -139,32 +133,12 @@ impl<'a> Calls<'a> {
         let squares = none * mean.powi(2) + one * (1.0 - mean).powi(2) + two * (2.0 - mean).powi(2);
         Summary { copies, missing: low - both, mean, squares }
     }
-}
 
-#[inline(always)]
-fn code_at(codes: &[u8], place: usize) -> u8 {
-    (codes[place / 4] >> (2 * (place % 4))) & 3
-}
-
-impl Source for Calls<'_> {
-    fn samples(&self) -> usize {
+    pub(super) fn samples(&self) -> usize {
         self.places.len()
     }
 
-    fn variants(&self) -> usize {
-        self.variants.len()
-    }
-
-    fn summaries(&self, monitor: &Monitor) -> Result<Vec<Summary>> {
-        let mut summaries = vec![Summary::default(); self.variants.len()];
-        summaries.par_chunks_mut(TASK).enumerate().try_for_each(|(task, summaries)| {
-            (task * TASK..).zip(summaries).for_each(|(variant, summary)| *summary = self.summary(variant));
-            monitor.check()
-        })?;
-        Ok(summaries)
-    }
-
-    fn decode(&self, variant: usize, centre: f64, factor: f64, missing: f64, target: &mut [f64]) {
+    pub(super) fn decode(&self, variant: usize, centre: f64, factor: f64, missing: f64, target: &mut [f64]) {
         let [none, one, two] = [0.0, 1.0, 2.0].map(|copies| (copies - centre) * factor);
         let (codes, values) = (self.codes_from(variant), [two, missing, one, none]);
         let mut done = 0;
@@ -181,7 +155,7 @@ impl Source for Calls<'_> {
         }
     }
 
-    fn missing_rows(&self, variant: usize) -> Vec<usize> {
+    pub(super) fn missing_rows(&self, variant: usize) -> Vec<usize> {
         let (codes, mut rows) = (self.padded_codes(variant, 8 * self.mask.len()), Vec::new());
         for (number, (word, mask)) in codes.as_chunks().0.iter().zip(&self.mask).enumerate() {
             let word = u64::from_le_bytes(*word);
@@ -193,8 +167,9 @@ impl Source for Calls<'_> {
         }
         rows
     }
+}
 
-    fn calls(&self) -> Option<&Calls<'_>> {
-        Some(self)
-    }
+#[inline(always)]
+fn code_at(codes: &[u8], place: usize) -> u8 {
+    (codes[place / 4] >> (2 * (place % 4))) & 3
 }

@@ -1,11 +1,8 @@
 //! Dosages at 16 bits each, which is PLINK 2's precision, and the step from a reader's numbers to these or to calls.
 
-use rayon::prelude::*;
-
-use super::{Source, Summary, TASK};
+use super::Summary;
 use crate::error::{Result, require};
-use crate::numeric::simd::vectorized;
-use crate::runtime::Monitor;
+use crate::numeric::simd::{prefetch_beyond, vectorized};
 
 /// One copy of allele 1.
 const ONE: u16 = 1 << 14;
@@ -17,10 +14,12 @@ pub struct Dosages<'a> {
     stored_samples: usize,
     /// Where each chosen sample is stored; none if all are chosen, in order.
     places: Option<Vec<usize>>,
-    variants: Vec<usize>,
+    pub(super) variants: Vec<usize>,
 }
 
 impl<'a> Dosages<'a> {
+    pub const ROUNDINGS: usize = 36;
+
     pub fn new(values: &'a [u16], stored_samples: usize, places: Vec<usize>, variants: Vec<usize>) -> Result<Self> {
         let has_samples = !places.is_empty() && places.iter().all(|&place| place < stored_samples);
         require(has_samples, "choose at least one sample of the genotypes")?;
@@ -30,14 +29,102 @@ impl<'a> Dosages<'a> {
         Ok(Self { values, stored_samples, places, variants })
     }
 
+    fn stored(&self, variant: usize) -> &[u16] {
+        &self.values[self.variants[variant] * self.stored_samples..][..self.stored_samples]
+    }
+
+    /// `vector` times `factor`, with an entry for each stored sample.
+    pub fn by_stored_sample(&self, vector: &[f64], factor: f64) -> Vec<f32> {
+        let mut stored = vec![0.0; self.stored_samples];
+        for (row, value) in vector.iter().enumerate() {
+            stored[self.places.as_ref().map_or(row, |places| places[row])] += (value * factor) as f32;
+        }
+        stored
+    }
+
+    /// Σ (copies − mean) · weight over the samples with a value. No term is rounded more than [`Self::ROUNDINGS`] times.
+    #[inline(always)]
+    pub fn centred_product(&self, variant: usize, mean: f64, weights: &[f32]) -> f64 {
+        const LANES: usize = 32;
+        let (centre, mut totals) = ((mean * f64::from(ONE)) as f32, [0.0; LANES]);
+        let term = |value: u16, weight: f32| if value == MISSING { 0.0 } else { f32::from(value) - centre } * weight;
+        let ((values, last_values), (weights, last_weights)) =
+            (self.stored(variant).as_chunks::<LANES>(), weights.as_chunks::<LANES>());
+        for (values, weights) in values.chunks(Self::ROUNDINGS - 4).zip(weights.chunks(Self::ROUNDINGS - 4)) {
+            let mut sums = [0.0; LANES];
+            for (values, weights) in values.iter().zip(weights) {
+                prefetch_beyond(values, 1024);
+                for lane in 0..LANES {
+                    sums[lane] += term(values[lane], weights[lane]);
+                }
+            }
+            totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += f64::from(sum));
+        }
+        let last = last_values.iter().zip(last_weights).map(|(&value, &weight)| f64::from(term(value, weight)));
+        totals.into_iter().chain(last).sum::<f64>() / f64::from(ONE)
+    }
+
     /// What `read` makes of a variant's values for the chosen samples.
     #[inline(always)]
     fn with_values<T>(&self, variant: usize, read: impl FnOnce(&[u16]) -> T) -> T {
-        let stored = &self.values[self.variants[variant] * self.stored_samples..][..self.stored_samples];
+        let stored = self.stored(variant);
         let chosen: Option<Vec<u16>> = self.places.as_ref().map(|places| places.iter().map(|&at| stored[at]).collect());
         vectorized(
             #[inline(always)]
             || read(chosen.as_deref().unwrap_or(stored)),
+        )
+    }
+
+    pub(super) fn samples(&self) -> usize {
+        self.places.as_ref().map_or(self.stored_samples, Vec::len)
+    }
+
+    #[allow(clippy::redundant_closure, reason = "the bare function would not be inlined, and so lose its SIMD")]
+    pub(super) fn summary(&self, variant: usize) -> Summary {
+        self.with_values(
+            variant,
+            #[inline(always)]
+            |values| summary(values),
+        )
+    }
+
+    pub(super) fn decode(&self, variant: usize, centre: f64, factor: f64, missing: f64, target: &mut [f64]) {
+        let (centre, factor) = (centre * f64::from(ONE), factor / f64::from(ONE));
+        self.with_values(
+            variant,
+            #[inline(always)]
+            move |values| {
+                for (target, &value) in target.iter_mut().zip(values) {
+                    *target = if value == MISSING { missing } else { (f64::from(value) - centre) * factor };
+                }
+            },
+        );
+    }
+
+    pub(super) fn missing_rows(&self, variant: usize) -> Vec<usize> {
+        self.with_values(
+            variant,
+            #[inline(always)]
+            |values| {
+                let mut words = vec![0u64; values.len().div_ceil(64)];
+                for (word, values) in words.iter_mut().zip(values.chunks(64)) {
+                    let mut flags = [0; 64];
+                    flags.iter_mut().zip(values).for_each(|(flag, &value)| *flag = u8::from(value == MISSING));
+                    // The product gathers the low bits of eight bytes in its last.
+                    let gather =
+                        |eight: [u8; 8]| (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+                    *word = u64::from_le_bytes(std::array::from_fn(|k| gather(flags.as_chunks().0[k])));
+                }
+                let mut rows = Vec::with_capacity(words.iter().map(|word| word.count_ones() as usize).sum());
+                for (number, mut word) in words.into_iter().enumerate() {
+                    rows.extend((0..word.count_ones()).map(|_| {
+                        let bit = word.trailing_zeros() as usize;
+                        word &= word - 1;
+                        64 * number + bit
+                    }));
+                }
+                rows
+            },
         )
     }
 }
@@ -61,53 +148,6 @@ fn summary(values: &[u16]) -> Summary {
         missing,
         mean: sum as f64 / scale,
         squares: (squares * u128::from(calls) - sum * sum) as f64 / (scale * f64::from(ONE)),
-    }
-}
-
-impl Source for Dosages<'_> {
-    fn samples(&self) -> usize {
-        self.places.as_ref().map_or(self.stored_samples, Vec::len)
-    }
-
-    fn variants(&self) -> usize {
-        self.variants.len()
-    }
-
-    fn summaries(&self, monitor: &Monitor) -> Result<Vec<Summary>> {
-        let variants = (0..self.variants.len()).into_par_iter().with_min_len(TASK / 16);
-        variants.map(|variant| monitor.check().map(|()| self.with_values(variant, summary))).collect()
-    }
-
-    fn decode(&self, variant: usize, centre: f64, factor: f64, missing: f64, target: &mut [f64]) {
-        let (centre, factor) = (centre * f64::from(ONE), factor / f64::from(ONE));
-        self.with_values(
-            variant,
-            #[inline(always)]
-            move |values| {
-                for (target, &value) in target.iter_mut().zip(values) {
-                    *target = if value == MISSING { missing } else { (f64::from(value) - centre) * factor };
-                }
-            },
-        );
-    }
-
-    fn missing_rows(&self, variant: usize) -> Vec<usize> {
-        self.with_values(
-            variant,
-            #[inline(always)]
-            |values| {
-                let mut rows = Vec::new();
-                for (number, values) in values.chunks(32).enumerate() {
-                    let flags = values.iter().enumerate().map(|(k, &value)| u32::from(value == MISSING) << k);
-                    let mut flags = flags.fold(0, |all, flag| all | flag);
-                    while flags != 0 {
-                        rows.push(32 * number + flags.trailing_zeros() as usize);
-                        flags &= flags - 1;
-                    }
-                }
-                rows
-            },
-        )
     }
 }
 

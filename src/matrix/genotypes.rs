@@ -5,21 +5,45 @@ use faer::Mat;
 use super::rounded::Rounded;
 use super::{Block, Estimate, Matrix, Moments, Probe, blocks};
 use crate::error::Result;
-use crate::genotypes::{Field, Source, Summary, Sweep};
-use crate::numeric::simd::{axpy, vectorized};
+use crate::genotypes::{Dosages, Field, Source, Summary, Sweep};
+use crate::numeric::simd::{axpy, dot, vectorized};
 use crate::runtime::Monitor;
 
 pub struct Genotypes<'a> {
-    pub source: Box<dyn Source + 'a>,
+    pub source: Source<'a>,
     pub summaries: Vec<Summary>,
     moments: Vec<Moments>,
 }
 
-impl<'a> Genotypes<'a> {
-    pub fn new(source: Box<dyn Source + 'a>, monitor: &Monitor) -> Result<Self> {
+impl<'a> Source<'a> {
+    /// The genotypes as a matrix, for more than one pass.
+    pub fn open(self, monitor: &Monitor) -> Result<Genotypes<'a>> {
+        let source = if let Self::Calls(calls) = self { Self::Calls(calls.compacted(monitor)?) } else { self };
         let (summaries, rows) = (source.summaries(monitor)?, source.samples() as f64);
         let moments = summaries.iter().map(|summary| Moments::new(summary.mean, summary.squares / rows)).collect();
-        Ok(Self { source, summaries, moments })
+        Ok(Genotypes { source, summaries, moments })
+    }
+}
+
+impl Genotypes<'_> {
+    /// In single precision, whose error the Cauchy-Schwarz inequality bounds.
+    fn probe_dosages<'b>(&'b self, dosages: &'b Dosages, vector: &[f64]) -> Probe<'b> {
+        let norm = dot(vector, vector).sqrt();
+        let weights = dosages.by_stored_sample(vector, if norm > 0.0 { norm.recip() } else { 0.0 });
+        let rounding = f64::from(f32::EPSILON) * norm * (vector.len() as f64).sqrt();
+        Box::new(move |columns, estimates| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for &column in columns {
+                        let (mean, inverse_sd) = (self.moments[column].mean, self.moments[column].inverse_sd());
+                        let value = dosages.centred_product(column, mean, &weights) * norm * inverse_sd;
+                        let error = rounding * (Dosages::ROUNDINGS as f64 + mean * inverse_sd);
+                        estimates.push(Estimate { value, error });
+                    }
+                },
+            )
+        })
     }
 
     /// The places in `columns` of the variants with missing calls, and those variants.
@@ -49,7 +73,10 @@ impl Matrix for Genotypes<'_> {
     }
 
     fn probe<'a>(&'a self, vector: &'a [f64]) -> Probe<'a> {
-        let Some(calls) = self.source.calls() else { return blocks::exact_probe(self, vector) };
+        let calls = match &self.source {
+            Source::Calls(calls) => calls,
+            Source::Dosages(dosages) => return self.probe_dosages(dosages, vector),
+        };
         let rounded = Rounded::new(vector);
         let sweep = Sweep::new(calls, &rounded.values);
         Box::new(move |columns, estimates| {
@@ -69,7 +96,7 @@ impl Matrix for Genotypes<'_> {
     }
 
     fn transpose_times(&self, columns: &[usize], block: &Block, monitor: &Monitor) -> Result<Mat<f64>> {
-        let Some(calls) = self.source.calls() else {
+        let Source::Calls(calls) = &self.source else {
             return blocks::transpose_times(self, columns, block.vectors, monitor);
         };
         let digits = calls.digits_by_sample(block.vectors, &block.digits());
@@ -88,7 +115,7 @@ impl Matrix for Genotypes<'_> {
     }
 
     fn times(&self, columns: &[usize], block: &Block, monitor: &Monitor) -> Result<Mat<f64>> {
-        let Some(calls) = self.source.calls() else { return blocks::times(self, columns, block.vectors, monitor) };
+        let Source::Calls(calls) = &self.source else { return blocks::times(self, columns, block.vectors, monitor) };
         let (digits, width, moments) = (block.digits(), block.vectors.ncols(), |j: usize| self.moments[columns[j]]);
         let slopes = blocks::rescaled(block.vectors, columns, &self.moments);
         let mut sums = calls.sum_over_variants(columns, Field::Copies, slopes.as_ref(), &digits, monitor)?;

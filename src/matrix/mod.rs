@@ -24,7 +24,7 @@ pub use stacked::Stacked;
 pub use subset::RowSubset;
 
 use crate::error::Result;
-use crate::numeric::simd::{dot, sum_over, vectorized};
+use crate::numeric::simd::dot;
 pub use crate::numeric::standardise::Moments;
 use crate::runtime::Monitor;
 
@@ -123,17 +123,6 @@ impl dyn Matrix + '_ {
     /// The standardised `columns` side by side.
     pub fn to_dense(&self, columns: &[usize]) -> Mat<f64> {
         blocks::to_dense(self, columns)
-    }
-
-    /// Σ weight · value² of each of the standardised `columns`.
-    pub fn weighted_squares(&self, columns: &[usize], weights: &[f64], monitor: &Monitor) -> Result<Vec<f64>> {
-        self.summarise(columns, monitor, |values| {
-            let weights = &weights[..values.len()];
-            vectorized(
-                #[inline(always)]
-                || sum_over(values.len(), |i| weights[i] * values[i] * values[i]),
-            )
-        })
     }
 
     /// What `choose` makes of each column's estimated product with `vector`, over `subset` or else all columns.

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::genotypes::Calls;
+use crate::genotypes::{Calls, Dosages, Source};
 use crate::numeric::linalg::product;
 use crate::numeric::projection::Projection;
 use crate::numeric::random::{jitter, scramble};
@@ -42,8 +42,13 @@ proptest! {
     #[test]
     fn products_and_estimates_match_the_columns(rows in 12..600usize, variants in 1..300usize, seed: u64) {
         let monitor = &Monitor::default();
-        let codes = (0..rows.div_ceil(4) * variants).map(|at| scramble(seed ^ at as u64) as u8).collect();
-        let genotypes = Genotypes::new(Box::new(Calls::from_codes(codes, rows).unwrap()), monitor).unwrap();
+        let codes: Vec<u8> = (0..rows.div_ceil(4) * variants).map(|at| scramble(seed ^ at as u64) as u8).collect();
+        let calls = Calls::of_codes(codes.into(), rows, (0..rows).collect(), (0..variants).collect()).unwrap();
+        let genotypes = Source::Calls(calls).open(monitor).unwrap();
+        let dosage = |at| Some(scramble(seed ^ at as u64) as u16 / 2).filter(|value| value % 9 > 0).unwrap_or(u16::MAX);
+        let values: Vec<u16> = (0..3 * rows * 7).map(dosage).collect();
+        let dosages = Dosages::new(&values, 3 * rows, (rows..3 * rows).rev().collect(), vec![6, 0, 3]).unwrap();
+        keeps_the_contract(&Source::Dosages(dosages).open(monitor).unwrap());
         let cells: Vec<f64> = (0..3 * rows).map(|at| 1e3 * jitter(seed ^ at as u64)).collect();
         let by_row = Dense::new(MatRef::from_row_major_slice(&cells, rows, 3), true, monitor).unwrap();
         let by_column = Dense::new(MatRef::from_column_major_slice(&cells, rows, 3), true, monitor).unwrap();

@@ -6,7 +6,7 @@ use std::f64::consts::PI;
 use super::outcomes::{Outcome, Outcomes};
 use super::sums::TraitSums;
 use crate::genetics::settings::{LEAST_CARRIERS_IN_A_BAND, LEAST_COPIES};
-use crate::genotypes::Summary;
+use crate::genotypes::{Source, Summary};
 use crate::matrix::{Genotypes, Matrix};
 use crate::numeric::saddlepoint::{Atoms, Histogram, ScoreSum};
 use crate::numeric::special::{chi_square_tail, student_deviate, two_sided_p};
@@ -47,9 +47,11 @@ impl<'a> Variant<'a> {
         }
         let source = &self.genotypes.source;
         let (column, absent) = self.shape.get_or_init(|| {
-            let atoms = match source.calls() {
-                Some(_) => Atoms::new([0.0, 1.0, 2.0].into_iter().zip(self.summary.copies.map(f64::from))),
-                None => Histogram::of(&Vec::from_iter(self.dosages().into_iter().filter(|x| !x.is_nan()))).atoms(),
+            let atoms = match source {
+                Source::Calls(_) => Atoms::new([0.0, 1.0, 2.0].into_iter().zip(self.summary.copies.map(f64::from))),
+                Source::Dosages(_) => {
+                    Histogram::of(&Vec::from_iter(self.dosages().into_iter().filter(|x| !x.is_nan()))).atoms()
+                }
             };
             (atoms, if self.summary.missing > 0 { source.missing_rows(self.number) } else { Vec::new() })
         });

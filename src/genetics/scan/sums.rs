@@ -2,7 +2,7 @@
 //!
 //! As in PLINK, a variant is tested on the samples that have a call for it, and the covariates are fitted to those.
 
-use faer::{Accum, Mat, MatRef};
+use faer::{Accum, Mat, MatMut, MatRef};
 
 use super::outcomes::Outcomes;
 use crate::error::Result;
@@ -18,6 +18,8 @@ use crate::runtime::Monitor;
 const DEPENDENT: f64 = 1e-9;
 /// Where the covariates leave less than this share of a variant, their products with it are made again unrounded.
 const CANCELLING: f64 = 0.2;
+/// Up to this many covariates and outcomes fit a register, where a matrix product would be mostly overhead.
+const NARROW: usize = 4;
 
 pub struct Sums {
     /// The samples with a call, less the rank of the covariates among them.
@@ -50,6 +52,8 @@ pub struct Products<'a> {
     covariates: &'a Projection,
     /// A column for each sample: the covariates' basis, and then the outcomes' residuals.
     by_sample: Mat<f64>,
+    /// The same with zeros after, if it is narrow.
+    narrow: Option<Vec<[f64; NARROW]>>,
     outcome_squares: Vec<f64>,
     /// A column for each standardised variant: its products with the same.
     by_variant: Mat<f64>,
@@ -79,10 +83,13 @@ impl<'a> Products<'a> {
             genotypes.transpose_times(&genotypes.all_columns(), &block, monitor)?.transpose().to_owned();
         let (explained, crossed) = by_variant.as_mut().split_at_row_mut(rank);
         multiply(crossed, Accum::Add, -1.0, coordinates.transpose(), explained.as_ref());
+        let by_sample = faer::concat![[covariates.basis(), residuals]].transpose().to_owned();
+        let padded = |row| std::array::from_fn(|k| by_sample.col_as_slice(row).get(k).copied().unwrap_or(0.0));
         Ok(Self {
             genotypes,
             covariates,
-            by_sample: faer::concat![[covariates.basis(), residuals]].transpose().to_owned(),
+            narrow: (by_sample.nrows() <= NARROW).then(|| (0..rows).map(padded).collect()),
+            by_sample,
             outcome_squares: residuals.col_iter().map(|residuals| residuals.squared_norm_l2()).collect(),
             by_variant,
         })
@@ -120,33 +127,62 @@ impl<'a> Products<'a> {
     /// The covariates can be fitted again without them, or each can get an indicator. The smaller system is solved.
     fn drop_samples(&self, sums: &mut Sums, explained: &[f64], absent: &[usize]) {
         let (rank, count) = (explained.len(), sums.outcomes.len());
-        let mut gone = Mat::zeros(self.by_sample.nrows(), absent.len());
-        for (slot, &row) in absent.iter().enumerate() {
-            gone.col_as_slice_mut(slot).copy_from_slice(self.by_sample.col_as_slice(row));
-        }
-        let (basis, outcomes) = gone.as_ref().split_at_row(rank);
         // The table has a column for each term to be regressed out: its products with those terms, the outcomes and
         // the variant.
         let size = absent.len().min(rank);
         let mut table = Mat::from_fn(size + count + 1, size, |i, j| f64::from(i == j));
         if absent.len() < rank {
+            let gone = self.gather(absent);
+            let (basis, outcomes) = gone.as_ref().split_at_row(rank);
             multiply(table.subrows_mut(0, size), Accum::Add, -1.0, basis.transpose(), basis);
             table.subrows_mut(size, count).copy_from(outcomes);
             multiply(table.subrows_mut(size + count, 1), Accum::Add, -1.0, column(explained).transpose(), basis);
         } else {
-            multiply(table.subrows_mut(0, size + count), Accum::Add, -1.0, gone.as_ref(), basis.transpose());
+            self.subtract_products(absent, table.subrows_mut(0, size + count), &mut sums.outcomes);
             table.subrows_mut(size + count, 1).copy_from(MatRef::from_row_major_slice(explained, 1, rank));
             sums.squares += dot(explained, explained);
             sums.dimension += rank as f64 - absent.len() as f64;
-            for slot in 0..absent.len() {
-                let values = &gone.col_as_slice(slot)[rank..];
-                sums.outcomes.iter_mut().zip(values).for_each(|((_, squares), value)| *squares -= value * value);
-            }
         }
         vectorized(
             #[inline(always)]
             || regress_out(table, sums),
         );
+    }
+
+    fn gather(&self, rows: &[usize]) -> Mat<f64> {
+        let mut gathered = Mat::zeros(self.by_sample.nrows(), rows.len());
+        for (slot, &row) in rows.iter().enumerate() {
+            gathered.col_as_slice_mut(slot).copy_from_slice(self.by_sample.col_as_slice(row));
+        }
+        gathered
+    }
+
+    /// Takes those of the `absent` samples from the products with the covariates, and from the outcomes' squares.
+    fn subtract_products(&self, absent: &[usize], mut products: MatMut<f64>, outcomes: &mut [(f64, f64)]) {
+        let rank = products.ncols();
+        let Some(narrow) = &self.narrow else {
+            let gone = self.gather(absent);
+            multiply(products, Accum::Add, -1.0, gone.as_ref(), gone.subrows(0, rank).transpose());
+            for slot in 0..absent.len() {
+                let values = &gone.col_as_slice(slot)[rank..];
+                outcomes.iter_mut().zip(values).for_each(|((_, squares), value)| *squares -= value * value);
+            }
+            return;
+        };
+        let gram = vectorized(
+            #[inline(always)]
+            || {
+                let mut gram = [[0.0; NARROW]; NARROW];
+                for values in absent.iter().map(|&row| &narrow[row]) {
+                    for (sums, factor) in gram.iter_mut().zip(values) {
+                        sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
+                    }
+                }
+                gram
+            },
+        );
+        products -= MatRef::from_row_major_array(&gram).submatrix(0, 0, products.nrows(), rank);
+        (rank..).zip(outcomes).for_each(|(k, (_, squares))| *squares -= gram[k][k]);
     }
 }
 

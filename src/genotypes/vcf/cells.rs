@@ -3,6 +3,7 @@
 //! noodles hands over the samples' part of a record as it is stored. Its own view of a cell allocates and looks the
 //! field up in the header, which would take ten times as long as all the rest.
 
+use std::hint::select_unpredictable;
 use std::io::{Error, Result};
 
 /// A genotype, as far as one allele is concerned.
@@ -60,7 +61,13 @@ pub fn from_text(text: &str, allele: usize, target: &mut [f32]) -> Result<()> {
     let (call_field, dosage_field) = (place("GT"), place("DS"));
     let last_field = call_field.max(dosage_field).ok_or_else(no_genotypes)?;
     let (mut cursor, mut scale) = (Cursor { text: cells.as_bytes(), at: 0 }, Scale::default());
-    for (sample, target) in target.iter_mut().enumerate() {
+    let is_usual = allele == 1 && call_field == Some(0) && last_field <= 1;
+    let mut sample = 0;
+    while sample < target.len() {
+        if is_usual {
+            sample += cursor.usual_cells(dosage_field.is_some(), &mut target[sample..]);
+        }
+        let Some(target) = target.get_mut(sample) else { break };
         let (mut call, mut dosage, mut field) = (Call::default(), None, 0);
         let fault = |key| Error::other(format!("the {key} of sample {} cannot be read", sample + 1));
         loop {
@@ -79,6 +86,7 @@ pub fn from_text(text: &str, allele: usize, target: &mut [f32]) -> Result<()> {
         cursor.skip_to(b'\t');
         cursor.at += 1;
         *target = scale.copies(sample, call, dosage)?;
+        sample += 1;
     }
     scale.finish(target);
     Ok(())
@@ -114,17 +122,44 @@ impl Cursor<'_> {
         (number, self.at - first)
     }
 
+    /// Reads cells for the first alternative allele while they begin like `0/1` or `0|1:0.95`, and counts them.
+    ///
+    /// Nearly all do, so this takes no branch that depends on the values.
+    fn usual_cells(&mut self, has_dosages: bool, target: &mut [f32]) -> usize {
+        let (text, mut at) = (self.text, self.at);
+        let mut count = 0;
+        while let (Some(target), Some(cell)) =
+            (target.get_mut(count), text.get(at..).and_then(<[u8]>::first_chunk::<16>))
+        {
+            let [a, mark, b, after, whole, point, ref decimals @ .., _, _] = *cell;
+            let is_allele = |byte: u8| byte.is_ascii_digit() | (byte == b'.');
+            let mut is_usual = is_allele(a) & is_allele(b) & ((mark == b'/') | (mark == b'|'));
+            let copies = f32::from(u8::from(a == b'1') + u8::from(b == b'1')).to_bits();
+            let (mut bits, mut length) =
+                (select_unpredictable((a == b'.') | (b == b'.'), f32::NAN.to_bits(), copies), 3);
+            if has_dosages {
+                let (fraction, places) = leading_decimals(*decimals);
+                let (fraction, places) = select_unpredictable(point == b'.', (fraction, places + 1), (0, 0));
+                let dosage = f32::from(whole & 15) + fraction as f32 * 1e-8;
+                is_usual &= (after != b':') | whole.is_ascii_digit();
+                bits = select_unpredictable(after == b':', dosage.to_bits(), bits);
+                length = select_unpredictable(after == b':', 5 + places, length);
+            }
+            if !(is_usual & ((cell[length] == b'\t') | (cell[length] == b':'))) {
+                break;
+            }
+            at += length;
+            while text.get(at).is_some_and(|&byte| byte != b'\t') {
+                at += 1;
+            }
+            (*target, at, count) = (f32::from_bits(bits), at + 1, count + 1);
+        }
+        self.at = at;
+        count
+    }
+
     #[inline(always)]
     fn call(&mut self, allele: usize) -> Option<Call> {
-        // Nearly every call is two single characters, which are read without a branch that depends on them.
-        if let Some(&[a, mark, b, end]) = self.text.get(self.at..).and_then(<[u8]>::first_chunk) {
-            let is_allele = |byte: u8| byte.is_ascii_digit() | (byte == b'.');
-            if is_allele(a) & is_allele(b) & ((mark == b'/') | (mark == b'|')) & ((end == b':') | (end == b'\t')) {
-                self.at += 3;
-                let copies = |byte: u8| u32::from(usize::from(byte) == allele + usize::from(b'0'));
-                return Some(Call { ploidy: 2, copies: copies(a) + copies(b), is_partial: (a == b'.') | (b == b'.') });
-            }
-        }
         let mut call = Call::default();
         self.at += usize::from(matches!(self.peek(), b'/' | b'|'));
         loop {
@@ -160,6 +195,19 @@ impl Cursor<'_> {
             },
         }
     }
+}
+
+/// The digits that `bytes` begin with, as a number of hundred-millionths, and how many they are.
+#[inline(always)]
+fn leading_decimals(bytes: [u8; 8]) -> (i32, usize) {
+    const EACH: u64 = u64::MAX / 255;
+    let digits = u64::from_le_bytes(bytes) ^ (EACH * 0x30);
+    let others = (digits.wrapping_add(EACH * 0x76) | digits) & (EACH * 0x80);
+    let digits = digits & ((others & others.wrapping_neg()) >> 7).wrapping_sub(1);
+    // Neighbours join into pairs, fours and then all eight.
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    (fours as i32 * 10_000 + (fours >> 32) as i32, others.trailing_zeros() as usize / 8)
 }
 
 /// A BCF field: each sample has `count` values of `width` bytes.
