@@ -11,6 +11,7 @@ import weakref
 from pathlib import Path
 
 import bgen
+import distributed
 import numpy as np
 import polars as pl
 import pytest
@@ -61,6 +62,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(storage, "DECODED_BLOCK", 1)
     monkeypatch.setattr(storage, "LEAST_BLOCK_VARIANTS", 70)
     monkeypatch.setattr(storage, "CHUNK", 2000)
+    monkeypatch.setattr(storage, "LEAST_FOR_A_THREAD", 50_000)
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -143,6 +145,40 @@ def test_a_fit_equals_that_on_an_array_and_its_copy_is_announced_and_removed(fol
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: shutil._ntuple_diskusage(0, 0, 0))
     with pytest.raises(hr.InputError, match="TMPDIR"):
         hr.QuantileRegressor().fit(panel, "y")
+
+
+@pytest.mark.filterwarnings("ignore:Most of the prediction")
+def test_predictions_are_plinks_scores_and_decode_only_the_models_variants(folder, command, plink2, monkeypatch):
+    monkeypatch.setattr(storage.Packed, "block_variants", 2)
+    monkeypatch.setattr("hetreg.models.genotypes.LANDMARKS", 10)
+    model = hr.QuantileRegressor(alpha=0.08, penalty="lasso").fit(joined(folder, "d.pgen"), "y")
+    model.save("m.hetreg")
+    model.write_score("score.tsv")
+    decoded, decode = [], storage._decode
+    monkeypatch.setattr(storage, "_decode", lambda p, *rest: (decoded.extend(p.variants), decode(p, *rest))[1])
+    command("predict", "m.hetreg", "--bgen", folder / "d.bgen", "--out", "scores.csv")
+    landmarks = model._schema.genome.landmarks.names()
+    assert {f"snp{j}" for j in decoded} == {*model.required_variants_, *landmarks}
+    scoring = "--read-freq", "score.tsv.afreq", "--score", "score.tsv", "header-read", "cols=scoresums"
+    sums = plink2("sscore", "--pfile", folder / "d", *scoring)[:, -1]
+    np.testing.assert_allclose(pl.read_csv("scores.csv")["prediction"], sums + model.intercept_, atol=1e-3)
+
+
+def test_workers_read_the_files_themselves(folder, small_blocks):
+    panel = joined(folder, "d.vcf.gz")
+    decoded = panel.decoded()
+    assert decoded.to_numpy().size / 3 > len(pickle.dumps(decoded.packed))
+    with distributed.Client(
+        processes=False, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as client:
+        assert hr.scan(panel, "y", 0.5, executor=client).table.equals(hr.scan(panel, "y", 0.5).table)
+
+
+def test_a_long_vcf_is_listed_in_parts(tmp_path):
+    notes = np.random.default_rng(0).bytes(5_000_000).hex()
+    panel = read_vcf(tmp_path, *(f"1 {j} . A C . . N={notes[j::100]} GT 0/0 0/1 {j % 2}/1" for j in range(100)))
+    assert panel.variants["position"].to_list() == list(range(100))
+    np.testing.assert_array_equal(panel.to_numpy()[2], [1, 2] * 50)
 
 
 def test_components_are_those_of_the_dosages(folder):
@@ -260,12 +296,19 @@ def test_cut_and_changed_files_are_refused(copy, name):
 
 
 @pytest.mark.parametrize("name", ["d.bgen", "d.vcf.gz", "gzip.vcf.gz", "d.bcf"])
-def test_damage_within_is_noticed(copy, name):
+def test_damage_within_is_noticed(copy, name, small_blocks):
     content = bytearray((copy / name).read_bytes())
     content[len(content) // 2 : len(content) // 2 + 300] = bytes(range(150)) * 2
     (copy / name).write_bytes(content)
     with pytest.raises(hr.InputError, match="damaged"):
         hr.read_genotypes(copy / name).to_numpy()
+
+
+def test_a_pvar_may_have_notes_and_more_columns(copy):
+    clean, (header, *lines) = hr.read_genotypes(copy / "d").variants, (copy / "d.pvar").read_text().splitlines()
+    lines = ["##note=a b" * 9] * 4000 + [f"{header}\tINFO", *(f'{line}\tA="b c"' for line in lines)]
+    (copy / "d.pvar").write_text("\r\n".join(lines))
+    assert hr.read_genotypes(copy / "d").variants.equals(clean)
 
 
 def test_a_pvar_of_other_variants_is_refused(copy):

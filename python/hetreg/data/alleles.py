@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hetreg.data.chromosomes import chromosome_code
+from hetreg.data.chromosomes import HUMAN_LETTERS, chromosome_code
 
 UNKNOWN = ["0", "."]
 """How PLINK writes an allele that no sample has. It writes a missing id as "." too."""
 
 _COMPOUND = "^(R[Ss][0-9]|rs[0-9]+[,;:_ ])"
 _COMPLEMENT = {"A": "T", "T": "A", "C": "G", "G": "C"}
-_HUMAN_CODES = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
 _PSEUDOAUTOSOMAL = ("XY", "PAR1", "PAR2")
 
 
@@ -75,7 +74,7 @@ def plink_chromosomes(*tables: pl.DataFrame) -> dict[str, str]:
     written = pl.concat([table["chromosome"].cast(pl.String).unique() for table in tables]).drop_nulls().unique()
     codes = written.to_frame().select(chromosome_code(pl.first())).to_series()
     has_more = (codes.cast(pl.Int64, strict=False) > 26).any()
-    return dict(zip(written, codes if has_more else codes.replace(_HUMAN_CODES), strict=True))
+    return dict(zip(written, codes if has_more else codes.replace(HUMAN_LETTERS), strict=True))
 
 
 def chromosome_in(spellings: dict[str, str]) -> pl.Expr:

@@ -10,6 +10,8 @@ from hetreg.errors import InputError, listing
 
 HUMAN_NUMBERS = {"X": 23, "Y": 24, "XY": 25, "MT": 26}
 """PLINK's."""
+HUMAN_LETTERS = {str(number): letters for letters, number in HUMAN_NUMBERS.items()}
+NOT_AUTOSOMES = frozenset({"X", "Y", "Z", "W", "MT"})
 
 
 def chromosome_code(name: pl.Expr) -> pl.Expr:
@@ -20,6 +22,15 @@ def chromosome_code(name: pl.Expr) -> pl.Expr:
 def _codes(names: list[str]) -> list[str]:
     codes = pl.Series(names, dtype=pl.String).to_frame().select(chromosome_code(pl.first())).to_series()
     return [code or "0" for code in codes]
+
+
+def within_one_genome(names: list[str]) -> list[str]:
+    """The codes of one genome's chromosomes. PLINK's numbers for X, Y and MT are autosomes beside those letters, and
+    beside higher numbers."""
+    codes = _codes(names)
+    if NOT_AUTOSOMES.intersection(codes) or any(code.isdecimal() and int(code) > 26 for code in codes):
+        return codes
+    return [HUMAN_LETTERS.get(code, code) for code in codes]
 
 
 def named_chromosomes(wanted: Any, present: list[str]) -> list[str]:

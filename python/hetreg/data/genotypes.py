@@ -1,6 +1,6 @@
 """A panel of genotypes, with the table of its samples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,7 +12,7 @@ from hetreg import _core
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.memory import require_memory
 from hetreg._util.runtime import current_run, running
-from hetreg.data.chromosomes import named_chromosomes
+from hetreg.data.chromosomes import named_chromosomes, within_one_genome
 from hetreg.data.join import id_listing, match_ids
 from hetreg.data.storage import Packed
 from hetreg.errors import CellError, InputError, counted, listing, option, require_columns
@@ -186,6 +186,12 @@ class Genotypes:
         """The chromosomes' names, with those of the files that no variant is left on."""
         return list(dict.fromkeys([*self.file_chromosomes, *self.variants["chromosome"].unique()]))
 
+    def lies_on(self, codes: Collection[str]) -> Flags:
+        """Which variants are on some chromosomes, such as X, however the files spell or number those."""
+        names = self.chromosomes()
+        wanted = [name for name, code in zip(names, within_one_genome(names), strict=True) if code in codes]
+        return self.variants["chromosome"].is_in(wanted).to_numpy()
+
     def keep_variants(self, wanted: Any, reason: str = "that were not chosen") -> Self:
         """The variants that a mask or a polars expression on `variants` picks, or those in a list of names."""
         chosen = np.atleast_1d(_mask(self.variants, wanted) if isinstance(wanted, pl.Expr) else wanted)
@@ -235,7 +241,7 @@ class Genotypes:
             return _core.genotype_dosages(self.for_core(), run)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
-        raise InputError("genotypes go to QuantileRegressor and scan; for anything else, expand a few with to_numpy()")
+        raise InputError("this does not take genotypes; keep a few variants, and expand them with to_numpy()")
 
 
 def _id_table(ids: Any) -> pl.DataFrame:

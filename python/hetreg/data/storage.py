@@ -7,11 +7,13 @@ import os
 import shutil
 import tempfile
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeAlias
+from operator import length_hint
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,26 +25,32 @@ from hetreg._util.memory import amount, memory_limit
 from hetreg._util.runtime import current_run
 from hetreg.errors import InputError, counted
 
-MAPPED_BLOCK, DECODED_BLOCK, LEAST_BLOCK_VARIANTS = 2**30, 2**25, 256
+MAPPED_BLOCK, DECODED_BLOCK, LEAST_BLOCK_VARIANTS = 2**30, 2**26, 256
 """The genotypes of a block: enough to pay for its set-up, and few enough to leave memory again."""
 CHUNK = 2**18
 """The genotypes that a thread decodes at a time, which stay in its cache."""
+LEAST_FOR_A_THREAD = 2**22
+"""The genotypes that pay for another thread's opening the file."""
 MOST_BYTES_IN_MEMORY = 2**29
 """A larger copy is a temporary file."""
 
 Copies: TypeAlias = NDArray[np.float32]
-Read: TypeAlias = Callable[[Integers, Copies], None]
-"""Fills a row for each of some rising variants with every sample's copies of allele 1; NaN or -9 is missing."""
+Read: TypeAlias = Callable[[Integers, Integers, Copies], None]
+"""Fills a row for each of some rising records and alleles with every sample's copies; NaN or -9 is missing."""
 
 
-class GenotypeFile(Protocol):
+@dataclass(frozen=True)
+class GenotypeFile(ABC):
     """A PGEN, BGEN, VCF or BCF file. It travels between processes, so it holds nothing open."""
 
-    @property
-    def path(self) -> InputFile: ...
-    @property
-    def variant_count(self) -> int: ...
-    def reader(self) -> AbstractContextManager[Read]: ...
+    path: InputFile
+    records: Integers
+    """Each variant's record, by its number or offset."""
+    alleles: Integers
+    """Its allele in that record, where the reference is 0."""
+
+    @abstractmethod
+    def reader(self, in_parallel: bool) -> AbstractContextManager[Read]: ...
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,6 @@ class Files:
     """Files whose variants are numbered on from one to the next."""
 
     files: Sequence[GenotypeFile]
-    most_threads: int | None = None
 
 
 class Copy:
@@ -144,11 +151,12 @@ def _decode(packed: Packed, as_calls: bool, rounding: bool) -> NDArray[Any] | No
     files, run = packed.store.files, current_run()
     values, size = _room(len(packed.variants), len(packed.samples), as_calls), max(CHUNK // packed.stored_samples, 1)
     samples = None if np.array_equal(packed.samples, np.arange(packed.stored_samples)) else packed.samples
-    firsts = np.cumsum([0, *(file.variant_count for file in files)])
+    firsts = np.cumsum([0, *(len(file.records) for file in files)])
     bounds = np.searchsorted(packed.variants, firsts).tolist()
     starts = [(number, at) for number in range(len(files)) for at in range(bounds[number], bounds[number + 1], size)]
     for number in {number for number, _ in starts}:
         os.fspath(files[number].path)  # which checks it, now and afterwards
+    threads = max(min(run.threads, len(packed.variants) * packed.stored_samples // LEAST_FOR_A_THREAD), 1)
     pending, stop = iter(starts), threading.Event()
 
     def work() -> None:
@@ -157,14 +165,15 @@ def _decode(packed: Packed, as_calls: bool, rounding: bool) -> NDArray[Any] | No
             for number, start in pending:
                 if number != opened:
                     stack.close()
-                    read, opened = stack.enter_context(files[number].reader()), number
+                    read, opened = stack.enter_context(files[number].reader(threads > 1)), number
                 rows = slice(start, min(start + size, bounds[number + 1]))
                 variants = packed.variants[rows] - firsts[number]
-                read(variants, copies := buffer[: len(variants)])
+                file, copies = files[number], buffer[: len(variants)]
+                read(file.records[variants], file.alleles[variants], copies)
                 stray, is_exact = _core.genotype_encode(copies, samples, values[rows])
                 if stray is not None:
                     raise InputError(
-                        f"{files[number].path.path}: variant {variants[stray] + 1:,} has a dosage outside 0 to 2, "
+                        f"{file.path.path}: variant {variants[stray] + 1:,} has a dosage outside 0 to 2, "
                         "or outside 0 to 1 beside a haploid call"
                     )
                 if not (is_exact or rounding):
@@ -172,7 +181,6 @@ def _decode(packed: Packed, as_calls: bool, rounding: bool) -> NDArray[Any] | No
                 if stop.is_set():
                     return
 
-    threads = max(min(run.threads, packed.store.most_threads or run.threads, len(starts)), 1)
     with ThreadPoolExecutor(threads) as pool:
         futures = [pool.submit(work) for _ in range(threads)]
         try:
@@ -180,7 +188,7 @@ def _decode(packed: Packed, as_calls: bool, rounding: bool) -> NDArray[Any] | No
                 for future in filter(lambda future: future.done(), futures):
                     future.result()
                 if run.report:
-                    run.report("Decoding", len(starts) - pending.__length_hint__(), len(starts))  # type: ignore[attr-defined]
+                    run.report("Decoding", len(starts) - length_hint(pending), len(starts))
             for future in futures:
                 future.result()
             return None if stop.is_set() else values

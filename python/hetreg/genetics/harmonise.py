@@ -13,6 +13,7 @@ from hetreg._util.runtime import Run
 from hetreg.data.alleles import UNKNOWN, pair_variants
 from hetreg.data.genotypes import Genotypes
 from hetreg.genetics.frequencies import distances
+from hetreg.genetics.quality import summaries
 from hetreg.serving.genome import TEXT_COLUMNS, Variants
 
 USED, ABSENT, OTHER_ALLELES, UNCALLED = "used", "absent", "with other alleles", "without calls"
@@ -40,7 +41,7 @@ def _statistics(panel: Genotypes, positions: Integers, run: Run) -> tuple[Floats
     """The mean, variance and number of each variant's calls."""
     if not len(positions):
         return np.empty(0), np.empty(0), np.empty(0, np.int64)
-    found = _core.genotype_statistics(panel.at_variants(positions).for_core(), False, run)
+    found = summaries(panel.at_variants(positions), False, run)
     calls = len(panel) - found["missing"]
     return np.clip(found["means"], 0, 2), found["squares"] / np.maximum(calls, 1), calls
 
@@ -116,9 +117,13 @@ def centred_sums(
     if not len(columns):
         return np.zeros((len(panel), weights.shape[1])), np.zeros((len(panel), per_gap.shape[1]))
     at_centre, width = weights * centres[:, None], weights.shape[1]
-    genotypes = panel.at_variants(columns).for_core()
-    found = _core.genotype_sums(genotypes, np.ascontiguousarray(weights), np.hstack([at_centre, per_gap]), run)
-    return found["copies"] + found["gaps"][:, :width] - at_centre.sum(axis=0), found["gaps"][:, width:]
+    sums, gaps, start = np.zeros((len(panel), width)), np.zeros((len(panel), width + per_gap.shape[1])), 0
+    for block in panel.at_variants(columns).blocks():
+        rows = slice(start, start := start + block.variants.height)
+        at_gaps = np.hstack([at_centre[rows], per_gap[rows]])
+        found = _core.genotype_sums(block.for_core(), np.ascontiguousarray(weights[rows]), at_gaps, run)
+        sums, gaps = sums + found["copies"], gaps + found["gaps"]
+    return sums + gaps[:, :width] - at_centre.sum(axis=0), gaps[:, width:]
 
 
 def deviations(located: Located, panel: Genotypes, weights: Floats, per_gap: Floats, run: Run) -> tuple[Floats, Floats]:

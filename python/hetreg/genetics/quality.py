@@ -8,21 +8,20 @@ import polars as pl
 
 from hetreg import _core
 from hetreg._util.arrays import Flags
-from hetreg._util.runtime import running
-from hetreg.data.chromosomes import chromosome_code
+from hetreg._util.runtime import Run, running
+from hetreg.data.chromosomes import NOT_AUTOSOMES
 from hetreg.data.genotypes import Genotypes
 from hetreg.errors import InputError
 
 
 def is_autosomal(panel: Genotypes) -> Flags:
-    """PLINK numbers the human X, Y and MT 23, 24 and 26, so those count as autosomes only beside higher numbers."""
-    chromosomes = (
-        pl.Series(panel.chromosomes(), dtype=pl.String).to_frame().with_columns(code=chromosome_code(pl.first()))
-    )
-    codes, others = set(chromosomes["code"]), {"X", "Y", "Z", "W", "MT"}
-    if not codes & others and not any(code.isdecimal() and int(code) > 26 for code in codes):
-        others |= {"23", "24", "26"}
-    return ~panel.variants["chromosome"].is_in([name for name, code in chromosomes.rows() if code in others]).to_numpy()
+    return ~panel.lies_on(NOT_AUTOSOMES)
+
+
+def summaries(panel: Genotypes, hwe: bool, run: Run) -> dict[str, Any]:
+    """The arrays of `_core.VariantStatistics`, read block by block."""
+    parts: list[Any] = [_core.genotype_statistics(block.for_core(), hwe, run) for block in panel.blocks()]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def variant_statistics(panel: Genotypes, *, hwe: bool = True, n_jobs: int | None = None) -> pl.DataFrame:
@@ -32,8 +31,7 @@ def variant_statistics(panel: Genotypes, *, hwe: bool = True, n_jobs: int | None
     test's for the nearest calls; it is null off the autosomes, where males break the equilibrium.
     """
     with running(n_jobs) as run:
-        parts: list[Any] = [_core.genotype_statistics(block.for_core(), hwe, run) for block in panel.blocks()]
-    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        found = summaries(panel, hwe, run)
     calls = len(panel) - found["missing"]
     # Whole numbers of alleles keep a frequency that lies on a threshold from rounding past it.
     copies, alleles = np.round(found["means"] * calls, 6), np.maximum(2 * calls, 1)
@@ -87,9 +85,7 @@ def filter_samples(panel: Genotypes, *, mind: float = 1.0, n_jobs: int | None = 
     _require_share("mind", mind, 1)
     if mind == 1:
         return panel
-    on_y = panel.variants.select(chromosome_code(pl.col("chromosome")).is_in(["Y", "24"])).to_series().to_numpy()
-    on_y = on_y & ~is_autosomal(panel)
-    gaps, asked = np.zeros(len(panel)), np.zeros(len(panel))
+    on_y, gaps, asked = panel.lies_on(["Y"]), np.zeros(len(panel)), np.zeros(len(panel))
     with running(n_jobs) as run:
         for variants, counts in ((~on_y, True), (on_y, panel.samples["SEX"].eq_missing("male").to_numpy())):
             asked += variants.sum() * counts

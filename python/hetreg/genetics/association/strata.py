@@ -6,10 +6,8 @@ import numpy as np
 import polars as pl
 
 from hetreg._util.arrays import Flags, Floats, Integers
-from hetreg.data.chromosomes import chromosome_code
 from hetreg.data.genotypes import Genotypes
 from hetreg.errors import counted
-from hetreg.genetics.quality import is_autosomal
 from hetreg.io.genotypes.plink import sex_label
 
 OTHER, X, Y = range(3)
@@ -25,14 +23,7 @@ class Stratum:
 
 def chromosome_kinds(panel: Genotypes) -> Integers:
     """X, Y or OTHER for each variant."""
-    names, special = panel.variants["chromosome"], ~is_autosomal(panel)
-    spellings = names.unique().to_frame()
-
-    def among(*codes: str) -> Flags:
-        wanted = spellings.filter(chromosome_code(pl.first()).is_in(codes)).to_series()
-        return np.asarray(special & names.is_in(wanted.implode()).to_numpy())
-
-    return np.select([among("X", "23"), among("Y", "24")], [X, Y], OTHER)
+    return np.select([panel.lies_on(["X"]), panel.lies_on(["Y"])], [X, Y], OTHER)
 
 
 def strata(samples: pl.DataFrame, present: set[int], covariates: Floats, notes: list[str]) -> list[Stratum]:

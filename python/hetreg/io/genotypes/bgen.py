@@ -1,22 +1,17 @@
 """Reading BGEN files, with the package bgen."""
 
 import os
-import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import polars as pl
 
-from hetreg._util.arrays import Integers
 from hetreg._util.identity import InputFile
-from hetreg.data.storage import Copies, Read
+from hetreg.data.storage import GenotypeFile, Read
 from hetreg.errors import InputError, counted, option
+from hetreg.io.genotypes.bgen_decoding import decoder
 from hetreg.io.genotypes.contents import Contents, blaming, named_samples, reader_package, split_alleles
 from hetreg.io.genotypes.filesets import Fileset
 from hetreg.io.genotypes.plink import fields, sex_label, trait
@@ -24,61 +19,18 @@ from hetreg.io.genotypes.plink import fields, sex_label, trait
 LISTED_AT_ONCE = 2**16
 """The variants that are held as Python objects."""
 
-_silencing = threading.Lock()
 
-
-@dataclass(frozen=True)
-class BgenFile:
-    path: InputFile
-    offsets: Integers
-    alleles: Integers
-
-    @property
-    def variant_count(self) -> int:
-        return len(self.offsets)
-
+class BgenFile(GenotypeFile):
     @contextmanager
-    def reader(self) -> Iterator[Read]:
-        with _opened(self.path) as reader:
-            # Indexing a reader would list the whole file again. A variant's pickled form makes one from any offset.
-            with _silencing, warnings.catch_warnings(action="ignore"):
-                variant_at, (handle, _, *layout) = next(reader).__reduce__()
-
-            def read(variants: Integers, copies: Copies) -> None:
-                places = zip(self.offsets[variants].tolist(), self.alleles[variants].tolist(), strict=True)
-                for row, (offset, allele) in enumerate(places):
-                    copies[row] = _copies(variant_at(handle, offset, *layout), allele)
-
+    def reader(self, in_parallel: bool) -> Iterator[Read]:
+        reader_package("bgen", "bgen")  # a cluster's worker may lack it
+        with blaming(self.path.path), decoder(self.path, in_parallel) as read:
             yield read
-
-
-@contextmanager
-def _opened(path: InputFile) -> Iterator[Any]:
-    with blaming(path.path), reader_package("bgen", "bgen").BgenReader(os.fspath(path), delay_parsing=True) as reader:
-        yield reader
-
-
-def _copies(variant: Any, allele: int) -> Any:
-    """The expected copies of an allele. As in a .bed, a haploid call counts twice."""
-    count, ploidy = len(variant.alleles), variant.ploidy
-    is_diploid = ploidy.tobytes() == b"\2" * len(ploidy)
-    if not is_diploid and ploidy.max() > 2:
-        raise InputError(f"the variant {variant.rsid!r} has samples with more than two alleles")
-    if count == 2:
-        copies = variant.alt_dosage
-    elif variant.is_phased:
-        by_haplotype = variant.probabilities[:, allele::count]
-        copies = by_haplotype[:, 0] + np.where(ploidy == 2, by_haplotype[:, -1], 0)
-    else:
-        chances, pairs = variant.probabilities, [(a, b) for b in range(count) for a in range(b + 1)]
-        in_pairs = chances @ [pair.count(allele) for pair in pairs[: chances.shape[1]]]
-        copies = np.where(ploidy == 2, in_pairs, chances[:, allele])
-    return copies if is_diploid else copies * np.array([np.nan, 2, 1], np.float32)[ploidy]
 
 
 def read_bgen(fileset: Fileset, sample: Path | None) -> Contents:
     path = InputFile.at(fileset.genotypes)
-    with _opened(path) as reader:
+    with blaming(path.path), reader_package("bgen", "bgen").BgenReader(os.fspath(path), delay_parsing=True) as reader:
         header = reader.header
         if not header.nvariants or not header.nsamples:
             raise InputError(f"{fileset.genotypes} has no {'variants' if header.nsamples else 'samples'}")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hetreg._util.files import PathLike
+from hetreg._util.files import PathLike, expanded
 from hetreg.errors import InputError, listing
 from hetreg.serving.labels import natural_order
 
@@ -32,7 +32,7 @@ class Fileset:
 def filesets(names: Names, format: str | None = None) -> list[Fileset]:
     """The files that paths, prefixes or patterns stand for. They have one format: `format`, if that is given."""
     given = names if isinstance(names, list | tuple) else [names]
-    found = [each for name in given for each in _matches(str(Path(str(name)).expanduser()), format)]
+    found = [each for name in given for each in _matches(str(expanded(str(name))), format)]
     if not found:
         raise InputError("give the path or prefix of at least one genotype file")
     if other := next((each for each in found if each.format != found[0].format), None):
@@ -59,7 +59,7 @@ def _matches(name: str, format: str | None) -> list[Fileset]:
                 return [_fileset(kind, Path(file)) for file in files]
     if format is None and Path(name).is_file():
         raise InputError(f"the format of {name} is not known; its name should end with {listing(endings, 7)}")
-    wanted = name if format is None else next(iter(paths)) if format in COMPANIONS else name
+    wanted = next(iter(paths)) if format in COMPANIONS else name
     others = [name + ending for kind in ENDINGS for ending in ENDINGS[kind] if Path(name + ending).is_file()]
     hint = f"; {others[0]} is for read_genotypes, or for --bfile, --pfile, --bgen or --vcf" if others else ""
     raise InputError(f"there is no file {wanted!r}{hint}")

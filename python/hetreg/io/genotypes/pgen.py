@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from hetreg._util.arrays import Integers
 from hetreg._util.identity import InputFile
-from hetreg.data.storage import Copies, Read
+from hetreg.data.storage import Copies, GenotypeFile, Read
 from hetreg.errors import InputError
 from hetreg.io.genotypes.contents import Contents, blaming, reader_package, split_alleles
 from hetreg.io.genotypes.filesets import Fileset
@@ -20,26 +19,19 @@ from hetreg.io.genotypes.plink import read_samples, read_variants
 
 
 @dataclass(frozen=True)
-class PgenFile:
-    path: InputFile
+class PgenFile(GenotypeFile):
     sample_count: int
-    records: NDArray[np.uint32]
-    alleles: Integers
     allele_offsets: Any
     """Where each record's alleles begin among all; None if every record has two."""
 
-    @property
-    def variant_count(self) -> int:
-        return len(self.records)
-
     @contextmanager
-    def reader(self) -> Iterator[Read]:
+    def reader(self, in_parallel: bool) -> Iterator[Read]:
         pgenlib, records = reader_package("pgenlib", "pgen"), int(self.records[-1]) + 1
 
-        def read(variants: Integers, copies: Copies) -> None:
-            reader.read_dosages_list(self.records[variants], copies)
-            for row in np.flatnonzero(self.alleles[variants] > 1):
-                reader.read_dosages(self.records[variants[row]], copies[row], self.alleles[variants[row]])
+        def read(numbers: Integers, alleles: Integers, copies: Copies) -> None:
+            reader.read_dosages_list(numbers.astype(np.uint32), copies)
+            for row in np.flatnonzero(alleles > 1):
+                reader.read_dosages(numbers[row], copies[row], alleles[row])
 
         with blaming(self.path.path):
             try:
@@ -64,7 +56,7 @@ def read_pgen(fileset: Fileset) -> Contents:
     variants, offsets = split_alleles(records), None
     if variants.height > records.height:
         offsets = np.concatenate([[0], np.cumsum(records["allele1"].list.len().to_numpy() + 1)]).astype(np.uintp)
-    file = PgenFile(path, samples.height, variants["record"].to_numpy(), variants["allele"].to_numpy(), offsets)
-    with file.reader() as read:  # a cut file lacks its last variant
-        read(np.array([variants.height - 1]), np.empty((1, samples.height), np.float32))
+    file = PgenFile(path, variants["record"].to_numpy(), variants["allele"].to_numpy(), samples.height, offsets)
+    with file.reader(False) as read:  # a cut file lacks its last variant
+        read(file.records[-1:], file.alleles[-1:], np.empty((1, samples.height), np.float32))
     return Contents(file, variants.drop("record", "allele"), samples, notes)

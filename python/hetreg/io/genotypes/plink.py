@@ -2,6 +2,8 @@
 
 import io
 import re
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -31,15 +33,21 @@ def _headed(path: Path, first: bytes, wanted: int | None = None) -> tuple[pl.Dat
 
     Of a file with names, only the first columns are `wanted`: those after may hold anything.
     """
-    content = b"".join(Source(path))
-    if not (header := re.match(rb"(?:#.*\n)*?#((?:" + first + rb")\s.*|IID)\n", content)):
-        return _split(content, path), False
-    names, content = header[1].decode().split(), content[header.end() :]
+    blocks, start = iter(Source(path)), b""
+    for block in blocks:
+        start += block
+        if not all(line.startswith(b"#") for line in block.splitlines()):
+            break
+    if not (header := re.search(rb"(?m)^#((?:" + first + rb")[ \t].*|IID)\n", start)):
+        return _split(b"".join([start, *blocks]), path), False
+    names = header[1].decode().split()
+    rows: Iterable[bytes] = chain([start[header.end() :]], blocks)
     if len(set(names)) < len(names):
         raise InputError(f"{path} repeats a column's name")
     if wanted and len(names) > wanted:
-        names, content = names[:wanted], re.sub(rb"(?m)^((?:\S+[ \t]+){%d}\S+).*" % (wanted - 1), rb"\1", content)
-    table = _split(content, path)
+        front = re.compile(rb"(?m)^(?:\S+[ \t]*){1,%d}" % wanted)
+        names, rows = names[:wanted], (b"\n".join([*map(bytes.rstrip, front.findall(each)), b""]) for each in rows)
+    table = _split(b"".join(rows), path)
     if table.width != len(names):
         raise InputError(f"{path} has {counted(table.width, 'column')}, and names for {len(names)}")
     return table.rename(dict(zip(table.columns, names, strict=True))), True

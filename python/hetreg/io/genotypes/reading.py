@@ -55,8 +55,7 @@ def read_filesets(sets: list[Fileset], sample: PathLike | None, n_jobs: int | No
             tables.append(part.variants)
             is_seekable &= part.is_seekable
     variants = pl.concat(tables, rechunk=True)
-    # The package bgen holds Python's lock, so more threads would only wait.
-    store = files if format == "bed" else Files(files, 1 if format == "bgen" else None)
+    store = files if format == "bed" else Files(files)
     packed = Packed.whole(store, first.samples.height, variants.height)
     if format == "bed":
         _core.check_genotypes(packed)

@@ -1,16 +1,13 @@
 """Reading VCF and BCF files, which the core does."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import nullcontext
 
 import polars as pl
 
 from hetreg import _core
-from hetreg._util.arrays import Integers
 from hetreg._util.identity import InputFile
 from hetreg._util.runtime import current_run
-from hetreg.data.storage import Read
+from hetreg.data.storage import GenotypeFile, Read
 from hetreg.errors import InputError
 from hetreg.io.genotypes.contents import Contents, named_samples
 from hetreg.io.genotypes.filesets import Fileset
@@ -18,20 +15,9 @@ from hetreg.io.genotypes.filesets import Fileset
 LISTED = {"chromosome": pl.String, "id": pl.String, "position": pl.Int64, "allele1": pl.String, "allele2": pl.String}
 
 
-@dataclass(frozen=True)
-class VcfFile:
-    path: InputFile
-    offsets: Integers
-    alleles: Integers
-
-    @property
-    def variant_count(self) -> int:
-        return len(self.offsets)
-
-    @contextmanager
-    def reader(self) -> Iterator[Read]:
-        reader = _core.VcfReader(self.path)
-        yield lambda variants, copies: reader.read(self.offsets[variants], self.alleles[variants], copies)
+class VcfFile(GenotypeFile):
+    def reader(self, in_parallel: bool) -> nullcontext[Read]:
+        return nullcontext(_core.VcfReader(self.path).read)
 
 
 def read_vcf(fileset: Fileset) -> Contents:
