@@ -26,8 +26,9 @@ if TYPE_CHECKING:
     from hetreg.io.genotypes.reading import read_plink as read_plink
     from hetreg.io.priors.prior import Prior as Prior
     from hetreg.io.priors.prior import read_prior as read_prior
-    from hetreg.io.spatial.cosmx import Slide as Slide
-    from hetreg.io.spatial.cosmx import read_cosmx as read_cosmx
+    from hetreg.io.spatial.slide import Slide as Slide
+    from hetreg.io.spatial.vendors import read_cosmx as read_cosmx
+    from hetreg.io.spatial.vendors import read_slide as read_slide
     from hetreg.io.tables import read_table as read_table
     from hetreg.models import load as load
     from hetreg.models.finemap.fitting import fine_map as fine_map
@@ -50,8 +51,9 @@ _MODULE_OF = {
     "read_plink": "io.genotypes.reading",
     "Prior": "io.priors.prior",
     "read_prior": "io.priors.prior",
-    "Slide": "io.spatial.cosmx",
-    "read_cosmx": "io.spatial.cosmx",
+    "Slide": "io.spatial.slide",
+    "read_cosmx": "io.spatial.vendors",
+    "read_slide": "io.spatial.vendors",
     "load": "models",
     "fine_map": "models.finemap.fitting",
     "QuantileRegressor": "models.quantile",

@@ -48,7 +48,7 @@ def test_proteins_with_decimal_commas_and_cells_on_one_side_only(tmp_path):
 
 
 def test_a_slide_of_many_batches_with_a_late_odd_cell(tmp_path, monkeypatch):
-    monkeypatch.setattr("hetreg.io.spatial.cosmx.BATCH_VALUES", 50_000)
+    monkeypatch.setattr("hetreg.io.spatial.counts.BATCH_VALUES", 50_000)
     values = np.random.default_rng(0).poisson(0.5, (100_000, 8))
     keys = pl.DataFrame({"fov": 1, "cell_ID": range(1, 100_001)})
     counts = keys.hstack(pl.DataFrame(values)).write_csv().rstrip() + " \n"
@@ -62,7 +62,7 @@ def test_a_slide_of_many_batches_with_a_late_odd_cell(tmp_path, monkeypatch):
         (COUNTS.replace("7,0,1", "7,0,x"), METADATA, "'HLA-A', row 5: 'x' is not"),
         (COUNTS.replace("7,0,1", ",0,1"), METADATA, "'KRT17', row 5: the value is missing"),
         (COUNTS[:-3], METADATA, "line 6"),
-        (COUNTS + "2,1,1,1,1\n", METADATA, "cell 1 of field 2 twice"),
+        (COUNTS + "2,1,1,1,1\n", METADATA, "fov 2, cell_ID 1 twice"),
         (COUNTS.replace("fov", "field"), METADATA, "needs the columns 'fov' and 'cell_ID'"),
         (COUNTS, METADATA.replace("global", "local"), "CenterX_global_px"),
         (COUNTS, METADATA.replace("\n1,", "\n7,").replace("\n2,", "\n8,"), "of one slide"),

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import polars as pl
 
 from hetreg._util.memory import require_memory
 from hetreg.errors import InputError, listing
-from hetreg.io.spatial.slide import BATCH_VALUES, Slide, stack_sparse, without_controls
+from hetreg.io.spatial.slide import BATCH_VALUES, Slide, measured_genes, stack_sparse
 from hetreg.io.text.source import existing_file
 from hetreg.serving import frames
 
@@ -26,7 +27,7 @@ def to_slide(data: Any, layer: str | None = None) -> Slide:
     path = existing_file(data)
     opened = _open(path)
     try:
-        return _slide(opened, layer)
+        return replace(_slide(opened, layer), name=path.stem)
     except (InputError, OSError) as error:
         raise InputError(f"{path}: {error}") from None
     finally:
@@ -46,19 +47,33 @@ def _open(path: Path) -> Any:
 
 def _slide(data: Any, layer: str | None) -> Slide:
     notes: list[str] = []
-    values, names = _values(data, layer)
-    genes = without_controls(names, notes)
+    values, features = _values(data, layer)
+    names = [str(name) for name in features.index]
+    kinds = next((list(map(str, features[key])) for key in ("feature_types", "feature_type") if key in features), None)
+    kept = measured_genes(names, notes, kinds)
+    genes = [names[gene] for gene in kept]
     if repeated := [name for name, count in Counter(genes).items() if count > 1]:
         raise InputError(f"the gene {listing(repeated)} is repeated; call var_names_make_unique(), or drop the copies")
     if not genes or not data.n_obs:
         raise InputError(f"the AnnData has {data.n_obs:,} cells and {len(genes):,} genes")
     matrix = _as_csr(values)
     if len(genes) < len(names):
-        matrix = matrix[:, np.flatnonzero(np.isin(names, genes))]
-    return Slide(_cells(data, notes), genes, matrix, notes)
+        matrix = matrix[:, kept]
+    return Slide(_cells(data, notes), genes, matrix, notes, count_layers=_count_layers(data, layer))
 
 
-def _values(data: Any, layer: str | None) -> tuple[Any, list[str]]:
+def _count_layers(data: Any, read: str | None) -> list[str]:
+    """The other layers whose first cells have whole numbers alone, and some above one."""
+
+    def holds_counts(layer: str) -> bool:
+        values = _as_csr(_values(data, layer)[0][:100]).data
+        return bool((values == np.rint(abs(values))).all() and (values > 1).any())
+
+    layers = [name for name in data.layers if name is not None] + ["raw"] * (data.raw is not None)
+    return [layer for layer in layers if layer != read and holds_counts(layer)]
+
+
+def _values(data: Any, layer: str | None) -> tuple[Any, Any]:
     holder = data.raw if layer == "raw" and layer not in data.layers and data.raw is not None else data
     layers = [name for name in data.layers if name is not None]
     if layer in layers:
@@ -73,7 +88,7 @@ def _values(data: Any, layer: str | None) -> tuple[Any, list[str]]:
     if values is None:
         choices = listing(layers + ["raw"] * (data.raw is not None), 10) or "none"
         raise InputError(f"the AnnData has no {'X' if layer is None else f'layer {layer!r}'}; its layers are {choices}")
-    return values, [str(name) for name in holder.var_names]
+    return values, holder.var
 
 
 def _as_csr(values: Any) -> Any:

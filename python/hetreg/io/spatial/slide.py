@@ -16,11 +16,14 @@ from hetreg.serving import frames
 
 CONTROL_PROBE = re.compile(
     r"(NegPrb|NegProbe|Negative|SystemControl|FalseCode|Blank)[-_. ]?\d+"
-    r"|(NegControl(Probe|Codeword)|UnassignedCodeword|DeprecatedCodeword)_.*"
+    r"|(NegControl(Probe|Codeword)|UnassignedCodeword|DeprecatedCodeword|antisense|Intergenic_Region)_.*"
     r"|(Ms|Rb|Rt)[-_. ]IgG\w*",
     re.IGNORECASE,
 )
 """Probes and barcodes of CosMx, MERFISH and Xenium that have no target, and CosMx's isotype antibodies."""
+CONTROL_TYPE = re.compile(r"control|codeword|blank|negative|falsecode", re.IGNORECASE)
+"""Their feature types, such as Negative Control Probe, Genomic Control and Unassigned Codeword."""
+_GENE_TYPE = "Gene Expression"
 BATCH_VALUES = 2**22
 """How much of a matrix is dense at a time."""
 
@@ -39,6 +42,12 @@ class Slide:
     """cells × genes, as a SciPy CSR array. Control probes are left out."""
     notes: list[str] = field(default_factory=list)
     """What was dropped or left unmatched."""
+    name: str = ""
+    """That of its folder or files."""
+    platform: str = ""
+    """Such as "Xenium", if it was read from a vendor's folder."""
+    count_layers: Sequence[str] = ()
+    """The layers of its AnnData that hold counts and were not read."""
 
     def __len__(self) -> int:
         return self.cells.height
@@ -119,13 +128,36 @@ def _are_cell_keys(series: pl.Series) -> bool:
     return frames.unnamed(series).drop_nulls().head(100).cast(pl.String).str.strip_chars().str.contains(_CELL_KEY).all()
 
 
-def without_controls(names: Iterable[str], notes: list[str]) -> list[str]:
-    """The names that are of genes or proteins. The others are counted in `notes`."""
-    names = list(names)
-    genes = [name for name in names if not CONTROL_PROBE.fullmatch(name)]
-    if len(genes) < len(names):
-        notes.append(f"Dropped {counted(len(names) - len(genes), 'control probe')}.")
+def measured_genes(names: Sequence[str], notes: list[str], kinds: Sequence[str] | None = None) -> list[int]:
+    """The positions of the genes or proteins among features of these names and types. The others go into `notes`."""
+    kinds = kinds or [""] * len(names)
+    targets = [
+        at for at, name in enumerate(names) if not (CONTROL_PROBE.fullmatch(name) or CONTROL_TYPE.search(kinds[at]))
+    ]
+    if len(targets) < len(names):
+        notes.append(f"Dropped {counted(len(names) - len(targets), 'control probe')}.")
+    genes = [at for at in targets if kinds[at] == _GENE_TYPE] or targets
+    if len(genes) < len(targets):
+        others = listing(dict.fromkeys(kinds[at] for at in targets if kinds[at] != _GENE_TYPE))
+        notes.append(f"Dropped {counted(len(targets) - len(genes), 'feature')} of the type {others}.")
     return genes
+
+
+def stack(slides: Sequence[Slide], names: Sequence[str], cells: pl.DataFrame) -> Slide:
+    """The genes that all the slides have, for their `cells` one after another."""
+    from scipy import sparse
+
+    places = [{gene: column for column, gene in enumerate(slide.genes)} for slide in slides]
+    genes = [gene for gene in slides[0].genes if all(gene in place for place in places)]
+    notes = [f"{name}: {note}" for name, slide in zip(names, slides, strict=True) for note in slide.notes]
+    if not genes:
+        raise InputError(f"the slides {listing(names)} have no gene in common")
+    if partial := sorted({gene for slide in slides for gene in slide.genes} - set(genes)):
+        notes.append(f"Dropped {counted(len(partial), 'gene')} that some slides lack: {listing(partial)}.")
+    parts = [
+        slide.matrix.tocsr()[:, [place[gene] for gene in genes]] for slide, place in zip(slides, places, strict=True)
+    ]
+    return Slide(cells, genes, sparse.vstack(parts, format="csr"), notes, count_layers=slides[0].count_layers)
 
 
 def stack_sparse(blocks: Iterable[Any], height: int, width: int) -> Any:
