@@ -1,76 +1,91 @@
-"""Time of the spatial network beside the graphical lasso's and its own matrix products'.
+"""Time of the spatial network: beside the graphical lasso, and on whole slides.
 
-Add the word `full` for a whole panel of 1,000 genes in 48 fields, which takes a minute or two.
+`python -m benches.network_speed` times the first and a Xenium slide. Name `panel` or `million` for the larger ones.
 """
 
 import pickle
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import h5py
 import numpy as np
-import polars as pl
-from scipy import sparse
 
-from benches.common import peak_megabytes, print_table, seconds
+import hetreg as hr
+from benches.common import peak_megabytes, peer_seconds, print_table, seconds
+from benches.network_pairs import pairs_in, planted_counts
 from benches.network_tables import fit, lasso_edges
-from hetreg.io.spatial.slide import Slide
 from hetreg.simulate.network import tissue_study
 
-TERMS = 10
-CELLS = 1500
-SIZES = ((30, 500), (100, CELLS), (300, CELLS))
+SIZES = ((30, 500), (100, 1500))
 GOOD_PENALTY = 0.11
+TISSUE = {"genes": 380, "types": 12, "depth": 120, "spillover": 0.15, "modules": 20}
+STUDIES: dict[str, tuple[int, dict[str, Any]]] = {
+    "xenium": (1, TISSUE | {"cells": 140_000}),
+    "panel": (1, TISSUE | {"cells": 72_000, "genes": 1000, "depth": 400}),
+    "million": (8, TISSUE | {"cells": 125_000}),
+}
+"""The number of slides, and their design."""
 
-FIT_SAVED_SLIDE = """
+FIT_SAVED_SLIDES = """
 import pickle, time, hetreg as hr
-slide = pickle.load(open("slide.pickle", "rb"))
-start = time.perf_counter()
-model = hr.SpatialNetwork(cell_type="cell_type", fov="fov", region="region").fit(slide)
-open("result.txt", "w").write(f"{time.perf_counter() - start} {model.n_iter_}")
-model.edges().write_parquet("edges.parquet")
+slides = pickle.load(open("slides.pickle", "rb"))
+start = time.process_time()
+model = hr.SpatialNetwork(cell_type="cell_type", progress=False).fit(slides if slides[1:] else slides[0])
+pickle.dump((time.process_time() - start, model.pairs()), open("result.pickle", "wb"))
 """
 
 
-def product_seconds(genes: int, cells: int, fields: int, rounds: int) -> float:
-    """NumPy's best time for the single-precision products that score all pairs, once to screen and once a round."""
-    residuals, regressors = np.ones((genes, cells), np.float32), np.ones((cells, genes * TERMS), np.float32)
-    return min(seconds(lambda: residuals @ regressors, runs=1) for _ in range(20)) * fields * (rounds + 1)
-
-
-def speed_rows() -> Iterator[list[object]]:
+def lasso_rows() -> Iterator[list[object]]:
     for genes, cells in SIZES:
         study = tissue_study(genes=genes, cells=cells)
         ours = seconds(lambda study=study: fit(study))
-        lasso = seconds(lambda study=study: lasso_edges(study, GOOD_PENALTY, ["fov"]), runs=1)
-        yield [genes, cells, ours, product_seconds(genes, cells, 24, fit(study).n_iter_), lasso]
+        yield [genes, cells, ours, peer_seconds(lambda _, study=study: lasso_edges(study, GOOD_PENALTY, ["fov"]), 1)]
 
 
-def full_panel(genes: int = 1000, grid: tuple[int, int] = (8, 6)) -> None:
-    """A hundred genes with a network among many rare ones that have none, as sparse counts."""
-    study = tissue_study(genes=100, cells=CELLS, grid=grid, cell_types=8, values="counts")
-    rng, depths = np.random.default_rng(0), study.table["total"].to_numpy() / study.table["total"].mean()
-    rates = rng.lognormal(-1.5, 1.2, genes - len(study.genes))
-    rare = sparse.vstack([sparse.csr_array(rng.poisson(np.outer(part, rates))) for part in np.array_split(depths, 48)])
-    matrix = sparse.hstack([sparse.csr_array(study.table.select(study.genes).to_numpy()), rare], "csr", np.float32)
-    slide = Slide(study.table.drop(study.genes), [f"g{gene}" for gene in range(genes)], matrix)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "slide.pickle").write_bytes(pickle.dumps(slide))
-        megabytes = peak_megabytes(FIT_SAVED_SLIDE, folder)
-        elapsed, rounds = map(float, (folder / "result.txt").read_text().split())
-        fdr = study.accuracy(pl.read_parquet(folder / "edges.parquet"))["fdr"]
-    fields = grid[0] * grid[1]
-    row = [elapsed, product_seconds(genes, CELLS, fields, int(rounds)), int(rounds), megabytes, fdr]
-    headers = ["Seconds", "Matrix products alone", "Rounds", "Peak MB", "FDR"]
-    print_table(f"{genes:,} genes, {fields} fields of {CELLS:,} cells, sparse counts", headers, [row])
+def write_xenium(slide: hr.Slide, folder: Path) -> None:
+    ids, matrix = [f"cell-{cell}" for cell in range(len(slide))], slide.matrix
+    slide.cells.rename({"x": "x_centroid", "y": "y_centroid"}).with_columns(cell_id=np.array(ids)).write_parquet(
+        folder / "cells.parquet"
+    )
+    words = {"barcodes": ids, "features/id": slide.genes, "features/name": slide.genes}
+    words["features/feature_type"] = ["Gene Expression"] * len(slide.genes)
+    arrays = {"data": matrix.data.astype(np.int32), "indices": matrix.indices, "indptr": matrix.indptr}
+    with h5py.File(folder / "cell_feature_matrix.h5", "w") as file:
+        for name, values in (arrays | {name: np.array(each, "S") for name, each in words.items()}).items():
+            file.create_dataset(f"matrix/{name}", data=values, compression="gzip", compression_opts=1)
+        file["matrix/shape"] = matrix.shape[::-1]
+
+
+def whole_slides(name: str) -> None:
+    count, design = STUDIES[name]
+    slides, (truth, *_) = zip(*(planted_counts(seed, **design) for seed in range(count)), strict=True)
+    with tempfile.TemporaryDirectory() as place:
+        folder = Path(place)
+        (folder / "slides.pickle").write_bytes(pickle.dumps(slides))
+        megabytes = peak_megabytes(FIT_SAVED_SLIDES, folder)
+        elapsed, table = pickle.loads((folder / "result.pickle").read_bytes())
+        row = [elapsed, megabytes, f"{len(pairs_in(table) & truth)} of {len(truth)}", len(pairs_in(table) - truth)]
+        title = f"{count * design['cells']:,} cells, {design['genes']:,} genes"
+        print_table(title, ["CPU seconds of the fit", "Peak MB", "True pairs", "False pairs"], [row])
+        if name == "xenium":
+            write_xenium(slides[0], folder)
+            command = [sys.executable, "-m", "hetreg", "network", ".", "--cell-type", "cell_type", "--quiet", "--out"]
+            row = [seconds(lambda: hr.read_slide(folder))] + [
+                seconds(lambda words=words: subprocess.run(command + words, cwd=folder, check=True), runs=1)
+                for words in (["bare", "--no-figures"], ["whole"])
+            ]
+            print_table("Seconds from its Xenium folder", ["`read_slide`", "Command, no figures", "Command"], [row])
 
 
 def main() -> None:
-    headers = ["Genes", "Cells a field", "hetreg", "Its matrix products alone", "Graphical lasso by field, one penalty"]
-    print_table("Seconds for 24 fields", headers, speed_rows())
+    headers = ["Genes", "Cells a field", "hetreg", "Graphical lasso by field, one penalty"]
+    print_table("Seconds for 24 fields", headers, lasso_rows())
+    whole_slides("xenium")
 
 
 if __name__ == "__main__":
-    full_panel() if "full" in sys.argv[1:] else main()
+    whole_slides(sys.argv[1]) if sys.argv[1:] else main()

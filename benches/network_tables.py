@@ -1,7 +1,7 @@
 """Accuracy of the spatial network beside the graphical lasso, and its false discovery rate on awkward data.
 
-Give the path of a CosMx export or an .h5ad file, and the column of its cell types, to add a test on independent
-counts with that tissue's depths and type means.
+Give the path of a slide, the column of its cell types and perhaps a table of those, to fit that tissue instead, and
+then independent genes on its cells.
 """
 
 import sys
@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 import hetreg as hr
 from benches.common import print_table
@@ -119,6 +120,7 @@ AWKWARD: dict[str, tuple[Callable[[int], TissueStudy], dict[str, Any]]] = {
     "Mean field 8 cells long, 1,500 cells": (lambda seed: mean_field(seed, 1 / 5, 1500), {}),
     "Mean field 6 cells long": (lambda seed: mean_field(seed, 1 / 4, 500), {}),
     "Mean field 4 cells long": (lambda seed: mean_field(seed, 1 / 6, 500), {}),
+    "Mean field 3 cells long": (lambda seed: mean_field(seed, 1 / 8, 500), {}),
 }
 
 
@@ -139,26 +141,26 @@ def calibration_rows(replicates: int) -> Iterator[list[object]]:
         yield [name, *(f"{rate:.3f}" for rate in rates)]
 
 
-def independent_counts(slide: Any, cell_type: str, seed: int) -> Any:
-    """The slide with Poisson counts that keep each cell's depth and each type's means, and nothing else."""
-    from scipy import sparse
-
+def shuffled(slide: hr.Slide, cell_type: str, seed: int) -> hr.Slide:
+    """The slide with each gene shuffled among about eight cells of one type and like depth."""
     counts, types = slide.matrix.toarray(), slide.cells[cell_type].cast(pl.String).fill_null("").to_numpy()
-    means = np.zeros(counts.shape)
-    for cells in (types == name for name in np.unique(types)):
-        means[cells] = np.outer(counts[cells].sum(axis=1), counts[cells].sum(axis=0)) / max(counts[cells].sum(), 1)
-    return replace(slide, matrix=sparse.csr_array(np.random.default_rng(seed).poisson(means)))
+    rng, by_depth = np.random.default_rng(seed), np.argsort(counts.sum(axis=1), kind="stable")
+    for cells in (by_depth[types[by_depth] == name] for name in np.unique(types)):
+        for alike in np.array_split(cells, max(1, len(cells) // 8)):
+            counts[alike] = rng.permuted(counts[alike], axis=0)
+    return replace(slide, matrix=sparse.csr_array(counts))
 
 
 def real_tissue(path: str, cell_type: str, labels: str | None = None, replicates: int = 10) -> None:
-    from hetreg.io.anndata import to_slide
+    def calls(slide: hr.Slide) -> list[int]:
+        model = hr.SpatialNetwork(cell_type=cell_type).fit(slide)
+        return [model.pairs().height, model.edges().height]
 
-    slide = hr.read_cosmx(path) if Path(path).is_dir() else to_slide(path)
-    slide = slide.join(labels) if labels else slide
-    model = hr.SpatialNetwork(cell_type=cell_type)
-    false = [model.fit(independent_counts(slide, cell_type, seed)).edges().height for seed in range(replicates)]
-    row = [model.fit(slide).edges().height, float(np.mean(false)), max(false)]
-    print_table(f"Edges in {Path(path).name}", ["Real counts", "Independent counts, mean", "Most"], [row])
+    slide = hr.read_slide(path).join(labels) if labels else hr.read_slide(path)
+    false = np.mean([calls(shuffled(slide, cell_type, seed)) for seed in range(replicates)], axis=0)
+    print_table(
+        Path(path).name, ["Pairs", "Edges", "Pairs if shuffled", "Edges if shuffled"], [[*calls(slide), *false]]
+    )
 
 
 def main(replicates: int = 5) -> None:

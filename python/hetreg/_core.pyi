@@ -212,20 +212,40 @@ def subgroups_admm_bytes(rows: int, rough: int, sparse: int) -> float: ...
 _Expression: TypeAlias = Floats | tuple[Integers, NDArray[np.int32], Floats, int]
 
 class Network(TypedDict):
-    field: Integers
-    genes: Integers
-    probability: Floats
-    summary: Floats
-    coefficients: Floats
+    estimates: NDArray[np.float32]
+    standard_errors: NDArray[np.float32]
+    log_p: NDArray[np.float32]
+    log_q: NDArray[np.float32]
+    levels: NDArray[np.float32]
+    sections: Integers
+    candidates: Integers
+    edge_fields: Integers
+    edge_candidates: Integers
+    variation: Floats
+    by_section: Floats
+    by_type: Floats
+    probabilities: Floats
+    summaries: Floats
+    shapes: Floats
+    shaped: NDArray[np.bool_]
     adjustments: list[tuple[int, int, NDArray[np.bool_]] | None]
+    has_spillover: bool
     density: float
     local_correlation: float
     global_correlation: float
     rounds: int
     converged: bool
 
+class Contrast(TypedDict):
+    replicates: str
+    estimates: Floats
+    bounds: Floats
+    p_values: Floats
+    q_values: Floats
+
 def network_reassign_types(
     matrix: _Expression, cells: Integers, labels: Integers, depths: Floats | None, run: Run
 ) -> Integers: ...
 def network_fit(tissue: Any, settings: Any, run: Run) -> Network: ...
+def network_compare(by_section: Floats, sides: Any, run: Run) -> Contrast: ...
 def network_basis(x: Floats, y: Floats, basis: str) -> Floats: ...

@@ -3,11 +3,13 @@
 use faer::Mat;
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
+use rayon::prelude::*;
 
 use super::arrays::{Table, Vector, positions};
 use super::run::Run;
-use crate::error::{Error, Result};
-use crate::network::{self, Basis, Cells, Expression, FieldOfView, Point, Settings, Storage, TERMS};
+use crate::error::{Error, Result, require};
+use crate::network::pairs::{Contrast, Difference, Pairs, Replicates, Replication, Tests, q_values};
+use crate::network::{self, Basis, Cells, Expression, FieldOfView, Point, Settings, Storage};
 use crate::numeric::linalg;
 
 /// A dense array, or a SciPy CSR matrix's `(indptr, indices, data, columns)`.
@@ -68,11 +70,13 @@ fn network_reassign_types(
 #[derive(FromPyObject)]
 struct TissueInput<'py> {
     matrix: ExpressionInput<'py>,
-    are_counts: bool,
+    genes: usize,
+    panel: Option<ExpressionInput<'py>>,
     x: PyReadonlyArray1<'py, f64>,
     y: PyReadonlyArray1<'py, f64>,
-    depths: Option<PyReadonlyArray1<'py, f64>>,
+    totals: Option<PyReadonlyArray1<'py, f64>>,
     types: Option<PyReadonlyArray1<'py, i64>>,
+    slides: Vec<PyReadonlyArray1<'py, i64>>,
     fields: Vec<(PyReadonlyArray1<'py, i64>, usize, usize)>,
 }
 
@@ -84,14 +88,27 @@ struct SettingsInput {
     random_state: u64,
 }
 
+/// Arrays of several dimensions are flat, by rows. Fields are counted among those that have an adjustment.
 #[derive(IntoPyObject)]
 struct NetworkOutput {
-    field: Vector<i64>,
-    genes: Vector<i64>,
-    probability: Vector,
-    summary: Table,
-    coefficients: Table,
+    estimates: Vector<f32>,
+    standard_errors: Vector<f32>,
+    log_p: Vector<f32>,
+    log_q: Vector<f32>,
+    sections: Vector<i64>,
+    candidates: Vector<i64>,
+    variation: Vector,
+    by_section: Vector,
+    by_type: Vector,
+    levels: Vector<f32>,
+    edge_fields: Vector<i64>,
+    edge_candidates: Vector<i64>,
+    probabilities: Vector,
+    summaries: Vector,
+    shaped: Vector<bool>,
+    shapes: Vector,
     adjustments: Vec<Option<(usize, usize, Vector<bool>)>>,
+    has_spillover: bool,
     density: f64,
     local_correlation: f64,
     global_correlation: f64,
@@ -102,35 +119,101 @@ struct NetworkOutput {
 #[pyfunction]
 fn network_fit(py: Python<'_>, tissue: TissueInput, settings: SettingsInput, run: Run) -> PyResult<NetworkOutput> {
     let (places, types) = (points(&tissue.x, &tissue.y), tissue.types.as_ref().map(codes));
+    let slides: Vec<Vec<usize>> = tissue.slides.iter().map(positions).collect();
     let cells = Cells {
         expression: tissue.matrix.expression()?,
-        are_counts: tissue.are_counts,
+        genes: tissue.genes,
+        panel: tissue.panel.as_ref().map(ExpressionInput::expression).transpose()?,
         positions: &places,
-        depths: tissue.depths.as_ref().map(PyReadonlyArray1::as_slice).transpose()?,
+        totals: tissue.totals.as_ref().map(PyReadonlyArray1::as_slice).transpose()?,
         types: types.as_deref(),
+        slides: &slides,
     };
     let view = |&(ref cells, slide, region)| FieldOfView { cells: positions(cells), slide, region };
     let views: Vec<FieldOfView> = tissue.fields.iter().map(view).collect();
     let SettingsInput { basis, borrow, fdr, random_state: seed } = settings;
     let settings = Settings { basis: basis_named(&basis)?, borrow, fdr, seed };
     let network = run.call(py, |monitor| network::fit(&cells, &views, settings, monitor))?;
-    let edges = &network.edges;
+    let Pairs { tests, sections, candidates, edges } = &network.pairs;
+    let of_tests = |part: fn(&Tests) -> &[f32]| Vector(tests.iter().map(part).collect::<Vec<_>>().concat());
     let adjustments = network
         .adjustments
         .into_iter()
         .map(|adjustment| adjustment.map(|field| (field.trend_degree, field.local_patterns, Vector(field.varying))));
     Ok(NetworkOutput {
-        field: edges.iter().map(|(field, _)| *field as i64).collect(),
-        genes: edges.iter().flat_map(|(_, edge)| edge.genes).map(|gene| gene as i64).collect(),
-        probability: edges.iter().map(|(_, edge)| edge.probability).collect(),
-        summary: Table(Mat::from_fn(edges.len(), 3, |edge, part| edges[edge].1.summary[part])),
-        coefficients: Table(Mat::from_fn(edges.len(), TERMS, |edge, term| edges[edge].1.coefficients[term])),
+        estimates: of_tests(|tests| &tests.estimates),
+        standard_errors: of_tests(|tests| &tests.standard_errors),
+        log_p: of_tests(|tests| &tests.log_p),
+        log_q: of_tests(|tests| &tests.log_q),
+        sections: sections.iter().flatten().map(|&code| code as i64).collect(),
+        candidates: candidates.iter().flat_map(|pair| pair.genes).map(|gene| gene as i64).collect(),
+        variation: candidates.iter().map(|pair| pair.variation).collect(),
+        by_section: candidates.iter().flat_map(|pair| &pair.by_section).flatten().flat_map(|sums| sums.0).collect(),
+        by_type: candidates.iter().flat_map(|pair| &pair.by_type).flatten().copied().collect(),
+        levels: candidates.iter().flat_map(|pair| &pair.levels).copied().collect(),
+        edge_fields: edges.iter().map(|edge| edge.field as i64).collect(),
+        edge_candidates: edges.iter().map(|edge| edge.candidate as i64).collect(),
+        probabilities: edges.iter().map(|edge| edge.probability).collect(),
+        summaries: edges.iter().flat_map(|edge| edge.summary).collect(),
+        shaped: edges.iter().map(|edge| edge.shape.is_some()).collect(),
+        shapes: edges.iter().filter_map(|edge| edge.shape.as_deref()).flatten().copied().collect(),
         adjustments: adjustments.collect(),
+        has_spillover: network.has_spillover,
         density: network.density,
         local_correlation: network.correlation.local,
         global_correlation: network.correlation.global,
         rounds: network.rounds,
         converged: network.converged,
+    })
+}
+
+/// The Rust side of `hetreg.models.network.comparison.Sides`.
+#[derive(FromPyObject)]
+struct SidesInput {
+    slides: Vec<usize>,
+    sections: [Vec<usize>; 2],
+    linked: Vec<bool>,
+    pairs: usize,
+}
+
+#[derive(IntoPyObject)]
+struct ContrastOutput {
+    replicates: &'static str,
+    estimates: Table,
+    bounds: Table,
+    p_values: Vector,
+    q_values: Vector,
+}
+
+/// `by_section` is that of `network_fit`.
+#[pyfunction]
+fn network_compare(
+    py: Python<'_>,
+    by_section: PyReadonlyArray1<f64>,
+    sides: SidesInput,
+    run: Run,
+) -> PyResult<ContrastOutput> {
+    let sums: Vec<Replicates> = by_section.as_slice()?.as_chunks().0.iter().copied().map(Replicates).collect();
+    let sums = sums.as_chunks().0;
+    let SidesInput { slides, sections, linked, pairs } = sides;
+    let sound = sums.len() == linked.len() * slides.len() && linked.len() <= pairs && !slides.is_empty();
+    require(sound && sections.iter().flatten().all(|&at| at < slides.len()), "the sides do not match the sections")?;
+    let contrast = Contrast::new(&slides, &sections);
+    let (differences, q_values) = run.call(py, |_| {
+        let differences: Vec<Difference> = sums.par_chunks(slides.len()).map(|sums| contrast.test(sums)).collect();
+        let q_values = q_values(&differences, &linked, pairs);
+        Ok((differences, q_values))
+    })?;
+    Ok(ContrastOutput {
+        replicates: match contrast.replication {
+            Replication::Fields => "fields",
+            Replication::Slides => "slides",
+            Replication::PairedSlides => "paired slides",
+        },
+        estimates: Table(Mat::from_fn(differences.len(), 2, |pair, side| differences[pair].estimates[side])),
+        bounds: Table(Mat::from_fn(differences.len(), 2, |pair, end| differences[pair].bounds[end])),
+        p_values: differences.iter().map(|difference| difference.p_value).collect(),
+        q_values: Vector(q_values),
     })
 }
 
@@ -143,5 +226,6 @@ fn network_basis(x: PyReadonlyArray1<f64>, y: PyReadonlyArray1<f64>, basis: &str
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(network_reassign_types, module)?)?;
     module.add_function(wrap_pyfunction!(network_fit, module)?)?;
+    module.add_function(wrap_pyfunction!(network_compare, module)?)?;
     module.add_function(wrap_pyfunction!(network_basis, module)?)
 }

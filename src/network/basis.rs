@@ -2,7 +2,7 @@
 
 use faer::Mat;
 
-use super::settings::{FIRST_MEAN_SQUARE, KERNEL_A, KERNEL_B, LEAST_STRENGTH};
+use super::settings::{FIRST_MEAN_SQUARE, KERNEL_A, KERNEL_B, LEAST_STRENGTH, VARIANCE_BY_DEGREE};
 use crate::numeric::stats::median;
 
 pub type Point = [f64; 2];
@@ -12,7 +12,7 @@ pub type Terms = [f64; TERMS];
 /// The number of products of total degree three at most, L.
 pub const TERMS: usize = 10;
 const DEGREE: usize = 3;
-const DEGREE_OF_TERM: [usize; TERMS] = [0, 1, 1, 2, 2, 2, 3, 3, 3, 3];
+pub const DEGREE_OF_TERM: [usize; TERMS] = [0, 1, 1, 2, 2, 2, 3, 3, 3, 3];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Basis {
@@ -127,10 +127,8 @@ impl SlabVariances {
     pub fn new(basis: Basis, degrees_of_freedom: impl Iterator<Item = f64>) -> Self {
         let least_total = (4.0 / median(&mut degrees_of_freedom.collect::<Vec<_>>())).max(LEAST_STRENGTH.powi(2));
         let of_term = match basis {
-            // Each degree starts with a quarter of the last one's variance.
-            Basis::Legendre => {
-                DEGREE_OF_TERM.map(|degree| 0.8 * FIRST_MEAN_SQUARE * 0.25f64.powi(degree as i32) / (degree + 1) as f64)
-            }
+            Basis::Legendre => DEGREE_OF_TERM
+                .map(|degree| 0.8 * FIRST_MEAN_SQUARE * VARIANCE_BY_DEGREE.powi(degree as i32) / (degree + 1) as f64),
             Basis::Hermite => [FIRST_MEAN_SQUARE / TERMS as f64; TERMS],
         };
         Self { basis, of_term, least_total }

@@ -1,38 +1,53 @@
-//! What is regressed out of a field's genes: depth, cell type and a spatial trend.
+//! What is regressed out of a field's genes: depth, cell type, the neighbours' types and a spatial trend.
+
+use std::collections::BTreeMap;
 
 use faer::Mat;
 
 use super::basis::{Axes, Point, unit_square};
-use super::settings::{MOST_TREND_DEGREE, MOST_TREND_KURTOSIS, TREND_PATIENCE};
+use super::cells::Surroundings;
+use super::field::Class;
+use super::settings::{
+    CELLS_A_COVARIATE, LEAST_DEGREES_OF_FREEDOM, MOST_TREND_DEGREE, MOST_TREND_KURTOSIS, TREND_PATIENCE,
+};
 use crate::error::Result;
 use crate::numeric::linalg::product;
 use crate::numeric::projection::Projection;
 use crate::numeric::simd::dot;
 use crate::runtime::Monitor;
 
-/// An intercept, log depth and its square, and for each type an intercept and a slope on log depth.
-pub fn of_cells(
-    cells: usize,
-    depths: Option<Vec<f64>>,
-    types: Option<Vec<usize>>,
-    monitor: &Monitor,
-) -> Result<Projection> {
+/// A curve in depth, with an intercept for each type, and its own curve and the neighbours' types where cells allow.
+///
+/// A rare gene's log count grows as the depth does and a common gene's as its log, so the curve spans both.
+pub fn of_cells(around: &Surroundings, members: &[usize], classes: &[Class], monitor: &Monitor) -> Result<Projection> {
+    let cells = members.len();
     let mut covariates = Projection::none(cells);
-    covariates.add(vec![1.0; cells]);
-    let logs: Option<Vec<f64>> = depths.map(|depths| depths.iter().map(|depth| (depth / depths[0]).ln()).collect());
-    if let Some(logs) = &logs {
-        covariates.add(logs.clone());
-        covariates.add(logs.iter().map(|log| log * log).collect());
+    let mut curves = vec![vec![1.0; cells]];
+    if let Some(depths) = &around.depths {
+        let relative = || members.iter().map(|&cell| depths[cell].value / depths[members[0]].value);
+        curves.extend(
+            [|x| x, f64::sqrt, f64::ln, |x| x * x].map(|curve: fn(f64) -> f64| relative().map(curve).collect()),
+        );
     }
-    let types = types.unwrap_or_default();
-    let mut present = types.clone();
-    present.sort_unstable();
-    present.dedup();
-    for kind in present {
+    curves.iter().for_each(|curve| _ = covariates.add(curve.clone()));
+    for class in classes {
         monitor.check()?;
-        let indicator: Vec<f64> = types.iter().map(|&other| f64::from(other == kind)).collect();
-        let slope = logs.as_ref().map(|logs| logs.iter().zip(&indicator).map(|(log, on)| log * on).collect());
-        [Some(indicator), slope].into_iter().flatten().for_each(|column| _ = covariates.add(column));
+        for curve in curves.iter().take(3.min(1 + class.cells.len() / CELLS_A_COVARIATE)) {
+            let mut column = vec![0.0; cells];
+            column[class.cells.clone()].copy_from_slice(&curve[class.cells.clone()]);
+            covariates.add(column);
+        }
+    }
+    let mut neighbours: BTreeMap<u32, Vec<f64>> = BTreeMap::new();
+    for (row, near) in around.neighbour_types.iter().flat_map(|near| members.iter().map(|&cell| near[cell])).enumerate()
+    {
+        near.into_iter().for_each(|kind| neighbours.entry(kind).or_insert_with(|| vec![0.0; cells])[row] += 1.0);
+    }
+    for column in neighbours.into_values() {
+        let beside = column.iter().filter(|&&count| count > 0.0).count();
+        if beside >= CELLS_A_COVARIATE && cells > covariates.rank() + 2 * LEAST_DEGREES_OF_FREEDOM {
+            covariates.add(column);
+        }
     }
     Ok(covariates)
 }

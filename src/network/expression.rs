@@ -53,14 +53,15 @@ impl<'a> Expression<'a> {
         }
     }
 
-    /// The rows of `cells`, dense.
-    pub(super) fn gather(&self, cells: &[usize]) -> Mat<f64> {
+    /// The rows of `cells`, dense, after a `transform` that keeps zero.
+    pub(super) fn gather(&self, cells: &[usize], transform: impl Fn(f64) -> f64) -> Mat<f64> {
         if let Storage::Dense(matrix) = self.storage {
-            return Mat::from_fn(cells.len(), self.genes, |row, gene| matrix[(cells[row], gene)]);
+            let nonzero = |value: f64| if value == 0.0 { 0.0 } else { transform(value) };
+            return Mat::from_fn(cells.len(), self.genes, |row, gene| nonzero(matrix[(cells[row], gene)]));
         }
         let mut dense = Mat::zeros(cells.len(), self.genes);
         for (row, &cell) in cells.iter().enumerate() {
-            self.for_each_nonzero(cell, |gene, value| dense[(row, gene)] = value);
+            self.for_each_nonzero(cell, |gene, value| dense[(row, gene)] = transform(value));
         }
         dense
     }

@@ -3,36 +3,30 @@
 use faer::{Col, ColRef};
 use rayon::prelude::*;
 
-use super::basis::{SlabVariances, TERMS, Terms};
+use super::basis::{SlabVariances, Terms};
 use super::evidence;
 use super::field::Field;
 use super::kernels::Aligned;
 use super::regression::{Link, Node, Regressions, Spectrum};
-use super::selection::{Call, Pairs, logit, pair_index};
-use super::settings::{LEAST_ACTIVE, LEAST_CHECKED, MOST_NEW_LINKS, SWEEPS};
+use super::selection::{Pairs, logit, pair_index};
+use super::settings::{LEAST_ACTIVE, LEAST_CHECKED, MOST_NEW_LINKS, STALE_RESIDUALS, STALE_VARIANCES, SWEEPS};
 use crate::error::Result;
 use crate::runtime::Monitor;
-
-/// A called edge of one field.
-#[derive(Clone, Debug)]
-pub struct Edge {
-    pub genes: [usize; 2],
-    pub probability: f64,
-    /// The partial correlation at a cell is these times the basis functions there, clipped to ±1.
-    pub coefficients: Terms,
-    /// The mean, least and greatest partial correlation over the field's cells.
-    pub summary: [f64; 3],
-}
 
 pub struct Graph {
     pub field: Field,
     nodes: Vec<Node>,
     spectra: Vec<Spectrum>,
+    /// The prior variances from which the spectra were made.
+    variances: Option<Terms>,
+    /// The regressions' noise precisions when all genes were last weighed in them.
+    weighed_at: Vec<f64>,
 }
 
 impl Graph {
     pub fn empty(field: Field) -> Self {
-        Self { nodes: (0..field.genes).map(Node::new).collect(), spectra: Vec::new(), field }
+        let nodes = (0..field.genes).map(Node::new).collect();
+        Self { nodes, spectra: Vec::new(), variances: None, weighed_at: vec![1.0; field.genes], field }
     }
 
     fn regressions(&self) -> Regressions<'_> {
@@ -40,22 +34,28 @@ impl Graph {
     }
 
     fn set_prior(&mut self, variances: &SlabVariances) -> Result<()> {
-        let spectra = (0..self.field.genes).into_par_iter().map(|gene| Spectrum::new(self.field.gram(gene), variances));
-        self.spectra = spectra.collect::<Result<_>>()?;
+        if self.variances.is_none_or(|old| mean_change(&old, &variances.of_term) > STALE_VARIANCES) {
+            let spectrum = |gene| Spectrum::new(self.field.gram(gene), variances);
+            self.spectra = (0..self.field.genes).into_par_iter().map(spectrum).collect::<Result<_>>()?;
+            self.variances = Some(variances.of_term);
+        }
         Ok(())
     }
 
     /// Weighs each pair on its own, to choose the first links.
-    pub fn screen(&mut self, variances: &SlabVariances, pairs: Pairs, monitor: &Monitor) -> Result<()> {
-        self.set_prior(variances)?;
-        let directed = evidence::of_new_links(self.regressions(), &self.nodes, &self.field.values, monitor)?;
-        self.average(&directed, pairs.evidence);
-        pairs.log_odds.iter_mut().zip(pairs.evidence).for_each(|(log_odds, evidence)| *log_odds += *evidence);
-        Ok(())
+    pub fn screen(&self, variances: &SlabVariances, pairs: Pairs) {
+        evidence::of_pairs_alone(&self.field, variances, pairs.evidence);
+        // A constant gene gives no evidence either way.
+        let genes = self.field.genes;
+        for constant in (0..genes).filter(|&gene| !self.field.adjustment.varying[gene]) {
+            (0..genes).filter(|&b| b != constant).for_each(|b| pairs.evidence[pair_index(genes, constant, b)] = 0.0);
+        }
     }
 
-    /// Sweeps the pairs that are at least `LEAST_ACTIVE` probable, and then weighs all pairs again.
-    pub fn refit(&mut self, variances: &SlabVariances, pairs: Pairs, monitor: &Monitor) -> Result<()> {
+    /// Sweeps the likely pairs and weighs them again, and the others too where the residuals have moved.
+    ///
+    /// The evidence takes this `step` towards its new value.
+    pub fn refit(&mut self, variances: &SlabVariances, pairs: Pairs, step: f32, monitor: &Monitor) -> Result<()> {
         self.set_prior(variances)?;
         self.choose_links(&pairs);
         let regressions = Regressions { field: &self.field, spectra: &self.spectra };
@@ -69,9 +69,11 @@ impl Graph {
                 })
             },
         )?;
-        let directed = evidence::of_new_links(regressions, &self.nodes, &residuals, monitor)?;
-        self.average(&directed, pairs.evidence);
-        self.check_pairs(&residuals, pairs.evidence, monitor)
+        let before = (step < 1.0).then(|| pairs.evidence.to_vec());
+        self.weigh_moved(&residuals, pairs.evidence, monitor)?;
+        self.check_pairs(&residuals, pairs.evidence, monitor)?;
+        pairs.evidence.iter_mut().zip(before.iter().flatten()).for_each(|(new, old)| *new = old + step * (*new - old));
+        Ok(())
     }
 
     fn choose_links(&mut self, pairs: &Pairs) {
@@ -87,7 +89,7 @@ impl Graph {
         }
         for (node, mut candidates) in self.nodes.iter_mut().zip(candidates) {
             let target = node.gene;
-            let pair = |source: usize| pair_index(genes, target.min(source), target.max(source));
+            let pair = |source: usize| pair_index(genes, target, source);
             node.links.retain(|link| link.inclusion >= LEAST_ACTIVE || pairs.log_odds[pair(link.source)] >= threshold);
             candidates.retain(|&(_, source)| node.link(source).is_none());
             candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -98,15 +100,26 @@ impl Graph {
         }
     }
 
-    /// A pair's evidence is the mean of its two regressions'. A constant gene gives none either way.
-    fn average(&self, directed: &[f32], evidence: &mut [f32]) {
-        let (genes, varying) = (self.field.genes, &self.field.adjustment.varying);
-        for a in 0..genes {
-            for (b, evidence) in (a + 1..genes).zip(&mut evidence[pair_index(genes, a, a + 1)..]) {
-                let mean = 0.5 * (directed[a * genes + b] + directed[b * genes + a]);
-                *evidence = if varying[a] && varying[b] { mean } else { 0.0 };
+    /// Weighs every gene in the regressions whose residuals have moved. A pair with two of them takes the mean.
+    fn weigh_moved(&mut self, residuals: &[f32], evidence: &mut [f32], monitor: &Monitor) -> Result<()> {
+        let (genes, stride, varying) = (self.field.genes, self.field.stride, &self.field.adjustment.varying);
+        let has_moved = |gene: usize| (self.nodes[gene].precision / self.weighed_at[gene]).ln().abs() > STALE_RESIDUALS;
+        let moved: Vec<usize> = (0..genes).filter(|&gene| varying[gene] && has_moved(gene)).collect();
+        if moved.is_empty() {
+            return Ok(());
+        }
+        let columns = moved.iter().map(|gene| &residuals[gene * stride..][..stride]).collect::<Vec<_>>().concat();
+        let precisions: Vec<f32> = moved.iter().map(|&gene| self.nodes[gene].precision as f32).collect();
+        let directed = evidence::of_new_links(self.regressions(), &precisions, &columns, monitor)?;
+        for (source, directed_to) in directed.chunks_exact(moved.len()).enumerate().filter(|(gene, _)| varying[*gene]) {
+            let own = moved.binary_search(&source).ok();
+            for (&target, &forward) in moved.iter().zip(directed_to).filter(|(target, _)| **target != source) {
+                let backward = own.map_or(forward, |own| directed[target * moved.len() + own]);
+                evidence[pair_index(genes, source, target)] = 0.5 * (forward + backward);
             }
         }
+        moved.into_iter().for_each(|gene| self.weighed_at[gene] = self.nodes[gene].precision);
+        Ok(())
     }
 
     /// Weighs again, cell by cell, the pairs that are linked or look promising.
@@ -114,7 +127,7 @@ impl Graph {
         let (genes, stride) = (self.field.genes, self.field.stride);
         for node in &self.nodes {
             for link in &node.links {
-                evidence[pair_index(genes, node.gene.min(link.source), node.gene.max(link.source))] = f32::INFINITY;
+                evidence[pair_index(genes, node.gene, link.source)] = f32::INFINITY;
             }
         }
         let mut rest = evidence;
@@ -134,33 +147,30 @@ impl Graph {
         self.nodes.iter().flat_map(|node| &node.links).map(|link| (link.inclusion, link.second_moments))
     }
 
-    /// The called pairs with their partial correlations, given that they are edges.
-    pub fn describe(&self, calls: &[Call], monitor: &Monitor) -> Result<Vec<Edge>> {
-        let scaled_strength = |target: usize, source: usize, residual: &mut [f32]| {
-            let node = &self.nodes[target];
-            let ratio = (node.precision / self.nodes[source].precision).sqrt();
-            let strength = node.link(source).map(|link| link.strength).unwrap_or_else(|| {
-                node.write_residual(&self.field, residual);
-                node.weigh(self.regressions(), source, residual).1
-            });
-            strength.map(|term| term * ratio)
-        };
-        let describe = |residual: &mut Vec<f32>, &Call { genes: [a, b], probability }: &Call| {
-            monitor.check()?;
-            let (forward, backward) = (scaled_strength(a, b, residual), scaled_strength(b, a, residual));
-            let coefficients: Terms = std::array::from_fn(|term| 0.5 * (forward[term] + backward[term]));
-            let single: [f32; TERMS] = coefficients.map(|term| term as f32);
-            let surface: Col<f32> = self.field.basis() * ColRef::from_slice(&single);
-            let clipped = surface.iter().map(|&value| f64::from(value).clamp(-1.0, 1.0));
-            let [sum, least, greatest] = clipped
-                .fold([0.0, 1.0, -1.0], |[sum, low, high], value| [sum + value, value.min(low), value.max(high)]);
-            Ok(Edge {
-                genes: [a, b],
-                probability,
-                coefficients,
-                summary: [sum / self.field.cells as f64, least, greatest],
-            })
-        };
-        calls.par_iter().map_init(|| vec![0.0; self.field.stride], describe).collect()
+    pub fn likely_links(&self, gene: usize) -> impl Iterator<Item = &Link> {
+        self.nodes[gene].links.iter().filter(|link| link.inclusion > 0.5)
     }
+
+    /// The terms of a pair's partial correlation if it is an edge, and how far it goes below and above its mean.
+    pub fn shape(&self, [a, b]: [usize; 2]) -> (Terms, [f64; 2]) {
+        let [forward, backward] = [[a, b], [b, a]].map(|[target, source]| {
+            let node = &self.nodes[target];
+            let strength = node.link(source).map(|link| link.strength).unwrap_or_else(|| {
+                let mut residual = vec![0.0; self.field.stride];
+                node.write_residual(&self.field, &mut residual);
+                node.weigh(self.regressions(), source, &residual).1
+            });
+            strength.map(|term| term * (node.precision / self.nodes[source].precision).sqrt())
+        });
+        let terms: Terms = std::array::from_fn(|term| 0.5 * (forward[term] + backward[term]));
+        let mean: f64 = terms.iter().zip(self.field.basis_means).map(|(term, mean)| term * mean).sum();
+        let surface: Col<f32> = self.field.basis() * ColRef::from_slice(&terms.map(|term| term as f32));
+        let offsets = surface.iter().map(|&value| f64::from(value) - mean);
+        (terms, offsets.fold([0.0; 2], |[low, high], offset| [offset.min(low), offset.max(high)]))
+    }
+}
+
+/// The mean relative change of some positive numbers.
+fn mean_change(old: &[f64], new: &[f64]) -> f64 {
+    old.iter().zip(new).map(|(old, new)| (new / old).ln().abs()).sum::<f64>() / old.len() as f64
 }

@@ -2,10 +2,14 @@
 
 use std::ops::{Deref, DerefMut};
 
-use faer::Mat;
+use faer::{Accum, Mat, MatRef};
 use pulp::{Arch, Simd, WithSimd};
+use rayon::prelude::*;
 
 use super::basis::{TERMS, Terms};
+use super::field::Class;
+use crate::numeric::linalg::{multiply, par_multiply};
+use crate::numeric::simd::vectorized;
 
 /// The floats in the widest vector.
 pub const PADDING: usize = 16;
@@ -31,6 +35,88 @@ impl DerefMut for Aligned {
     fn deref_mut(&mut self) -> &mut [f32] {
         self.0.col_as_slice_mut(0)
     }
+}
+
+/// Aᵀ·B, for matrices given as one column of `rows` after another.
+pub fn cross_products(a: &[f32], b: &[f32], rows: usize) -> Mat<f32> {
+    let view = |flat| MatRef::from_column_major_slice(flat, rows, <[f32]>::len(flat) / rows);
+    let mut products = Mat::zeros(a.len() / rows, b.len() / rows);
+    par_multiply(products.as_mut(), Accum::Replace, 1.0, view(a).transpose(), view(b));
+    products
+}
+
+/// The lower triangle of an Aᵀ·B that is symmetric, for about half the work. The rest is undefined.
+pub fn lower_products(a: &[f32], b: &[f32], rows: usize) -> Mat<f32> {
+    const BLOCK: usize = 48;
+    let count = a.len() / rows;
+    let [a, b] = [a, b].map(|flat| MatRef::from_column_major_slice(flat, rows, count));
+    let mut products = Mat::zeros(count, count);
+    let (mut blocks, mut rest) = (Vec::new(), products.as_mut());
+    for first in (0..count).step_by(BLOCK) {
+        let (block, tail) = rest.split_at_col_mut(BLOCK.min(count - first));
+        blocks.push((first, block.subrows_mut(first, count - first)));
+        rest = tail;
+    }
+    blocks.into_par_iter().for_each(|(first, block)| {
+        let (a, b) = (a.subcols(first, block.nrows()), b.subcols(first, block.ncols()));
+        multiply(block, Accum::Replace, 1.0, a.transpose(), b);
+    });
+    products
+}
+
+pub fn inner_product(a: &[f32], b: &[f32]) -> f32 {
+    struct Dot<'a>(&'a [f32], &'a [f32]);
+    impl WithSimd for Dot<'_> {
+        type Output = f32;
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) -> f32 {
+            let ((a, a_tail), (b, b_tail)) = (S::as_simd_f32s(self.0), S::as_simd_f32s(self.1));
+            let mut sum = simd.mul_f32s(simd.partial_load_f32s(a_tail), simd.partial_load_f32s(b_tail));
+            for (&a, &b) in a.iter().zip(b) {
+                sum = simd.mul_add_e_f32s(a, b, sum);
+            }
+            simd.reduce_sum_f32s(sum)
+        }
+    }
+    Arch::new().dispatch(Dot(a, b))
+}
+
+/// `target += factor · values`.
+pub fn add_scaled(target: &mut [f32], factor: f32, values: &[f32]) {
+    vectorized(
+        #[inline(always)]
+        move || target.iter_mut().zip(values).for_each(|(target, value)| *target += factor * value),
+    )
+}
+
+/// For each class: Σ ab, Σ weight·a²b², Σ a² and Σ b².
+pub fn class_sums(a: &[f32], b: &[f32], weights: &[f32], classes: &[Class], sums: &mut [[f32; 4]]) {
+    #[inline(always)]
+    fn add<S: Simd>(simd: S, [ab, aabb, aa, bb]: [S::f32s; 4], [a, b, weight]: [S::f32s; 3]) -> [S::f32s; 4] {
+        let both = simd.mul_f32s(a, b);
+        let aabb = simd.mul_add_e_f32s(simd.mul_f32s(both, weight), both, aabb);
+        [simd.add_f32s(ab, both), aabb, simd.mul_add_e_f32s(a, a, aa), simd.mul_add_e_f32s(b, b, bb)]
+    }
+    struct Sums<'a>([&'a [f32]; 3], &'a [Class], &'a mut [[f32; 4]]);
+    impl WithSimd for Sums<'_> {
+        type Output = ();
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) {
+            for (Class { cells, .. }, totals) in self.1.iter().zip(self.2) {
+                let (a, b) = (S::as_simd_f32s(&self.0[0][cells.clone()]), S::as_simd_f32s(&self.0[1][cells.clone()]));
+                let w = S::as_simd_f32s(&self.0[2][cells.clone()]);
+                let tails = [simd.partial_load_f32s(a.1), simd.partial_load_f32s(b.1), simd.partial_load_f32s(w.1)];
+                let mut sums = add(simd, [simd.splat_f32s(0.0); 4], tails);
+                for ((&a, &b), &w) in a.0.iter().zip(b.0).zip(w.0) {
+                    sums = add(simd, sums, [a, b, w]);
+                }
+                for (total, sum) in totals.iter_mut().zip(sums) {
+                    *total = simd.reduce_sum_f32s(sum);
+                }
+            }
+        }
+    }
+    Arch::new().dispatch(Sums([a, b, weights], classes, sums));
 }
 
 /// The columns of H_j: a gene's values times each basis function.

@@ -113,7 +113,7 @@ impl Layout {
 fn posterior_correlations(evidence: MatRef<f32>, density: f64, monitor: &Monitor) -> Result<Mat<f64>> {
     const PAIRS_A_BLOCK: usize = 1024;
     let (pairs, fields) = evidence.shape();
-    let (prior, mut total) = (logit(density), Mat::zeros(fields, fields));
+    let (prior, mut total) = (logit(density), Mat::<f32>::zeros(fields, fields));
     let factor = 1.0 / (pairs as f64 * density * (1.0 - density));
     for first in (0..pairs).step_by(PAIRS_A_BLOCK) {
         monitor.check()?;
@@ -124,14 +124,15 @@ fn posterior_correlations(evidence: MatRef<f32>, density: f64, monitor: &Monitor
             vectorized(
                 #[inline(always)]
                 || {
-                    entries
-                        .for_each(|(posterior, &evidence)| *posterior = sigmoid(f64::from(evidence) + prior) - density)
+                    entries.for_each(|(posterior, &evidence)| {
+                        *posterior = (sigmoid(f64::from(evidence) + prior) - density) as f32
+                    })
                 },
             );
         }
-        multiply(total.as_mut(), Accum::Add, factor, posteriors.transpose(), posteriors.as_ref());
+        multiply(total.as_mut(), Accum::Add, factor as f32, posteriors.transpose(), posteriors.as_ref());
     }
-    Ok(total)
+    Ok(Mat::from_fn(fields, fields, |a, b| total[(a, b)].into()))
 }
 
 /// Φ₂(t, t; correlation) − Φ(t)², by the midpoint rule on Sheppard's integral.

@@ -2,68 +2,174 @@
 //!
 //! A cell's own values never enter its covariates, so dependence within cells is left as it is.
 
+use std::array::from_fn;
+
 use faer::{Mat, MatRef};
 use rand::RngExt;
 
 use super::basis::{Point, bounds};
+use super::kernels::inner_product;
 use super::settings::{
-    FIRST_RING, KRIGING_NOISE, KRIGING_WIDTHS, MOST_GENES_COUNTED, MOST_PATTERNS, NEIGHBOURS, POWER_STEPS,
+    DONORS, FIRST_RING, KRIGING_NOISE, KRIGING_WIDTHS, LEAST_DISTANCE_VARIANCE, MOST_GENES_COUNTED, MOST_PATTERNS,
+    MOST_SHARED_BORDERS, NEIGHBOURS, POWER_STEPS,
 };
 use crate::error::Result;
-use crate::numeric::linalg::{Cholesky, column_mut, product, symmetric_eigen};
+use crate::numeric::linalg::{product, symmetric_eigen};
 use crate::numeric::projection::Projection;
 use crate::numeric::random::Generator;
+use crate::numeric::simd::{axpy, dot, vectorized};
+use crate::numeric::special::exp;
+use crate::numeric::stats::median;
 use crate::runtime::Monitor;
 
 type Neighbours = [usize; NEIGHBOURS];
 
-/// Adds covariates for the patterns in `residuals`, whose columns have one scale, and returns how many it found.
-pub fn add_local_patterns(
-    covariates: &mut Projection,
-    residuals: MatRef<f64>,
-    positions: &[Point],
-    mut rng: Generator,
-    monitor: &Monitor,
-) -> Result<usize> {
-    let points = isotropic(positions);
-    let neighbours = nearest(&points, monitor)?;
-    let (cells, genes) = residuals.shape();
-    let mut loadings = Mat::from_fn(genes, MOST_PATTERNS.min(genes), |_, _| rng.random::<f64>() - 0.5);
-    for _ in 0..POWER_STEPS {
-        monitor.check()?;
-        let smoothed = smooth(&product(residuals, loadings.as_ref()), &neighbours);
-        loadings = product(residuals.transpose(), smoothed.as_ref()).qr().compute_thin_Q();
-    }
-    let scores = product(residuals, loadings.as_ref());
-    let (covariances, rotation) =
-        symmetric_eigen(product(scores.transpose(), smooth(&scores, &neighbours).as_ref()).as_ref())?;
-    let scores = product(scores.as_ref(), rotation.as_ref());
+/// A field's cells, and the nearest others of each.
+pub struct Neighbourhood {
+    points: Vec<Point>,
+    neighbours: Vec<Neighbours>,
+}
 
-    // The edge of the semicircle law: the largest autocorrelation that a mix of unrelated genes reaches.
-    let by_chance = (2.0 * (genes.min(MOST_GENES_COUNTED) as f64).sqrt() + 2.0) / ((cells * FIRST_RING) as f64).sqrt();
-    let is_real = |&pattern: &usize| covariances[pattern] > by_chance * scores.col(pattern).squared_norm_l2();
-    let affordable = (cells - covariates.rank()) / (8 * KRIGING_WIDTHS.len());
-    let patterns: Vec<usize> = (0..scores.ncols()).rev().filter(is_real).take(affordable).collect();
-    if patterns.is_empty() {
-        return Ok(0);
+impl Neighbourhood {
+    pub fn new(positions: &[Point], monitor: &Monitor) -> Result<Self> {
+        let points = isotropic(positions);
+        Ok(Self { neighbours: nearest(&points, monitor)?, points })
     }
-    for width in KRIGING_WIDTHS {
-        let weigh =
-            |cell: usize| monitor.check().and_then(|()| kriging_weights(&points, cell, &neighbours[cell], width));
-        let weights: Vec<[f64; NEIGHBOURS]> = (0..cells).map(weigh).collect::<Result<_>>()?;
-        for &pattern in &patterns {
-            let score = scores.col_as_slice(pattern);
-            let predict = |(near, weights): (&Neighbours, &[f64; NEIGHBOURS])| {
-                near.iter().zip(weights).map(|(&other, weight)| weight * score[other]).sum()
-            };
-            covariates.add(neighbours.iter().zip(&weights).map(predict).collect());
+
+    /// Adds covariates for the patterns in `residuals`, whose columns have one scale.
+    ///
+    /// Returns a column for each: the genes' loadings on the part of it that the covariates cannot predict.
+    pub fn add_patterns(
+        &self,
+        covariates: &mut Projection,
+        residuals: MatRef<f64>,
+        mut rng: Generator,
+        monitor: &Monitor,
+    ) -> Result<Mat<f64>> {
+        let (Self { points, neighbours }, closeness) = (self, self.closeness());
+        let (cells, genes) = residuals.shape();
+        let mut loadings = Mat::from_fn(genes, MOST_PATTERNS.min(genes), |_, _| rng.random::<f64>() - 0.5);
+        for _ in 0..POWER_STEPS {
+            monitor.check()?;
+            let smoothed = smooth(&product(residuals, loadings.as_ref()), neighbours, &closeness);
+            loadings = product(residuals.transpose(), smoothed.as_ref()).qr().compute_thin_Q();
         }
+        let scores = product(residuals, loadings.as_ref());
+        let (covariances, rotation) =
+            symmetric_eigen(product(scores.transpose(), smooth(&scores, neighbours, &closeness).as_ref()).as_ref())?;
+        let scores = product(scores.as_ref(), rotation.as_ref());
+
+        // The edge of the semicircle law: the largest autocorrelation that a mix of unrelated genes reaches.
+        let noise = closeness.iter().flatten().map(|weight| weight * weight).sum::<f64>().sqrt() / cells as f64;
+        let by_chance = (2.0 * (genes.min(MOST_GENES_COUNTED) as f64).sqrt() + 2.0) * noise;
+        let is_real = |&pattern: &usize| covariances[pattern] > by_chance * scores.col(pattern).squared_norm_l2();
+        let affordable = (cells - covariates.rank()) / (8 * KRIGING_WIDTHS.len());
+        let patterns: Vec<usize> = (0..scores.ncols()).rev().filter(is_real).take(affordable).collect();
+        if patterns.is_empty() {
+            return Ok(Mat::zeros(genes, 0));
+        }
+        for width in KRIGING_WIDTHS {
+            let weigh = |cell: usize| monitor.check().map(|()| kriging_weights(points, cell, &neighbours[cell], width));
+            let weights: Vec<[f64; NEIGHBOURS]> = (0..cells).map(weigh).collect::<Result<_>>()?;
+            for &pattern in &patterns {
+                let score = scores.col_as_slice(pattern);
+                let predict = |(near, weights): (&Neighbours, &[f64; NEIGHBOURS])| {
+                    near.iter().zip(weights).map(|(&other, weight)| weight * score[other]).sum()
+                };
+                covariates.add(neighbours.iter().zip(&weights).map(predict).collect());
+            }
+        }
+        let mut predictions = Mat::zeros(cells, patterns.len());
+        for (column, &pattern) in patterns.iter().enumerate() {
+            let score = scores.col_as_slice(pattern);
+            let (missed, predicted) = (covariates.residuals(score), predictions.col_as_slice_mut(column));
+            predicted.copy_from_slice(score);
+            axpy(predicted, -1.0, &missed);
+            let explained = dot(predicted, predicted).max(f64::MIN_POSITIVE);
+            let smooth = dot(&missed, &missed) / (cells - covariates.rank()) as f64 - self.nugget(score);
+            let scale = smooth.max(0.0).sqrt() / explained;
+            predicted.iter_mut().for_each(|value| *value *= scale);
+        }
+        Ok(product(residuals.transpose(), predictions.as_ref()))
     }
-    Ok(patterns.len())
+
+    /// Weights that fall with distance, since the finest patterns cancel even over one ring. Their mean sum is one.
+    fn closeness(&self) -> Vec<[f64; FIRST_RING]> {
+        let distance =
+            |cell: usize, rank: usize| squared_distance(self.points[cell], self.points[self.neighbours[cell][rank]]);
+        let cells = || 0..self.points.len();
+        let reach =
+            median(&mut cells().map(|cell| distance(cell, DONORS - 1)).collect::<Vec<_>>()).max(f64::MIN_POSITIVE);
+        let mut weights: Vec<[f64; FIRST_RING]> =
+            cells().map(|cell| from_fn(|rank| (-distance(cell, rank) / reach).exp())).collect();
+        let mean = weights.iter().flatten().sum::<f64>() / weights.len() as f64;
+        weights.iter_mut().flatten().for_each(|weight| *weight /= mean);
+        weights
+    }
+
+    /// The variance that is each cell's own: the variogram of the closest pairs, followed back to no distance.
+    ///
+    /// Two standard errors are added, which are large where cells keep their distance.
+    fn nugget(&self, values: &[f64]) -> f64 {
+        let pairs =
+            self.neighbours.iter().enumerate().flat_map(|(a, near)| near[..DONORS].iter().map(move |&b| (a, b)));
+        let entry = |(a, b): (usize, usize)| {
+            [squared_distance(self.points[a], self.points[b]), 0.5 * (values[a] - values[b]).powi(2)]
+        };
+        let variogram: Vec<[f64; 2]> = pairs.map(entry).collect();
+        let typical = median(&mut variogram.iter().map(|entry| entry[0]).collect::<Vec<_>>()).max(f64::MIN_POSITIVE);
+        let mut sums = [0.0; 5];
+        for [distance, semivariance] in variogram {
+            // A semivariance scatters in proportion to its mean, which grows with the distance.
+            let (x, weight) = (distance / typical, (1.0 + distance / typical).powi(-2));
+            axpy(&mut sums, weight, &[1.0, x, x * x, semivariance, x * semivariance]);
+        }
+        let [_, x, xx, y, xy] = sums.map(|sum| sum / sums[0]);
+        let variance = (xx - x * x).max(LEAST_DISTANCE_VARIANCE);
+        // Each semivariance has twice its squared mean for a variance, and most pairs were counted from both ends.
+        let error = y * (4.0 * (1.0 + x * x / variance) / (DONORS * values.len()) as f64).sqrt();
+        y - x * (xy - x * y).max(0.0) / variance + 2.0 * error
+    }
+
+    /// Each padded column's correlation with itself in the first and second ring, or zero if that is negative.
+    ///
+    /// They are scaled so that two genes' products have, on average, the product of theirs. Genes whose patches share
+    /// their borders have more.
+    pub fn autocorrelations(&self, columns: &[f32], stride: usize) -> Vec<[f32; 2]> {
+        let (genes, pairs) = (columns.len() / stride, (self.points.len() * FIRST_RING) as f32);
+        let by_cell = MatRef::from_row_major_slice(columns, genes, stride).to_owned();
+        let own_squares = |gene: &[f32]| FIRST_RING as f32 * inner_product(gene, gene);
+        let squares: Vec<f32> = columns.chunks_exact(stride).map(own_squares).collect();
+        // Σ x_a·x_b over all pairs of different genes.
+        let over_pairs = |x: &[f32], ones: &[f32]| inner_product(x, ones).powi(2) - inner_product(x, x);
+        let (mut products, ones) = (vec![0.0; genes], vec![1.0; genes]);
+        let rings = [0, 1].map(|ring| {
+            let (mut sums, mut observed) = (vec![0.0; genes], 0.0);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (cell, near) in self.neighbours.iter().enumerate() {
+                        for &other in &near[ring * FIRST_RING..][..FIRST_RING] {
+                            let values = by_cell.col_as_slice(cell).iter().zip(by_cell.col_as_slice(other));
+                            for ((product, sum), (own, theirs)) in products.iter_mut().zip(&mut sums).zip(values) {
+                                *product = own * theirs;
+                                *sum += *product;
+                            }
+                            observed += over_pairs(&products, &ones);
+                        }
+                    }
+                },
+            );
+            let ratio = observed * pairs / over_pairs(&sums, &ones).max(f32::MIN_POSITIVE);
+            let scale = ratio.clamp(1.0, MOST_SHARED_BORDERS).sqrt();
+            sums.iter().zip(&squares).map(|(sum, squares)| (scale * sum / squares).max(0.0)).collect::<Vec<f32>>()
+        });
+        (0..genes).map(|gene| [rings[0][gene], rings[1][gene]]).collect()
+    }
 }
 
 /// The points in units of their longer side, which comes first, on a grid that rounding errors cannot reorder.
-fn isotropic(positions: &[Point]) -> Vec<Point> {
+pub fn isotropic(positions: &[Point]) -> Vec<Point> {
     const STEPS: f64 = (1 << 20) as f64;
     let (low, high) = bounds(positions.iter().copied());
     let sides = [high[0] - low[0], high[1] - low[1]];
@@ -77,10 +183,10 @@ fn squared_distance(a: Point, b: Point) -> f64 {
 }
 
 /// Each point's nearest others, nearest first. Points are cut into strips, and sorted along each.
-fn nearest(points: &[Point], monitor: &Monitor) -> Result<Vec<Neighbours>> {
+pub fn nearest(points: &[Point], monitor: &Monitor) -> Result<Vec<Neighbours>> {
     let mut sorted: Vec<(Point, usize)> = points.iter().copied().zip(0..).collect();
     sorted.sort_by(|a, b| a.0[0].total_cmp(&b.0[0]));
-    let strip_size = 2 * points.len().isqrt();
+    let strip_size = 2 * points.len().isqrt().max(1);
     let spans: Vec<(f64, f64)> =
         sorted.chunks(strip_size).map(|strip| (strip[0].0[0], strip[strip.len() - 1].0[0])).collect();
     sorted.chunks_mut(strip_size).for_each(|strip| strip.sort_by(|a, b| a.0[1].total_cmp(&b.0[1])));
@@ -120,30 +226,43 @@ fn nearest(points: &[Point], monitor: &Monitor) -> Result<Vec<Neighbours>> {
     Ok(neighbours)
 }
 
-/// The closest neighbours' mean of each column, made a symmetric operator.
-fn smooth(columns: &Mat<f64>, neighbours: &[Neighbours]) -> Mat<f64> {
+/// The weighted sum of each column over the first ring, made a symmetric operator.
+fn smooth(columns: &Mat<f64>, neighbours: &[Neighbours], weights: &[[f64; FIRST_RING]]) -> Mat<f64> {
     type Row = [f64; MOST_PATTERNS];
     let (cells, count) = columns.shape();
-    let row = |cell| std::array::from_fn(|column| if column < count { columns[(cell, column)] } else { 0.0 });
+    let row = |cell| from_fn(|column| if column < count { columns[(cell, column)] } else { 0.0 });
     let (rows, mut sums): (Vec<Row>, Vec<Row>) = ((0..cells).map(row).collect(), vec![[0.0; MOST_PATTERNS]; cells]);
-    let add = |sum: &mut Row, row: &Row| sum.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
-    for (cell, near) in neighbours.iter().enumerate() {
-        for &other in &near[..FIRST_RING] {
-            add(&mut sums[cell], &rows[other]);
-            add(&mut sums[other], &rows[cell]);
+    let add = |sum: &mut Row, weight: f64, row: &Row| sum.iter_mut().zip(row).for_each(|(sum, x)| *sum += weight * x);
+    for (cell, (near, weights)) in neighbours.iter().zip(weights).enumerate() {
+        for (&other, &weight) in near.iter().zip(weights) {
+            add(&mut sums[cell], weight, &rows[other]);
+            add(&mut sums[other], weight, &rows[cell]);
         }
     }
-    Mat::from_fn(cells, count, |cell, column| sums[cell][column] / (2 * FIRST_RING) as f64)
+    Mat::from_fn(cells, count, |cell, column| 0.5 * sums[cell][column])
 }
 
 /// The weights that best predict a Gaussian process at `cell` from noisy values at its neighbours.
-fn kriging_weights(points: &[Point], cell: usize, near: &Neighbours, width: f64) -> Result<[f64; NEIGHBOURS]> {
+fn kriging_weights(points: &[Point], cell: usize, near: &Neighbours, width: f64) -> [f64; NEIGHBOURS] {
     let reach = squared_distance(points[cell], points[near[NEIGHBOURS - 1]]).max(f64::MIN_POSITIVE);
-    let kernel = |a: usize, b: usize| (-0.5 * squared_distance(points[a], points[b]) / (reach * width * width)).exp();
-    let lower = |a: usize, b: usize| if a > b { kernel(near[a], near[b]) } else { 1.0 + KRIGING_NOISE };
+    let kernel = |a: usize, b: usize| exp(-0.5 * squared_distance(points[a], points[b]) / (reach * width * width));
+    // Elimination on the stack: a library call for each cell would cost several times as much.
+    let mut rows: [[f64; NEIGHBOURS]; NEIGHBOURS] =
+        from_fn(|a| from_fn(|b| if a < b { kernel(near[a], near[b]) } else { 1.0 + KRIGING_NOISE }));
     let mut weights = near.map(|other| kernel(cell, other));
-    Cholesky::new(Mat::from_fn(NEIGHBOURS, NEIGHBOURS, lower).as_ref())?.solve(column_mut(&mut weights));
-    Ok(weights)
+    for pivot in 0..NEIGHBOURS {
+        let (above, weight) = (rows[pivot], weights[pivot]);
+        for row in pivot + 1..NEIGHBOURS {
+            let factor = above[row] / above[pivot];
+            rows[row].iter_mut().zip(above).for_each(|(entry, above)| *entry -= factor * above);
+            weights[row] -= factor * weight;
+        }
+    }
+    for row in (0..NEIGHBOURS).rev() {
+        let later: f64 = (row + 1..NEIGHBOURS).map(|column| rows[row][column] * weights[column]).sum();
+        weights[row] = (weights[row] - later) / rows[row][row];
+    }
+    weights
 }
 
 #[cfg(test)]

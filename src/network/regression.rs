@@ -6,6 +6,7 @@ use faer::Mat;
 
 use super::basis::{SlabVariances, TERMS, Terms};
 use super::field::Field;
+use super::kernels::inner_product;
 use super::settings::{LEAST_CHECKED, NOISE_PRIOR, WEAK_SHARE};
 use crate::error::Result;
 use crate::numeric::linalg::symmetric_eigen;
@@ -109,7 +110,7 @@ impl Link {
     }
 
     /// θ
-    fn coefficients(&self) -> Terms {
+    pub fn coefficients(&self) -> Terms {
         self.strength.map(|strength| self.inclusion * strength)
     }
 }
@@ -122,8 +123,10 @@ pub struct Regressions<'a> {
 }
 
 impl Regressions<'_> {
-    fn slab(self, link: &Link, residual: &[f32], precision: f64) -> Slab {
+    fn slab(self, target: usize, link: &Link, residual: &[f32], precision: f64) -> Slab {
         let mut products = self.field.regressors(link.source).project(residual);
+        let artefact = self.field.artefact(target, link.source);
+        products.iter_mut().zip(self.field.basis_means).for_each(|(product, mean)| *product -= artefact * mean);
         if link.inclusion > 0.0 {
             let (gram, coefficients) = (self.field.gram(link.source), link.coefficients());
             products.iter_mut().zip(&gram).for_each(|(product, row)| *product += inner(row, &coefficients));
@@ -177,7 +180,7 @@ impl Node {
         let mut excess_squares = 0.0;
         for link in &mut self.links {
             let (spectrum, slab) =
-                (&regressions.spectra[link.source], regressions.slab(link, residual, self.precision));
+                (&regressions.spectra[link.source], regressions.slab(self.gene, link, residual, self.precision));
             if reweigh {
                 link.inflation = regressions.inflation(self.gene, link, &slab, residual);
             }
@@ -189,8 +192,7 @@ impl Node {
             regressions.field.regressors(link.source).subtract(&from_fn(|term| after[term] - before[term]), residual);
             excess_squares += slab.excess_squares(spectrum, link.inclusion);
         }
-        let residual_view = faer::ColRef::from_slice(residual);
-        let expected = f64::from(residual_view.squared_norm_l2()) + excess_squares;
+        let expected = f64::from(inner_product(residual, residual)) + excess_squares;
         self.precision = (regressions.field.degrees_of_freedom / 2.0 + NOISE_PRIOR) / (expected / 2.0 + NOISE_PRIOR);
     }
 
@@ -200,7 +202,7 @@ impl Node {
     pub fn weigh(&self, regressions: Regressions, source: usize, residual: &[f32]) -> (f64, Terms) {
         let unlinked = Link::new(source, 0.0);
         let (link, spectrum) = (self.link(source).unwrap_or(&unlinked), &regressions.spectra[source]);
-        let slab = regressions.slab(link, residual, self.precision);
+        let slab = regressions.slab(self.gene, link, residual, self.precision);
         let fitted = slab.mean.map(|mean| link.inclusion * mean);
         let removed = 2.0 * inner(&fitted, &slab.projection)
             - inner(&spectrum.eigenvalues, &fitted.map(|value| value * value))

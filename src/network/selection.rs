@@ -1,11 +1,11 @@
-//! From the evidence for each pair in each field to probabilities and calls.
+//! From the evidence for each pair in each field to probabilities.
 
 use faer::MatRef;
 use rayon::prelude::*;
 
 use super::borrowing::Prior;
 use super::layout::{Layout, SpatialCorrelation};
-use super::settings::{EXPECTED_DEGREE, MOST_EVIDENCE};
+use super::settings::{EXPECTED_DEGREE, LEAST_CHECKED, MOST_EVIDENCE, PROMISING_PROBABILITY, PROMISING_SHARE};
 use crate::error::Result;
 use crate::numeric::special::sigmoid;
 use crate::runtime::Monitor;
@@ -13,9 +13,15 @@ use crate::runtime::Monitor;
 /// The pairs whose probabilities are updated together.
 const PAIRS_A_BLOCK: usize = 192;
 
-/// The place of the pair a < b in the upper triangle, by rows.
+/// The place of two different genes' pair in the upper triangle, by rows.
+#[inline]
 pub fn pair_index(genes: usize, a: usize, b: usize) -> usize {
+    let (a, b) = (a.min(b), a.max(b));
     a * (2 * genes - a - 1) / 2 + b - a - 1
+}
+
+pub fn all_pairs(genes: usize) -> impl Iterator<Item = [usize; 2]> {
+    (0..genes).flat_map(move |a| (a + 1..genes).map(move |b| [a, b]))
 }
 
 pub fn logit(probability: f64) -> f64 {
@@ -28,12 +34,6 @@ pub struct Pairs<'a> {
     pub evidence: &'a mut [f32],
     /// The posterior log odds, X + c.
     pub log_odds: &'a mut [f32],
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Call {
-    pub genes: [usize; 2],
-    pub probability: f64,
 }
 
 pub struct Selection {
@@ -63,43 +63,59 @@ impl Selection {
         columns.map(|(evidence, log_odds)| Pairs { evidence, log_odds })
     }
 
-    /// Learns the prior from the new evidence. Returns the mean change in the likely edges' probabilities.
-    pub fn update(&mut self, layout: Option<&Layout>, monitor: &Monitor) -> Result<f64> {
+    /// Learns the prior from the new evidence.
+    pub fn learn(&mut self, layout: Option<&Layout>, monitor: &Monitor) -> Result<()> {
         self.density = self.likeliest_density();
-        let fields = self.evidence.len() / self.pairs;
-        let evidence = MatRef::from_column_major_slice(&self.evidence, self.pairs, fields);
-        let mut prior = None;
         if let Some(layout) = layout {
+            let evidence = MatRef::from_column_major_slice(&self.evidence, self.pairs, layout.fields());
             self.correlation = layout.learn(evidence, self.density, monitor)?;
-            prior = Some(Prior::new(layout, self.correlation, self.density));
         }
-        let mut blocks: Vec<Vec<&mut [f32]>> = (0..self.pairs.div_ceil(PAIRS_A_BLOCK)).map(|_| Vec::new()).collect();
-        for field in self.log_odds.chunks_mut(self.pairs) {
-            blocks.iter_mut().zip(field.chunks_mut(PAIRS_A_BLOCK)).for_each(|(block, part)| block.push(part));
-        }
-        let update_block = |(number, block): (usize, Vec<&mut [f32]>)| {
-            monitor.check()?;
-            let (first, count) = (number * PAIRS_A_BLOCK, block[0].len());
-            let own =
-                self.evidence.chunks(self.pairs).map(|field| &field[first..first + count]).collect::<Vec<_>>().concat();
-            let priors = match &prior {
-                Some(prior) => prior.log_odds(&own, monitor)?,
-                None => vec![logit(self.density) as f32; own.len()],
+        Ok(())
+    }
+
+    /// Gives each pair its prior in each field. Returns the mean change in the likely edges' probabilities.
+    pub fn update(&mut self, layout: Option<&Layout>, monitor: &Monitor) -> Result<f64> {
+        let (mut promising, mut priors) = (Vec::new(), Vec::new());
+        if let Some(layout) = layout {
+            let prior = Prior::new(layout, self.correlation, self.density);
+            let of_block = |block: &[usize]| {
+                let own = self.evidence.chunks(self.pairs).flat_map(|field| block.iter().map(|&pair| field[pair]));
+                prior.log_odds(&own.collect::<Vec<_>>(), monitor)
             };
-            let (mut moved, mut likely) = (0.0, 0.0);
-            for (old, (evidence, prior)) in block.into_iter().flatten().zip(own.iter().zip(priors)) {
-                let new = evidence + prior;
-                if new.max(*old) > 0.0 {
-                    moved += (sigmoid(new.into()) - sigmoid((*old).into())).abs();
-                    likely += 1.0;
-                }
-                *old = new;
+            promising = self.promising();
+            priors = promising.par_chunks(PAIRS_A_BLOCK).map(of_block).collect::<Result<_>>()?;
+        }
+        let alone = logit(self.density) as f32;
+        let update_field = |(field, Pairs { evidence, log_odds }): (usize, Pairs)| {
+            let mut new: Vec<f32> = evidence.iter().map(|evidence| evidence + alone).collect();
+            for (block, priors) in promising.chunks(PAIRS_A_BLOCK).zip(&priors) {
+                block
+                    .iter()
+                    .zip(&priors[field * block.len()..])
+                    .for_each(|(&pair, prior)| new[pair] = evidence[pair] + prior);
             }
-            Ok([moved, likely])
+            let likely = new.iter().zip(&*log_odds).filter(|(new, old)| new.max(**old) > 0.0);
+            let moves = likely.map(|(&new, &old)| (sigmoid(new.into()) - sigmoid(old.into())).abs());
+            let change = moves.fold([0.0; 2], |[sum, count], moved| [sum + moved, count + 1.0]);
+            log_odds.copy_from_slice(&new);
+            change
         };
-        let changes: Vec<[f64; 2]> = blocks.into_par_iter().enumerate().map(update_block).collect::<Result<_>>()?;
+        let changes: Vec<[f64; 2]> = self.by_field().enumerate().map(update_field).collect();
         let total = |part: usize| changes.iter().map(|change| change[part]).sum::<f64>();
         Ok(total(0) / total(1).max(1.0))
+    }
+
+    /// The pairs that borrowing could make into edges: those with a fair chance in one field, or some evidence in many.
+    fn promising(&self) -> Vec<usize> {
+        let enough = (PROMISING_SHARE * (self.evidence.len() / self.pairs) as f64).max(2.0) as u32;
+        let fair = (logit(PROMISING_PROBABILITY) - logit(self.density)) as f32;
+        let mut support = vec![0; self.pairs];
+        for field in self.evidence.chunks(self.pairs) {
+            for (support, &evidence) in support.iter_mut().zip(field) {
+                *support += if evidence >= fair { enough } else { u32::from(evidence >= LEAST_CHECKED as f32) };
+            }
+        }
+        (0..self.pairs).filter(|&pair| support[pair] >= enough).collect()
     }
 
     /// The mode of π, at most one half, under a prior worth one edge at the expected density.
@@ -129,28 +145,20 @@ impl Selection {
         low
     }
 
-    /// The Bayesian FDR rule: by field, the most edges whose mean chance of being false is at most `fdr`.
-    ///
-    /// Each must be more likely than not, and join genes that vary in its field.
-    pub fn calls(&self, fdr: f64, varies: impl Fn(usize, usize) -> bool) -> Vec<Vec<Call>> {
-        let mut likely = Vec::new();
-        for (field, log_odds) in self.log_odds.chunks(self.pairs).enumerate() {
-            for a in (0..self.genes).filter(|&a| varies(field, a)) {
-                let row = (a + 1..self.genes).zip(&log_odds[pair_index(self.genes, a, a + 1)..]);
-                let kept = row.filter(|&(b, &log_odds)| log_odds > 0.0 && varies(field, b));
-                likely.extend(kept.map(|(b, &log_odds)| (log_odds, field, [a, b])));
-            }
+    pub fn evidence(&self, field: usize, pair: usize) -> f32 {
+        self.evidence[field * self.pairs + pair]
+    }
+
+    pub fn prior_log_odds(&self, field: usize, pair: usize) -> f32 {
+        self.log_odds[field * self.pairs + pair] - self.evidence(field, pair)
+    }
+
+    /// Whether each pair is more likely than not an edge of some field.
+    pub fn likely_anywhere(&self) -> Vec<bool> {
+        let mut likely = vec![false; self.pairs];
+        for field in self.log_odds.chunks(self.pairs) {
+            likely.iter_mut().zip(field).for_each(|(likely, &log_odds)| *likely |= log_odds > 0.0);
         }
-        likely.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let (mut calls, mut expected_false) = (vec![Vec::new(); self.log_odds.len() / self.pairs], 0.0);
-        for (earlier, (log_odds, field, genes)) in likely.into_iter().enumerate() {
-            let probability = sigmoid(log_odds.into());
-            expected_false += 1.0 - probability;
-            if expected_false > fdr * (earlier + 1) as f64 {
-                break;
-            }
-            calls[field].push(Call { genes, probability });
-        }
-        calls
+        likely
     }
 }

@@ -23,6 +23,10 @@ pub const FIRST_LABEL_ERROR: f64 = 0.05;
 
 /// With fewer degrees of freedom after depth and cell type, an edge's ten terms cannot be weighed.
 pub const LEAST_DEGREES_OF_FREEDOM: usize = 25;
+/// A type gets a slope on depth, and a type of neighbour a covariate, only with this many cells to fit it from.
+pub const CELLS_A_COVARIATE: usize = 10;
+/// A cell that the covariates fit more closely than this has no residual worth scaling back up.
+pub const MOST_LEVERAGE: f64 = 0.95;
 /// Its 91 terms take a sixth of the smallest tile. Finer patterns are left to the neighbours.
 pub const MOST_TREND_DEGREE: usize = 12;
 /// The search for the trend ends after this many degrees that bring nothing: a symmetric pattern skips every other.
@@ -44,6 +48,53 @@ pub const KRIGING_WIDTHS: [f64; 3] = [0.45, 0.8, 1.4];
 /// The kriging's ratio of noise to signal: small, since a pattern's score averages many genes.
 pub const KRIGING_NOISE: f64 = 0.05;
 
+/// On a lattice the closest pairs are all equally far, so their squared distances count as varying by a tenth at least.
+pub const LEAST_DISTANCE_VARIANCE: f64 = 0.01;
+/// Genes that share their patches' borders raise the products' autocorrelation, at most to that of the patches' insides.
+pub const MOST_SHARED_BORDERS: f32 = 4.0;
+/// The products' autocorrelation is taken to fall by this factor or faster from ring to ring: slower is a trend.
+pub const MOST_RING_DECAY: f32 = 0.8;
+
+// ---- Artefacts
+
+/// The nearest neighbours, which touch a cell and may have given it transcripts.
+pub const DONORS: usize = 3;
+/// A small and a large share of a neighbour's transcripts. The logarithm bends them differently, and the factors mix them.
+pub const SPILLOVER_SHARES: [f64; 2] = [0.2, 0.6];
+/// A truncated normal.
+pub struct FactorPrior {
+    pub mean: f64,
+    pub sd: f64,
+    pub least: f64,
+    pub most: f64,
+}
+/// The factors of depth, of the three patterns of spillover, and of leftovers. Theory gives one for the first and last.
+/// Spillover's are of the order of the share's square, and may offset each other. Past the bounds lies some other
+/// structure that resembles the pattern.
+pub const FACTOR_PRIORS: [FactorPrior; 5] = [
+    FactorPrior { mean: 1.0, sd: 0.4, least: 0.0, most: 2.0 },
+    FactorPrior { mean: 0.0, sd: 0.05, least: -0.3, most: 0.3 },
+    FactorPrior { mean: 0.0, sd: 0.05, least: -0.3, most: 0.3 },
+    FactorPrior { mean: 0.0, sd: 0.05, least: -0.3, most: 0.3 },
+    FactorPrior { mean: 1.0, sd: 0.4, least: 0.0, most: 2.0 },
+];
+/// With fewer pairs that could show spillover or leftovers, a handful of true ones would be taken for it, so none is subtracted.
+pub const LEAST_INFORMATIVE_PAIRS: f64 = 20.0;
+/// The prior standard deviations of a gene's multipliers. A gene of a module weighs in the depth with its partners, so
+/// perhaps doubly, and transcripts of the cytoplasm spill more than those of the nucleus.
+pub const MULTIPLIER_SDS: [f64; 2] = [1.0, 0.5];
+/// The constants that give Cauchy's and Tukey's weights 95% efficiency (Holland and Welsch, 1977).
+pub const CAUCHY: f64 = 2.385;
+pub const BIWEIGHT: f64 = 4.685;
+/// Reweighting steps, half with each.
+pub const ROBUST_STEPS: usize = 8;
+/// The relative error allowed for in an artefact, so that a pair must be about twice its artefact to be called.
+pub const ARTEFACT_ERROR: f64 = 0.2;
+/// The same where a pair falls short of its artefact, which may then be absent: two standard errors.
+pub const SHORTFALL_ERROR: f64 = 0.5;
+/// The same in one field, over which an artefact also varies with the cells' types.
+pub const FIELD_ARTEFACT_ERROR: f64 = 0.5;
+
 // ---- A field's regressions
 
 /// The paper's kernel exp(−a(|s|² + |t|²) − b|s − t|²), with a mild fall towards the rim and one turn across a field.
@@ -51,6 +102,8 @@ pub const KERNEL_A: f64 = 0.1;
 pub const KERNEL_B: f64 = 0.25;
 /// The first prior mean square of an edge, which is that of a partial correlation near 0.2. It is then learned.
 pub const FIRST_MEAN_SQUARE: f64 = 0.05;
+/// Each degree of an edge's shape is first taken to have this share of the last one's variance.
+pub const VARIANCE_BY_DEGREE: f64 = 0.25;
 /// An edge is at least as strong as this partial correlation, and as two standard errors. Weaker ones look like no
 /// edge, so that any share of the pairs could be said to have them.
 pub const LEAST_STRENGTH: f64 = 0.1;
@@ -58,6 +111,8 @@ pub const LEAST_STRENGTH: f64 = 0.1;
 pub const WEAK_SHARE: f64 = 0.4;
 /// The shape and rate of the noise precision's vague gamma prior.
 pub const NOISE_PRIOR: f64 = 0.01;
+/// The first screening takes the terms up to quadratic. Cubic ones have too little prior variance to show an edge.
+pub const SCREENED_TERMS: usize = 6;
 /// A pair less probable than this is left out of the sweeps, which it would barely move.
 pub const LEAST_ACTIVE: f64 = 0.01;
 /// A log Bayes factor below this calls no edge, so it is not worth a pass over the cells to correct it by κ.
@@ -66,10 +121,16 @@ pub const LEAST_CHECKED: f64 = 1.0;
 pub const SWEEPS: usize = 3;
 /// A round adds only the likeliest genes to a regression, since those explain most of the others away.
 pub const MOST_NEW_LINKS: usize = 20;
+/// The slab's variances must move by this share before the spectra are made again; less moves no Bayes factor.
+pub const STALE_VARIANCES: f64 = 0.2;
+/// A residual variance must move by this share before the unlikely genes are weighed again in its regression.
+pub const STALE_RESIDUALS: f64 = 0.02;
 /// The fit has converged when a round moves the likely edges' probabilities by less than this, on average.
 pub const TOLERANCE: f64 = 0.02;
-/// Fits converge in two to five rounds. One that has not by now is cycling.
-pub const MOST_ROUNDS: usize = 10;
+/// The prior is learned in this many rounds. Where edges are few it would go on wandering, and the edges with it.
+pub const LEARNING_ROUNDS: usize = 3;
+/// Fits converge in two to five rounds. In one that has not, a few edges are taking turns.
+pub const MOST_ROUNDS: usize = 6;
 
 // ---- Borrowing
 
@@ -81,7 +142,35 @@ pub const MOST_EVIDENCE: f64 = 30.0;
 pub const SHARED_VARIANCE: f64 = 0.85;
 /// However unanimous the other fields are, one field in twenty may differ, and its own data must be able to show it.
 pub const MOST_PRIOR: f64 = 0.95;
+/// Fields borrow for a pair that is this probable in one of them alone, or is worth checking in this share of them.
+/// Among pairs that are no edges, few are either.
+pub const PROMISING_PROBABILITY: f64 = 0.1;
+pub const PROMISING_SHARE: f64 = 0.02;
 /// Steps of the cavity iteration. The calls then agree with those of full expectation propagation.
 pub const CAVITY_STEPS: usize = 10;
 /// A step is divided by one plus this many times the other fields' hold on the cavity. With one, it can oscillate.
 pub const CAVITY_DAMPING: f32 = 2.0;
+
+// ---- The tissue's pairs
+
+/// A gene's regressors at most. The rest are too weak to carry a chain.
+pub const MOST_REGRESSORS: usize = 50;
+/// Added to the variances as a share, so that two copies of a gene still leave each other a residual.
+pub const COLLINEARITY_RIDGE: f64 = 1e-3;
+/// A field's coefficients are drawn to the tissue's as by this many cells: they are expected to differ by 0.1.
+pub const TISSUE_WEIGHT: f64 = 100.0;
+/// The share of a residual that is taken for counting noise at most. Beyond it, its estimate is too rough to divide by.
+pub const MOST_NOISE_SHARE: f64 = 0.9;
+/// The share of a pair's error rate that goes to edges in single fields. Their evidence is seldom marginal.
+pub const LOCAL_WEIGHT: f64 = 0.1;
+/// The shares of fields in which such a pair may be an edge, from a few to most.
+pub const LOCAL_SHARES: [f64; 3] = [0.02, 0.15, 0.6];
+/// A grid over the strengths and the shares of fields that a common edge may have. Its weights are learned.
+pub const COMMON_STRENGTHS: [f64; 6] = [0.02, 0.04, 0.08, 0.16, 0.32, 0.64];
+pub const COMMON_SHARES: [f64; 4] = [0.2, 0.5, 0.8, MOST_PRIOR];
+/// The relative standard deviation about each strength, at which those of the grid just overlap.
+pub const COMMON_SPREAD: f64 = 0.33;
+/// Steps in which those weights are learned.
+pub const EM_STEPS: usize = 12;
+/// A usual difference in a partial correlation between patients. It sets their weights, on which no error rate rests.
+pub const SLIDE_SD: f64 = 0.05;

@@ -28,18 +28,20 @@ fn chain() -> (Mat<f64>, Vec<Point>, Vec<FieldOfView>) {
     (values, positions, (0..3).map(view).collect())
 }
 
-fn continuous<'a>(values: &'a Mat<f64>, positions: &'a [Point]) -> Cells<'a> {
+fn continuous<'a>(values: &'a Mat<f64>, positions: &'a [Point], slides: &'a [Vec<usize>]) -> Cells<'a> {
     let expression = Expression::new(Storage::Dense(values.as_ref()), values.nrows(), GENES).unwrap();
-    Cells { expression, are_counts: false, positions, depths: None, types: None }
+    Cells { expression, genes: GENES, panel: None, positions, totals: None, types: None, slides }
 }
 
 #[test]
 fn the_elbo_never_falls() {
     let (values, positions, views) = chain();
     for basis in [Basis::Legendre, Basis::Hermite] {
-        let cells = continuous(&values, &positions);
-        let field =
-            Field::prepare(&cells, &views[0].cells, basis, generator(0, 0), &Monitor::default()).unwrap().unwrap();
+        let (slides, monitor) = ([views[0].cells.clone()], Monitor::default());
+        let cells = continuous(&values, &positions, &slides);
+        let around = Surroundings::new(&cells, &monitor).unwrap();
+        let mut field = Field::prepare(&cells, &around, &views[0], basis, generator(0, 0), &monitor).unwrap().unwrap();
+        (field.scales, field.artefacts) = (vec![1.0; GENES], vec![0.0; GENES * GENES]);
         let variances = SlabVariances::new(basis, [field.degrees_of_freedom].into_iter());
         let spectra: Vec<_> = (0..GENES).map(|gene| Spectrum::new(field.gram(gene), &variances).unwrap()).collect();
         let (regressions, prior) = (Regressions { field: &field, spectra: &spectra }, 0.3);

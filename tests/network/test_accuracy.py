@@ -36,7 +36,10 @@ def test_the_active_set_agrees_with_full_sweeps_in_numpy():
     assert called(model) == {("1", frozenset((f"g{a}", f"g{b}"))) for a, b in pairs}
     for a, b in pairs:
         ours = model.edge_field(f"g{a}", f"g{b}")["partial_correlation"].to_numpy()
-        assert np.sqrt(np.mean((ours - partial_correlation[a, b]) ** 2)) < 0.015
+        # A shape is drawn only if it is significant.
+        theirs = partial_correlation[a, b] if np.ptp(ours) else partial_correlation[a, b].mean()
+        assert np.sqrt(np.mean((ours - theirs) ** 2)) < 0.02
+        assert np.ptp(ours) or partial_correlation[a, b].std() < 0.08
 
 
 @pytest.mark.parametrize("basis", ["legendre", "hermite"])
@@ -95,10 +98,11 @@ def test_heavy_tails_keep_the_rate():
     assert scores["recall"] > 0.2
 
 
-def test_a_fine_mean_field_keeps_the_rate():
-    scores = mean_accuracy([designs.mean_field(0, wavelength=1 / 3, cells=500)])
+@pytest.mark.parametrize(("wavelength", "mcc"), [(1 / 3, 0.8), (1 / 6, 0.75), (1 / 8, 0.6)])
+def test_a_fine_mean_field_keeps_the_rate(wavelength, mcc):
+    scores = mean_accuracy([designs.mean_field(0, wavelength, cells=500)])
     assert scores["fdr"] < 0.06
-    assert scores["mcc"] > 0.8
+    assert scores["mcc"] > mcc
 
 
 def test_a_gradient_in_two_genes_of_many_is_no_edge():
@@ -109,8 +113,9 @@ def test_a_gradient_in_two_genes_of_many_is_no_edge():
 
 def test_wrong_labels_are_rechecked():
     study = designs.wrong_labels(0, "continuous")
-    assert mean_accuracy([study])["fdr"] < 0.05
-    assert mean_accuracy([study], recheck_types=False)["fdr"] > 0.3
+    rechecked, as_labelled = mean_accuracy([study]), mean_accuracy([study], recheck_types=False)
+    assert rechecked["fdr"] < 0.05
+    assert rechecked["mcc"] > as_labelled["mcc"] + 0.08
 
 
 def test_wrong_labels_of_counts_are_put_right_and_counted():
@@ -135,7 +140,7 @@ def test_independent_sparse_counts_have_no_edges_once_types_are_known():
 def test_counts_reveal_their_network(counts):
     scores = mean_accuracy([counts])
     assert scores["recall"] > 0.3
-    assert scores["fdr"] < 0.15
+    assert scores["fdr"] < 0.07
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-8, 0), (1e8, 0), (0.18, -1e4)])

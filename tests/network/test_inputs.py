@@ -33,8 +33,11 @@ def test_slides_and_anndata_agree_with_a_frame(counts, tmp_path):
         data = anndata.AnnData(matrix, obs, obsm={"spatial": slide.cells.select("x", "y").to_numpy()})
         data.var_names = counts.genes
         assert_same_edges(fit(data, **COUNTS), expected)
+    data.layers["counts"], data.X = data.X.copy(), np.log1p(data.X)
     data.write_h5ad(tmp_path / "tissue.h5ad")
-    assert_same_edges(fit(tmp_path / "tissue.h5ad", **COUNTS), expected)
+    assert_same_edges(fit(tmp_path / "tissue.h5ad", layer="counts", **COUNTS), expected)
+    with pytest.raises(hr.InputError, match="set layer='counts'"):
+        fit(data, **COUNTS)
 
 
 def test_totals_come_from_the_whole_panel_before_genes_are_chosen(counts):
@@ -177,7 +180,7 @@ def spoil(name, row, value):
         (lambda table: table.head(2), {}, "needs 50 cells or more. Used 2 of 2"),
         (lambda table: table.head(0), {}, "needs 50 cells"),
         (
-            lambda table: table.head(60).with_columns(cell_type=pl.int_range(60) // 2),
+            lambda table: table.head(60).with_columns(cell_type=pl.int_range(60) % 40),
             {"recheck_types": False},
             "cell types",
         ),
@@ -247,6 +250,8 @@ def test_degenerate_tissues_give_sound_results_or_a_reason(
     else:
         numbers = model.edges().select(cs.float()).to_numpy()
         assert (abs(numbers) <= 1).all()
+        tested = model.pairs(genes=model.genes_).select(cs.float()).fill_null(0.5).to_numpy()
+        assert (abs(tested) <= 1).all()
         assert "nan" not in model.describe()
         assert not any(series.is_nan().any() for series in model.row_table().select(cs.float()))
         assert not {kinds[int(gene[1:])] for _, pair in called(model) for gene in pair} & {"constant", "one cell"}

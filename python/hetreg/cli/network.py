@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from hetreg.cli.options import RunOptions
-from hetreg.cli.results import labelled, result_folder
+from hetreg.cli.options import MissingValues, RunOptions
+from hetreg.cli.results import result_folder
 from hetreg.errors import InputError, require_columns
 
 NONE = "none"
@@ -20,8 +20,10 @@ NONE = "none"
 class CellOptions:
     cell_type: str
     """The column of cell types. With "none" all cells are one population, and a type's markers become edges."""
+    within: str | None = None
+    """One cell type, to find the network within it."""
     fov: str | None = None
-    """The column of fields of view; by default "fov", if there is one. With "none" the slide is cut into tiles."""
+    """The column of fields of view; by default "fov", except on MERSCOPE. With "none" the slide is cut into tiles."""
     coords: Annotated[tuple[str, str], Parameter(consume_multiple=False)] = ("x", "y")
     """The two columns of coordinates on the slide."""
     region: str | None = None
@@ -31,11 +33,13 @@ class CellOptions:
     total: str | None = None
     """The column of each cell's count over the whole panel. A panel of under 200 genes needs it."""
     labels: tuple[Path, ...] = ()
-    """Tables whose columns, such as cell types, are added to the cells of a CosMx export or AnnData file."""
+    """Tables whose columns, such as cell types, are added to a slide's cells. Several slides take one each."""
     regions: Path | None = None
-    """A table with a row for each field of view, and its region."""
+    """A table with a row for each field of view or slide, and its region."""
     recheck_types: bool = True
     """Adjust a cell whose expression contradicts its label as the type that it fits."""
+    missing_values: MissingValues = ()
+    """More words or numbers that mean "no value" in the tables, such as ND or -9999."""
 
 
 @Parameter(name="*", group="Genes")
@@ -47,30 +51,36 @@ class GeneOptions:
     """A file with one such gene on each line."""
     first_gene: str | None = None
     """In a table, the first column of genes: it and all the later ones are genes."""
+    top_genes: int | None = None
+    """This many of a slide's genes: those that are found in most cells."""
     values: Literal["counts", "continuous"] = "counts"
     """Raw counts, or normalised values and intensities."""
     layer: str | None = None
     """The layer of an AnnData file that holds the values, or "raw"."""
 
-    def chosen(self, columns: list[str]) -> list[str] | None:
+    def chosen(self, columns: list[str], missing_values: MissingValues) -> list[str] | int | None:
         from hetreg.io.tables import read_table
 
+        is_named = bool(self.genes or self.gene_list or self.first_gene)
+        if is_named and self.top_genes is not None:
+            raise InputError("give the genes either by name or with --top-genes, not both")
         names = list(self.genes)
         if self.gene_list:
-            lines = read_table(self.gene_list, header=False).to_series().drop_nulls().cast(str).to_list()
+            table = read_table(self.gene_list, header=False, missing_values=missing_values)
+            lines = table.to_series().drop_nulls().cast(str).to_list()
             is_header = bool(lines) and lines[0] not in columns and lines[0].casefold().startswith(("gene", "symbol"))
             names += lines[is_header:]
         if self.first_gene is not None:
             require_columns([self.first_gene], columns, "--first-gene")
             names += columns[columns.index(self.first_gene) :]
-        return list(dict.fromkeys(names)) if self.genes or self.gene_list or self.first_gene else None
+        return list(dict.fromkeys(names)) if is_named else self.top_genes
 
 
 DEFAULT_GENE_OPTIONS = GeneOptions()
 
 
 def network(
-    data: Path,
+    data: Annotated[list[Path], Parameter(negative=())],
     /,
     *,
     cells: CellOptions,
@@ -81,43 +91,48 @@ def network(
     edge: Annotated[tuple[str, str] | None, Parameter(consume_multiple=False)] = None,
     run: RunOptions,
 ) -> None:
-    """Gene networks that vary across a tissue.
+    """Which genes vary together from cell to cell, and where in a tissue.
 
     Parameters
     ----------
     data
-        The folder of a CosMx export, an .h5ad file, or a table with one row for each cell.
+        A Xenium, MERSCOPE, Visium or CosMx folder, an .h5ad file, or a table with one row for each cell; or several.
     fdr
-        The expected share of false edges among those called.
+        The expected share of false pairs among those called, and likewise of false edges.
     borrow
         Let fields of view share evidence, by distance and region.
     basis
         The functions of position that make up an edge's strength.
     edge
-        Two genes whose partial correlation at every cell is also written and drawn.
+        Two genes whose test, called or not, and partial correlation at every cell are also written and drawn.
     """
-    import polars as pl
-
-    from hetreg.io.spatial.slide import find_column
+    from hetreg.io.spatial.slide import Slide
     from hetreg.io.tables import read_table
     from hetreg.models.network import SpatialNetwork
     from hetreg.report.style import png
-    from hetreg.serving import frames
 
     if cells.region and cells.regions:
         raise InputError("give the regions either as a column with --region or as a table with --regions, not both")
-    files = sorted(path for path in data.rglob("*") if _is_cosmx_file(path)) or [data]
+    if len(data) > 1 and len(cells.labels) not in (0, len(data)):
+        raise InputError(f"--labels takes one table for each of the {len(data)} slides, in their order")
+    files = [file for path in data for file in _files(path)]
     inputs = [*files, *cells.labels, *filter(None, (cells.regions, panel.gene_list))]
-    with result_folder(run, inputs, data) as results:
-        tissue = _read(data, cells, panel.layer)
-        table, columns = (tissue, tissue.columns) if isinstance(tissue, pl.DataFrame) else (tissue.cells, tissue.genes)
-        genes = panel.chosen(columns)
-        require_columns(edge or (), genes or columns, "--edge")
+    with result_folder(run, inputs, data[0] if len(data) == 1 else None) as results:
+        labels = [cells.labels] if len(data) == 1 else [cells.labels[at : at + 1] for at in range(len(data))]
+        tissues = [_read(path, tables, cells, panel.layer) for path, tables in zip(data, labels, strict=True)]
+        names = [
+            each.name if isinstance(each, Slide) else path.name.split(".")[0]
+            for each, path in zip(tissues, data, strict=True)
+        ]
+        columns = tissues[0].genes if isinstance(tissues[0], Slide) else tissues[0].columns
+        genes = panel.chosen(columns, cells.missing_values)
+        require_columns(edge or (), genes if isinstance(genes, list) else columns, "--edge")
         model = SpatialNetwork(
             cell_type=_column_or_none(cells.cell_type),
-            fov=find_column(table.columns, "fov") if cells.fov is None else _column_or_none(cells.fov),
+            within=cells.within,
+            fov=_usual_fov(tissues) if cells.fov is None else _column_or_none(cells.fov),
             coords=cells.coords,
-            region=read_table(cells.regions) if cells.regions else cells.region,
+            region=read_table(cells.regions, missing_values=cells.missing_values) if cells.regions else cells.region,
             slide=cells.slide,
             genes=genes,
             total=cells.total,
@@ -128,49 +143,70 @@ def network(
             recheck_types=cells.recheck_types,
             **run.for_estimator(),
         )
-        model.fit(tissue)
-        id_names = [name for name in table.columns if frames.is_id_name(name) and name not in model.genes_]
-        ids = frames.pick(table, id_names)
-        results.add_model(model, ids)
+        by_name = dict(zip(names if len(set(names)) == len(data) else map(str, data), tissues, strict=True))
+        model.fit(tissues[0] if len(data) == 1 else by_name)
+        results.add_model(model)
         model.write_graphml(results.folder / "network.graphml")
+        if model.modules().height:
+            results.add_tables({"module_scores": model.module_scores()})
         if edge:
-            results.add_tables({"edge_field": labelled(model.edge_field(*edge), ids)})
-            results.add_figure("edge_field", png(model.plot("edge", genes=edge)))
+            results.add_tables({"edge_test": model.pairs(genes=edge), "edge_field": model.edge_field(*edge)})
+            if "edge" in model.plot_kinds():
+                results.add_figure("edge_field", png(model.plot("edge", genes=edge)))
 
 
 def _column_or_none(name: str) -> str | None:
     return None if name.casefold() == NONE else name
 
 
-def _is_cosmx_file(path: Path) -> bool:
-    return any(part in path.name.casefold() for part in ("exprmat_file", "metadata_file"))
+def _is_export(path: Path) -> bool:
+    from hetreg.io.spatial.exports import platform_of
+
+    return path.is_dir() or platform_of(path) is not None
+
+
+def _files(path: Path) -> list[Path]:
+    from hetreg.io.spatial.exports import find_export
+
+    if not _is_export(path):
+        return [path]
+    export = find_export(path)
+    return [*(sorted(export.counts.iterdir()) if export.counts.is_dir() else [export.counts]), export.cells]
+
+
+def _usual_fov(tissues: list[Any]) -> str | None:
+    """The column named fov, if it has values on every slide. MERSCOPE's fields hold too few cells to be of use."""
+    from hetreg.io.spatial.slide import Slide, find_column
+    from hetreg.serving.frames import encode_labels
+
+    def of_one(tissue: Any) -> str | None:
+        if isinstance(tissue, Slide):
+            return None if tissue.platform == "MERSCOPE" else of_one(tissue.cells)
+        name = find_column(tissue.columns, "fov")
+        return name if name and encode_labels(tissue.get_column(name))[1] else None
+
+    names = set(map(of_one, tissues))
+    return names.pop() if len(names) == 1 else None
 
 
 def _read_labelled(path: Path, cells: CellOptions) -> Any:
     """A table whose labels keep their spelling, so that clusters 1.1 and 1.10 stay two."""
-    from hetreg.io.tables import open_table, read_table, reading
+    from hetreg.io.tables import read_table, table_columns
 
-    with reading(path):
-        columns = open_table(path).columns
-    return read_table(path, text=set(columns) & {cells.cell_type, cells.region, cells.slide})
+    text = set(table_columns(path)) & {cells.cell_type, cells.region, cells.slide}
+    return read_table(path, text=text, missing_values=cells.missing_values)
 
 
-def _read(data: Path, cells: CellOptions, layer: str | None) -> Any:
+def _read(data: Path, labels: tuple[Path, ...], cells: CellOptions, layer: str | None) -> Any:
     """A Slide with the `labels` joined, or a frame."""
-    from hetreg.io.anndata import to_slide
-    from hetreg.io.spatial.cosmx import read_cosmx
+    from hetreg.io.spatial.vendors import is_h5ad, read_slide
 
-    if data.suffix.casefold() == ".h5ad":
-        slide = to_slide(data, layer)
-    elif layer is not None:
-        raise InputError(f"--layer is for .h5ad files, and {data} is not one")
-    elif data.is_dir() or _is_cosmx_file(data):
-        slide = read_cosmx(data)
-    elif cells.labels:
-        raise InputError(f"--labels is for CosMx exports and .h5ad files; add the columns to {data} itself")
-    else:
+    if not (is_h5ad(data) or _is_export(data) or layer):
+        if labels:
+            raise InputError(f"--labels is for vendors' folders and .h5ad files; add the columns to {data} itself")
         return _read_labelled(data, cells)
-    for path in cells.labels:
+    slide = read_slide(data, layer, missing_values=cells.missing_values)
+    for path in labels:
         table = _read_labelled(path, cells)
         try:
             slide = slide.join(table)

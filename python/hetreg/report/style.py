@@ -4,6 +4,7 @@ import io
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -31,6 +32,11 @@ def png(figure: Figure) -> bytes:
 
 
 class _NotebookFigure(Figure):
+    def savefig(self, *args: Any, **options: Any) -> None:
+        """Text stays text, in embedded TrueType fonts, so that it can be edited and journals accept it."""
+        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}):
+            super().savefig(*args, **options)
+
     def _repr_png_(self) -> bytes:
         return png(self)
 

@@ -8,7 +8,7 @@ import polars as pl
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg.data.account import Account
 from hetreg.data.features import require_bounded
-from hetreg.errors import require_columns
+from hetreg.errors import InputError, on_command_line, require_columns
 from hetreg.serving import frames
 
 
@@ -18,6 +18,10 @@ class Labels:
 
     codes: Integers
     names: list[str]
+
+
+def without_fields() -> str:
+    return "--fov none" if on_command_line() else "fov=None"
 
 
 class Cells:
@@ -45,6 +49,8 @@ class Cells:
             return None
         codes, levels, folded = frames.encode_labels(self._column(name, role))
         self.account.note_folded(name, folded)
+        if role == "fov" and len(codes) and not levels:
+            raise InputError(f"the column {name!r} is empty for every cell; set {without_fields()} to tile the slide")
         if needed:
             self.drop(codes < 0, f"without a value of {name!r}")
         return Labels(codes, levels)

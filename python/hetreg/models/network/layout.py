@@ -28,9 +28,9 @@ WHOLE_TISSUE = "all"
 NO_REGION = "unassigned"
 
 
-def region_by_field(table: Any, fov: str | None, slide: str | None) -> dict[str, str]:
-    """A mapping or a table of the fields' regions, as plain text. With slides, a field is called "slide/fov"."""
-    if fov is None:
+def listed_regions(table: Any, fov: str | None, slide: str | None) -> dict[str, str]:
+    """A mapping or a table of the regions of fields or slides, as plain text. A slide's field is called "slide/fov"."""
+    if fov is None and slide is None:
         raise InputError(f"regions by field of view need the column of those fields; name it with {option('fov')}")
     if isinstance(table, Mapping):
         rows = list(table.items())
@@ -38,22 +38,30 @@ def region_by_field(table: Any, fov: str | None, slide: str | None) -> dict[str,
         frame = frames.to_polars(table)
         spelled = {name.casefold(): name for name in frame.columns}
         keys = [spelled[slide.casefold()]] if slide and slide.casefold() in spelled else []
-        keys.append(spelled.get(fov.casefold(), spelled.get("fov", fov)))
+        if fov and (field_key := spelled.get(fov.casefold(), spelled.get("fov"))):
+            keys.append(field_key)
+        keys = keys or [str(fov or slide)]
         others = frames.without(frame, keys, "the table of regions").columns
         name = others[0] if len(others) == 1 else spelled.get("region", "region")
         rows = [(tuple(row[:-1]), row[-1]) for row in frames.pick(frame, [*keys, name], "the table of regions").rows()]
     else:
-        raise InputError(f"region must be a column's name, or a mapping or table by field of view, not {table!r}")
+        raise InputError(f"region must be a column's name, or a mapping or table by field or slide, not {table!r}")
     regions: dict[str, str] = {}
     for key, value in rows:
         field = "/".join(str(label_text(part)) for part in (key if isinstance(key, tuple) else [key]))
         if (region := label_text(value)) is not None and label_key(regions.setdefault(field, region)) != label_key(
             region
         ):
-            raise InputError(
-                f"field of view {field!r} is given two regions, {regions[field]!r} and {region!r}; keep one"
-            )
+            raise InputError(f"{field!r} is given two regions, {regions[field]!r} and {region!r}; keep one")
     return regions
+
+
+def rows_by_slide(cells: Cells, slide: Labels | None) -> list[Integers]:
+    rows = np.flatnonzero(cells.used)
+    if slide is None:
+        return [rows]
+    ends = np.bincount(slide.codes[rows], minlength=len(slide.names)).cumsum()
+    return np.split(rows[np.argsort(slide.codes[rows], kind="stable")], ends[:-1])
 
 
 def divide(
@@ -78,12 +86,13 @@ def divide(
     if slide is not None:
         names = [f"{slide.names[code]}/{name}" for code, name in zip(on_slide, names, strict=True)]
 
+    aliases = [[name, bare, slides.names[code]] for name, bare, code in zip(names, bare_names, on_slide, strict=True)]
     if region is None:
         regions = [WHOLE_TISSUE] * len(members)
     elif isinstance(region, Labels):
         regions = _commonest_regions(region, members, names, cells.account)
     else:
-        regions = _listed_regions(region, names, bare_names)
+        regions = _looked_up(region, aliases)
     if unassigned := [name for name, region in zip(names, regions, strict=True) if region == NO_REGION]:
         cells.account.notes.append(f"Put {_fields(unassigned)} in the region {NO_REGION!r}.")
 
@@ -128,13 +137,16 @@ def _commonest_regions(region: Labels, members: list[Integers], names: list[str]
     return [region.names[tally.argmax()] if tally.any() else NO_REGION for tally in tallies]
 
 
-def _listed_regions(listed: dict[str, str], names: list[str], bare_names: list[str]) -> list[str]:
+def _looked_up(listed: dict[str, str], aliases: list[list[str]]) -> list[str]:
+    """Each field's region, under the first of its names that is listed."""
     spelling = {label_key(region): region for region in reversed(listed.values())}
     region_of = {label_key(field): spelling[label_key(region)] for field, region in listed.items()}
-    keys = zip(map(label_key, names), map(label_key, bare_names), strict=True)
-    regions = [region_of.get(key, region_of.get(bare_key, NO_REGION)) for key, bare_key in keys]
+    found = ([region_of[key] for key in map(label_key, names) if key in region_of] for names in aliases)
+    regions = [next(iter(each), NO_REGION) for each in found]
     if set(regions) == {NO_REGION}:
-        raise InputError(f"the regions are for {listing(listed)}, but the fields of view are {listing(names)}")
+        raise InputError(
+            f"the regions are for {listing(listed)}, but the fields are {listing(names[0] for names in aliases)}"
+        )
     return regions
 
 

@@ -6,17 +6,21 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from hetreg._util.arrays import Flags, Floats
+from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg._util.memory import require_memory
 from hetreg.data.account import Account
 from hetreg.data.features import LARGEST_VALUE
 from hetreg.errors import InputError, counted, listing, option, require_columns
+from hetreg.io.spatial.slide import Slide, stack
+from hetreg.models.network.options import Options
 from hetreg.serving import frames
+from hetreg.serving.labels import label_key
 from hetreg.serving.schema import is_frame
 
 WHOLE_PANEL = 200
@@ -35,13 +39,26 @@ class Panel:
     """Cells by genes: a float array or a SciPy CSR matrix."""
     genes: list[str]
     chosen: list[str]
+    count_layers: Sequence[str] = ()
 
-    def for_core(self, whole: bool) -> Any:
-        """The whole panel or the chosen genes, as `_core` takes them."""
-        matrix = self.matrix
-        if not whole and self.chosen != self.genes:
-            position = {gene: number for number, gene in enumerate(self.genes)}
-            matrix = matrix[:, [position[gene] for gene in self.chosen]]
+    def _columns(self, genes: list[str]) -> Any:
+        position = {gene: number for number, gene in enumerate(self.genes)}
+        return self.matrix[:, [position[gene] for gene in genes]]
+
+    def commonest_others(self, count: int) -> list[str]:
+        """The genes that are not chosen and are found in most cells, to make up `count` in all."""
+        if len(self.chosen) >= count:
+            return []
+        ranked = (self.genes[gene] for gene in _by_detection(self.matrix))
+        return [gene for gene in ranked if gene not in self.chosen][: count - len(self.chosen)]
+
+    def copy_of(self, genes: list[str], counts: bool) -> Any:
+        """Some genes' values, which later changes to the user's data leave alone."""
+        with np.errstate(over="ignore"):  # only in cells that are not used
+            return self._columns(genes).astype(np.float32 if counts else np.float64, copy=False)
+
+    def for_core(self, genes: list[str]) -> Any:
+        matrix = self.matrix if genes == self.genes else self._columns(genes)
         if isinstance(matrix, np.ndarray):
             return matrix
         parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, np.float64)
@@ -63,6 +80,10 @@ class Panel:
         rules = [(_is_finite, "missing or infinite", "fill them in, or remove those cells or genes from the data")]
         if counts:
             remedy = f"give raw counts, or for normalised values and intensities set {option('values', 'continuous')}"
+            if self.count_layers:
+                remedy = (
+                    f"the layer {self.count_layers[0]!r} holds counts, so set {option('layer', self.count_layers[0])}"
+                )
             rules.append((_is_count, "negative or not whole numbers, so not counts", remedy))
         starts = range(0, len(flat), _VALUES_A_CHECK)
         for holds, fault, remedy in rules:
@@ -81,6 +102,11 @@ class Panel:
                 )
 
 
+def _by_detection(matrix: Any) -> Integers:
+    """The columns of a sparse matrix, first those that are not zero in most rows."""
+    return np.argsort(-np.bincount(matrix.indices[matrix.data != 0], minlength=matrix.shape[1]), kind="stable")
+
+
 def _is_finite(values: Floats) -> Flags:
     return abs(values) <= LARGEST_VALUE
 
@@ -89,34 +115,87 @@ def _is_count(values: Floats) -> Flags:
     return np.asarray(np.rint(abs(values)) == values)
 
 
-def read(data: Any, genes: Any, counts: bool, roles: Sequence[str]) -> tuple[Panel, Account]:
-    """The panel of anything that `fit` takes. `roles` are the columns that describe the cells."""
-    if is_frame(data) or isinstance(data, Mapping):
-        frame = frames.to_polars(data)
-        account = Account(frame.height, frame.height)
-        return _of_frame(frame, genes, counts, roles, account), account
-    from hetreg.io.spatial.slide import Slide
+def _is_slide(data: Any) -> bool:
+    return isinstance(data, Slide | str | os.PathLike) or hasattr(data, "obsm")
 
-    if hasattr(data, "obsm") or isinstance(data, str | os.PathLike):
-        from hetreg.io.anndata import to_slide
 
-        data = to_slide(data)
-    if not isinstance(data, Slide):
+def _as_slide(data: Any, layer: str | None) -> Slide:
+    if not _is_slide(data):
         raise InputError(
-            f"fit takes a frame with one row for each cell, AnnData or a Slide, not a {type(data).__name__}; "
-            "put the genes and the coordinates into a frame"
+            f"fit takes a frame with one row for each cell, AnnData, a Slide, a slide's path or a list of these, not a "
+            f"{type(data).__name__}; put the genes and the coordinates into a frame"
         )
+    from hetreg.io.spatial.vendors import read_slide
+
+    return read_slide(data, layer)
+
+
+def is_several(data: Any) -> bool:
+    """Whether the data are a list of slides, or a mapping from their names."""
+    if isinstance(data, Mapping):
+        return any(_is_slide(part) or is_frame(part) for part in data.values())
+    return isinstance(data, list | tuple)
+
+
+def stacked(data: Any, options: Options) -> Slide | pl.DataFrame:
+    """Several slides as one, with their names in the column `slide`, and in that of `options` if they lack it."""
+    parts = list(data.values() if isinstance(data, Mapping) else data)
+    if not parts:
+        raise InputError("the list of slides is empty")
+    are_tables = all(map(is_frame, parts))
+    slides = [] if are_tables else [_as_slide(part, options.layer) for part in parts]
+    tables = [_as_frame(part, options.layer) for part in parts] if are_tables else [slide.cells for slide in slides]
+    names = [str(name) for name in data] if isinstance(data, Mapping) else [slide.name for slide in slides]
+    if len({label_key(name) for name in names} - {None}) < len(parts):
+        if isinstance(data, Mapping):
+            raise InputError(f"the slides {listing(names)} need names that differ by more than case or spaces")
+        names = [f"slide {number + 1}" for number in range(len(parts))]
+    for number, (name, table) in enumerate(zip(names, tables, strict=True)):
+        require_columns(set(options.roles) - {options.slide, "slide"}, table.columns, f"the slide {name!r}")
+        own = "slide" in table and table["slide"].n_unique() > 1
+        label = pl.concat_str(pl.lit(name), "slide", separator=" ") if own else pl.lit(name)
+        wanted = {options.slide or "slide"} - set(table.columns)
+        if options.slide != "slide" or wanted:
+            tables[number] = table.with_columns(label.alias(column) for column in sorted({"slide", *wanted}))
+    cells = pl.concat(map(_plain_labels, tables), how="diagonal_relaxed")
+    return cells if are_tables else stack(slides, names, cells)
+
+
+def _plain_labels(table: pl.DataFrame) -> pl.DataFrame:
+    """Each slide's categories are its own, so they are joined as text."""
+    return table.cast({pl.selectors.categorical() | pl.selectors.enum(): pl.String})
+
+
+def _as_frame(data: Any, layer: str | None) -> pl.DataFrame:
+    if layer is not None:
+        raise InputError(f"{option('layer')} is for AnnData and .h5ad files, and a table has no layers")
+    return frames.to_polars(data)
+
+
+def read(data: Any, options: Options) -> tuple[Panel, Account]:
+    """The panel of one frame or slide."""
+    genes = options.genes
+    if is_frame(data) or isinstance(data, Mapping):
+        frame = _as_frame(data, options.layer)
+        account = Account(frame.height, frame.height)
+        return _of_frame(frame, genes, options.counts, options.roles, account), account
+    data = _as_slide(data, options.layer)
     matrix = data.matrix.tocsr().astype(np.float64, copy=False)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     chosen = data.genes
-    if genes is not None:
+    if isinstance(genes, Integral):
+        chosen = [chosen[gene] for gene in np.sort(_by_detection(matrix)[: max(int(genes), 0)])]
+    elif genes is not None:
         chosen = _named(genes, pl.DataFrame(schema=dict.fromkeys(data.genes, pl.Float64)), ())
-    return Panel(data.cells, matrix, list(data.genes), _enough(chosen)), Account(len(data), len(data), list(data.notes))
+    panel = Panel(data.cells, matrix, list(data.genes), _enough(chosen), data.count_layers)
+    return panel, Account(len(data), len(data), list(data.notes))
 
 
 def _of_frame(frame: pl.DataFrame, genes: Any, counts: bool, roles: Sequence[str], account: Account) -> Panel:
+    if isinstance(genes, Integral):
+        raise InputError(f"a number in {option('genes', flag='--top-genes')} is for slides; name a table's genes")
     if genes is not None:
         chosen = _named(genes, frame, roles)
     elif counts:

@@ -1,0 +1,144 @@
+"""The tissue-wide test of each pair, against known truths."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+import hetreg as hr
+from benches.network_pairs import pairs_in, planted_counts
+from tests.network.helpers import field_of, fit
+
+FIRST = frozenset(("g0", "g1"))
+
+
+def fit_counts(slide, **options):
+    return hr.SpatialNetwork(cell_type="cell_type", **options).fit(slide)
+
+
+def tiled(values, **options):
+    return fit(field_of(values), fov=None, **options)
+
+
+@pytest.fixture(scope="module")
+def spilled():
+    slide, truth = planted_counts(0, cells=4000, types=4, spillover=0.2, pairs=10)
+    return slide, truth, fit_counts(slide)
+
+
+def test_estimates_are_the_partial_correlations_and_their_intervals_cover():
+    rng = np.random.default_rng(0)
+    precision = np.eye(30) - 0.35 * (np.eye(30, k=1) + np.eye(30, k=-1))
+    values = rng.multivariate_normal(np.zeros(30), np.linalg.inv(precision), 4000)
+    model = tiled(values)
+    table = model.pairs(genes=model.genes_)
+    a, b = (table[end].str.slice(1).cast(int).to_numpy() for end in ("gene_a", "gene_b"))
+    sample = np.linalg.inv(np.cov(values.T))
+    plain = -sample[a, b] / np.sqrt(sample[a, a] * sample[b, b])
+    assert table.height == 435
+    np.testing.assert_allclose(table["partial_correlation"][:29], plain[:29], atol=0.015)
+    assert 0.92 < ((table["lower"] < -precision[a, b]) & (table["upper"] > -precision[a, b])).mean() < 0.98
+    assert 0.025 < (table["p_value"][29:] < 0.05).mean() < 0.075
+    np.testing.assert_allclose(
+        table["q_value"], stats.false_discovery_control(table["p_value"]), rtol=1e-3, atol=1e-200
+    )
+    assert model.pairs().equals(table.filter(pl.col("q_value") <= 0.05))
+    assert set(b[:29] - a[:29]) == {1}
+    assert model.pairs().height <= 32
+
+
+def test_a_pair_too_weak_for_any_field_is_found_and_drawn_flat():
+    values = np.random.default_rng(0).normal(size=(16_000, 10))
+    values[:, 1] += 0.05 * values[:, 0]
+    model = tiled(values)
+    assert pairs_in(model.pairs()) == {FIRST}
+    assert tiled(values, borrow=False).edges().height < model.edges().height
+    (pair,) = model.pairs().rows(named=True)
+    assert pair["variation_q_value"] > 0.05
+    assert model.edge_field("g0", "g1")["partial_correlation"].unique().to_list() == [
+        pytest.approx(pair["partial_correlation"])
+    ]
+
+
+@pytest.mark.parametrize("strength", [lambda x: 0.6 * (x > 0.5), lambda x: 1.5 * (x - 0.5)], ids=["half", "reversing"])
+def test_a_chain_that_varies_in_space_is_mapped_and_its_ends_are_not_linked(strength):
+    rng = np.random.default_rng(0)
+    table = field_of(rng.normal(size=(8000, 6)))
+    slope = strength(table["x"].to_numpy())
+    table = table.with_columns((pl.col(end) * np.sqrt(1 - slope**2) + pl.col("g1") * slope) for end in ("g0", "g2"))
+    model = fit(table, fov=None)
+    assert pairs_in(model.pairs()) == {FIRST, frozenset(("g1", "g2"))}
+    assert model.pairs()["variation_q_value"].max() < 1e-6
+    assert np.corrcoef(model.edge_field("g0", "g1")["partial_correlation"], slope)[0, 1] > 0.95
+
+
+def test_counting_noise_in_a_chains_middle_does_not_link_its_ends():
+    rng = np.random.default_rng(0)
+    logs = rng.normal(size=(12_000, 6))
+    logs[:, [0, 2]] = 0.8 * logs[:, [0, 2]] + 0.6 * logs[:, [1]]
+    table = field_of(rng.poisson(2 * np.exp(0.6 * logs)), total=5000)
+    plain = np.linalg.inv(np.cov(np.log1p(table["g0", "g1", "g2"].to_numpy().T)))
+    assert -plain[0, 2] / plain[0, 0] > 0.06
+    model = fit(table, fov=None, values="counts", total="total", genes=pl.selectors.starts_with("g"))
+    assert pairs_in(model.pairs()) == {FIRST, frozenset(("g1", "g2"))}
+    assert frozenset(("g0", "g2")) not in pairs_in(model.edges())
+    assert model.pairs()["fields"].sum() >= 0.95 * model.edges().height
+
+
+@pytest.mark.parametrize("design", [{"dominant": 0.35}, {"patches": 0.5}], ids=str)
+def test_depth_and_patches_make_no_pairs(design):
+    slide, truth = planted_counts(1, cells=4000, pairs=10, **design)
+    called = pairs_in(fit_counts(slide).pairs())
+    assert len(called & truth) >= 9
+    assert len(called - truth) <= 2
+
+
+def test_spillover_makes_neither_pairs_nor_edges(spilled):
+    slide, truth, model = spilled
+    logs = np.log1p(slide.matrix[:, :2].toarray())[slide.cells["cell_type"] != 0]
+    assert np.corrcoef(logs.T)[0, 1] > 0.2
+    assert len(pairs_in(model.pairs()) & truth) >= 9
+    assert len(pairs_in(model.pairs()) - truth) <= 2
+    assert len(pairs_in(model.edges()) - truth) <= 2
+
+
+def test_a_few_chosen_markers_are_corrected_from_the_whole_panel(spilled):
+    slide, markers = spilled[0], ["g0", "g1", "g2"]
+    assert fit_counts(slide, genes=markers).pairs().is_empty()
+    alone = (
+        pl.DataFrame(slide.matrix[:, :3].toarray(), markers)
+        .hstack(slide.cells)
+        .with_columns(total=slide.matrix.sum(axis=1))
+    )
+    assert "Too few genes mark the types" in fit_counts(alone, genes=markers, total="total").describe()
+
+
+def test_the_cell_type_that_carries_a_pair_is_named_and_can_be_fitted_alone():
+    rng = np.random.default_rng(0)
+    kinds, values = rng.choice(["B", "T", "tumour"], 3000), rng.normal(size=(3000, 8))
+    values[:, 1] = np.where(kinds == "T", 0.6 * values[:, 0] + 0.8 * values[:, 1], values[:, 1])
+    table, options = field_of(values, kind=kinds), {"fov": None, "cell_type": "kind"}
+    model = fit(table, **options)
+    assert model.pairs().select("gene_a", "gene_b", "carried_by").row(0) == ("g0", "g1", "T")
+    by_type = model.pairs_by_cell_type().filter(gene_a="g0", gene_b="g1")
+    assert by_type["cells"].to_list() == np.unique(kinds, return_counts=True)[1].tolist()
+    np.testing.assert_allclose(by_type["partial_correlation"], [0, 0.6, 0], atol=0.08)
+    within = fit(table, within="t", **options)
+    assert within.pairs()["partial_correlation"][0] == pytest.approx(0.6, abs=0.05)
+    assert within.row_table()["fov"].is_not_null().to_list() == (kinds == "T").tolist()
+    assert FIRST not in pairs_in(fit(table, within="B", **options).pairs())
+    with pytest.raises(hr.InputError, match="no cell type 'NK'; choose from 'B', 'T', 'tumour'"):
+        fit(table, within="NK", **options)
+
+
+def test_modules_are_the_genes_that_share_a_factor_and_scores_follow_it():
+    rng = np.random.default_rng(0)
+    factors, values = rng.normal(size=(2, 2000, 1)), rng.normal(size=(2000, 14))
+    values[:, :5] += factors[0]
+    values[:, 5:9] += factors[1]
+    model = tiled(values)
+    groups = model.modules().group_by("module", maintain_order=True).agg("gene")["gene"]
+    assert list(map(sorted, groups)) == [model.genes_[:5], model.genes_[5:9]]
+    assert model.modules(resolution=20).is_empty()
+    np.testing.assert_allclose(model.module_scores()["module_2"], stats.zscore(values[:, 5:9]).mean(axis=1), atol=1e-9)
+    assert len(model.plot("modules").axes) == 3
