@@ -138,7 +138,12 @@ def test_the_demo_finds_what_it_planted_and_its_commands_repeat_it(command, monk
     assert "3 of 3 planted variants lie in a credible set" in printed
     mixed, plain = map(float, re.search(r"([\d.]+)% of the variants have p < 0.01.* ([\d.]+)%", printed).groups())
     assert mixed < 2.5 < plain
-    for phrase in ("with the main HDL locus", "5 of 5 planted effects", "4 subgroups found where 4", "planted edges"):
+    for phrase in (
+        "with the main HDL locus",
+        "5 of 5 planted effects",
+        "4 subgroups found where 4",
+        "2 of 2 planted differences",
+    ):
         assert phrase in printed
     commands = re.findall(r": hetreg (.*?) --out run", Path("hetreg-demo/report.html").read_text())
     assert len(commands) == 5

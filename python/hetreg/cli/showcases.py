@@ -153,21 +153,29 @@ def subgroups(folder: Path, seed: int) -> Showcase:
 
 
 def tissue(folder: Path, seed: int) -> Showcase:
-    study = simulate.tissue_study(genes=15, grid=(6, 2), shared=0.3, rho=0.9, seed=seed)
-    study.table.write_csv(folder / "cells.csv", float_precision=4)
-    model = SpatialNetwork(cell_type=None, fov="fov", region="region", values="continuous")
-    called = model.fit(read_table(folder / "cells.csv")).edges()
-    by_region = [
-        (region, study.edges.filter(region=region).height, called.filter(region=region).height)
-        for region in study.edges["region"].unique().sort()
-    ]
-    accuracy = study.accuracy(called)
+    study = simulate.patient_study(seed=seed)
+    for name, slide in study.slides.items():
+        slide.write_csv(folder / f"{name}.csv")
+    pl.DataFrame(list(study.groups.items()), ["slide", "group"], orient="row").write_csv(folder / "groups.csv")
+    model = SpatialNetwork(cell_type="cell_type", region=study.groups, genes=study.genes, total="total")
+    called = model.fit({name: read_table(folder / f"{name}.csv") for name in study.slides}).pairs()
+    pair, differences = ["gene_a", "gene_b"], model.differences("case", "control")
+    comparison = study.pairs.rename({"linked": "planted"})
+    for found in (
+        called.select(*pair, "partial_correlation", "q_value", "carried_by", "variation_q_value"),
+        differences.select(*pair, difference_q_value="q_value"),
+    ):
+        comparison = comparison.join(found, on=pair, how="left", maintain_order="left")
+    hits, in_cases = comparison["q_value"].count(), comparison.filter(planted="in cases")
+    caught = int((in_cases["difference_q_value"] <= model.fdr).sum())
     return Showcase(
         model,
-        "hetreg network cells.csv --cell-type none --fov fov --region region --values continuous",
-        f"{accuracy['recall']:.0%} of {study.edges.height} planted edges were found; {accuracy['fdr']:.1%} of the "
-        f"{called.height} calls were false, where 5% were allowed.",
-        pl.DataFrame(by_region, ["region", "planted edges", "called edges"], orient="row"),
+        f"hetreg network {' '.join(f'{name}.csv' for name in study.slides)} --cell-type cell_type "
+        "--regions groups.csv --first-gene g0 --total total",
+        f"{hits} of {comparison.height} planted pairs were found in {len(study.slides)} patients, with "
+        f"{counted(called.height - hits, 'other')}; {caught} of {in_cases.height} planted differences between cases "
+        f"and controls, with {counted(int((differences['q_value'] <= model.fdr).sum()) - caught, 'other')}.",
+        comparison,
     )
 
 

@@ -3,6 +3,7 @@
 from hetreg.simulate.families import family_study
 from hetreg.simulate.multisource import cohort_study, influence_study
 from hetreg.simulate.network import tissue_study
+from hetreg.simulate.patients import patient_study
 from hetreg.simulate.quantile import genome_study, prior_study, write_plink
 from hetreg.simulate.subgroups import subgroup_study
 
@@ -11,6 +12,7 @@ __all__ = [
     "family_study",
     "genome_study",
     "influence_study",
+    "patient_study",
     "prior_study",
     "subgroup_study",
     "tissue_study",
