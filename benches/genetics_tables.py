@@ -16,7 +16,8 @@ from sklearn.linear_model import RidgeCV
 import hetreg as hr
 from benches.common import print_table
 
-TRAITS = 20
+SCANS, MAPS = 20, 60
+"""The traits for each row of the first two tables."""
 NOISES = {
     "Normal": lambda rng, rows: rng.standard_normal(rows),
     "Skewed": lambda rng, rows: rng.exponential(size=rows),
@@ -43,7 +44,7 @@ def scans(genome: Genome) -> Iterator[list[object]]:
     tests = ["p_mean", "p_q0.1", "p_q0.5", "p_q0.9"]
     for noise, mixed_model in (("Normal", False), ("Normal", "auto"), ("Skewed", "auto")):
         null, causal, hits = [], [], 0
-        for y, causes in (genome.trait(seed, noise) for seed in range(TRAITS)):
+        for y, causes in (genome.trait(seed, noise) for seed in range(SCANS)):
             table = hr.scan(genome.panel, y, [0.1, 0.5, 0.9], mixed_model, refits=0).table
             squares = chi2.isf(table[tests].to_numpy(), 1)
             null.append(squares[genome.roles == 2])
@@ -57,14 +58,14 @@ def signals(genome: Genome) -> Iterator[list[object]]:
     role_of = dict(zip(genome.panel.variants["name"], genome.roles, strict=True))
     for noise, quantile in (("Normal", 0.5), ("Normal", 0.9), ("Skewed", 0.5)):
         sizes, right, stray = [], [], 0
-        for y, causes in (genome.trait(seed, noise) for seed in range(TRAITS)):
+        for y, causes in (genome.trait(seed, noise) for seed in range(MAPS)):
             table = hr.fine_map(genome.panel, y, quantile).table
             for members in table.group_by("signal").agg(pl.col("term"))["term"]:
                 stray += role_of[members[0]] == 2
                 if role_of[members[0]] == 1:
                     sizes.append(len(members))
                     right.append(not set(members).isdisjoint(genome.panel.variants["name"][causes]))
-        yield [noise, quantile, np.mean(right), sum(right) / (4 * TRAITS), np.median(sizes), int(stray)]
+        yield [noise, quantile, np.mean(right), sum(right) / (4 * MAPS), np.median(sizes), int(stray)]
 
 
 def predictions(genome: Genome) -> Iterator[list[object]]:

@@ -23,6 +23,8 @@ MEMBERS = "unlist(lapply(seq_along(fit), function(k) lapply(fit[[k]], function(s
 
 def judged(sets: list[tuple[int, set[int]]], causes: np.ndarray) -> list[object]:
     """The share of sets that hold a cause of their trait, the share of causes in a set, and the median size."""
+    if not sets:
+        return ["–", 0, "–"]
     found = {(trait, cause) for trait, members in sets for cause in members.intersection(causes[trait])}
     right = [not members.isdisjoint(causes[trait]) for trait, members in sets]
     return [np.mean(right), len(found) / causes.size, np.median([len(members) for _, members in sets])]
@@ -44,7 +46,7 @@ def region(folder: Path, rows: int, columns: int, traits: int) -> Iterator[list[
         runs = np.split(numbers.astype(int), np.flatnonzero(numbers < 0))[1:]
         yield [*label, "susieR", time / traits, 1, *judged([(-run[0] - 1, set(run[1:])) for run in runs], causes)]
         panel, names = hr.read_plink(folder / "region"), variants["id"].to_list()
-        for name, X in (("genotypes", panel), ("frame", pl.DataFrame(copies, names))):
+        for name, X in (("genotypes", panel), ("frame", pl.DataFrame(copies, names, orient="row"))):
             start = clock()
             tables = [hr.fine_map(X, y).table for y in Y.T]
             ours = clock() - start
