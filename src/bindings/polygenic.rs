@@ -1,6 +1,5 @@
 //! Bindings of the polygenic model, and what those of the scan and of fine-mapping share.
 
-use faer::MatRef;
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
@@ -9,14 +8,16 @@ use super::matrix::{MatrixInput, StoredMatrix};
 use super::run::Run;
 use crate::error::{Result, require};
 use crate::genetics::polygenic::{Heritability, Kinship, Polygenic, Ridge, Winsorised, heritabilities, ridge_effects};
-use crate::loss::QuantileFit;
+use crate::genetics::score::QuantileSolver;
 use crate::matrix::Matrix;
 use crate::numeric::linalg::{column, view};
 use crate::numeric::projection::Projection;
 use crate::runtime::Monitor;
 
-pub fn solver(monitor: &Monitor) -> impl Fn(MatRef<f64>, &[f64], f64) -> Result<QuantileFit> + Sync + '_ {
-    move |columns, response, level| crate::quantile::unpenalised(columns, response, level, monitor)
+pub fn solver(monitor: &Monitor) -> Box<QuantileSolver<'_>> {
+    Box::new(move |columns, response, weights, level| {
+        crate::quantile::unpenalised(columns, response, weights, level, monitor)
+    })
 }
 
 /// Groups of a background, where −1 stands for none.

@@ -19,7 +19,8 @@ use self::search::{Evidence, Region, Search, Signal};
 use self::settings::MOST_ROUNDS;
 use crate::error::{Result, require};
 use crate::genetics::polygenic::{Kinship, Polygenic};
-use crate::genetics::score::{QuantileSolver, exact_slope, exceedances, nonlinear_inflations};
+use crate::genetics::refit::Refit;
+use crate::genetics::score::{QuantileSolver, density, exceedances, nonlinear_inflations};
 use crate::matrix::{Adjusted, Matrix};
 use crate::numeric::projection::Projection;
 use crate::numeric::simd::dot;
@@ -196,18 +197,14 @@ fn describe(
     let (score, ..) = search.scores(&region.residuals, &region.outliers, Evidence::Signs);
     let (.., core) = search.scores(&restored, &region.outliers, Evidence::Signs);
     let intercept = Projection::with_intercept(Mat::zeros(restored.len(), 0).as_ref());
+    let null_density = density(&restored, search.level, 0);
     let effect = |(&column, clustered): (&usize, f64)| {
         let (values, rows) = (&candidates.adjusted.gather(&[column])[0], restored.len() as f64);
         let carriers = candidates.shapes.get(&column).map_or(rows, |shape| shape.carriers());
-        let fitted = exact_slope(
-            intercept.clone(),
-            values,
-            &restored,
-            search.level,
-            carriers,
-            search.solver,
-            candidates.monitor,
-        )?;
+        let fitted = match Refit::new(intercept.clone(), values, carriers, search.solver, candidates.monitor) {
+            Some(refit) => refit.slope(&restored, search.level, null_density)?,
+            None => (f64::NAN, f64::NAN),
+        };
         let (mean_slope, ratio) =
             (core.as_ref().map_or(0.0, |core| dot(core, values) / rows), candidates.ratio(column, Some(signal.lead)));
         let (effect, error) = score.effect(fitted.0, mean_slope, ratio, fitted.1, rows);

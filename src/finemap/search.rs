@@ -109,7 +109,7 @@ impl Search<'_, '_> {
         let (mut span, covariates) = (self.candidates.covariates.clone(), slopes_of(self.candidates.covariates));
         region.signals.retain(|signal| span.rank() + 2 < signal.direction.len() && span.add(signal.direction.clone()));
         let directions = side_by_side(region.signals.iter().map(|signal| &signal.direction), region.response.len());
-        let fit = (self.solver)(faer::concat![[covariates, directions]].as_ref(), &region.response, self.level)?;
+        let fit = (self.solver)(faer::concat![[covariates, directions]].as_ref(), &region.response, None, self.level)?;
         region
             .signals
             .iter_mut()

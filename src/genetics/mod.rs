@@ -4,6 +4,7 @@ mod clump;
 mod components;
 mod equilibrium;
 pub mod polygenic;
+pub mod refit;
 mod relatedness;
 pub mod scan;
 pub mod score;

@@ -3,24 +3,20 @@
 //! Under that model the score has a part that is linear in the unpredicted trait, whose covariance the model gives, and
 //! a rest that is nearly independent between samples.
 
-use faer::{Mat, MatRef};
+use faer::MatRef;
 
 use super::polygenic::Kinship;
-use super::settings::LEAST_CARRIERS_IN_A_BAND;
 use crate::error::Result;
-use crate::loss::{QuantileFit, hall_sheather, kernel_width};
+use crate::loss::{QuantileFit, hall_sheather};
 use crate::matrix::Precision;
-use crate::numeric::gram::weighted_gram;
 use crate::numeric::krylov::side_by_side;
-use crate::numeric::linalg::Cholesky;
 use crate::numeric::projection::Projection;
 use crate::numeric::simd::{axpy, dot};
-use crate::numeric::special::normal_pdf_cdf;
 use crate::numeric::stats::quantile;
-use crate::runtime::Monitor;
 
-/// Exact quantile regression of a response on an intercept and a few columns. The quantile method supplies it.
-pub type QuantileSolver<'a> = dyn Fn(MatRef<f64>, &[f64], f64) -> Result<QuantileFit> + Sync + 'a;
+/// Exact quantile regression of a response on an intercept and a few columns, with any weights, at a level.
+/// The quantile method supplies it.
+pub type QuantileSolver<'a> = dyn Fn(MatRef<f64>, &[f64], Option<&[f64]>, f64) -> Result<QuantileFit> + Sync + 'a;
 
 /// The covariates' columns without the intercept, which the solver adds.
 pub fn slopes_of(covariates: &Projection) -> MatRef<'_, f64> {
@@ -46,38 +42,6 @@ pub fn density(residuals: &[f64], level: f64, on_fit: usize) -> f64 {
     let span = hall_sheather(free.len(), level);
     let width = quantile(&mut free, level + span) - quantile(&mut free, level - span);
     if width > 0.0 { 2.0 * span / width } else { f64::NAN }
-}
-
-/// The slope of `column` in the exact quantile regression beside `covariates`, and the density for which the usual
-/// standard error is Powell's sandwich. Both are NaN if the column follows from the covariates.
-pub fn exact_slope(
-    mut covariates: Projection,
-    column: &[f64],
-    response: &[f64],
-    level: f64,
-    carriers: f64,
-    solver: &QuantileSolver,
-    monitor: &Monitor,
-) -> Result<(f64, f64)> {
-    let last = covariates.rank();
-    if !covariates.add(column.to_vec()) || response.len() <= covariates.rank() {
-        return Ok((f64::NAN, f64::NAN));
-    }
-    let (fit, basis) = (solver(slopes_of(&covariates), response, level)?, covariates.basis());
-    let length: f64 = basis.col(last).iter().zip(column).map(|(a, b)| a * b).sum();
-    let (slope, pooled) = (fit.effects[last - 1] / length, density(&fit.residuals, level, covariates.rank()));
-    // Few carriers cannot show a density of their own.
-    if carriers * level.min(1.0 - level) < LEAST_CARRIERS_IN_A_BAND || pooled.is_nan() {
-        return Ok((slope, pooled));
-    }
-    let width = kernel_width(&fit.residuals, level);
-    let densities: Vec<f64> = fit.residuals.iter().map(|value| normal_pdf_cdf(value / width).0 / width).collect();
-    let Ok(curvature) = Cholesky::new(weighted_gram(basis, &densities, monitor)?.as_ref()) else {
-        return Ok((slope, pooled));
-    };
-    let mut direction = Mat::from_fn(covariates.rank(), 1, |j, _| f64::from(j == last));
-    curvature.solve(direction.as_mut());
-    Ok((slope, direction.norm_l2().recip()))
 }
 
 pub struct Score {

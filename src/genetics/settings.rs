@@ -33,5 +33,7 @@ pub const LEAST_COPIES: f64 = 5.0;
 /// The carriers expected between neighbouring quantiles, or beyond one, for large-sample theory to serve. With five,
 /// a 5% test rejects 15% of true nulls.
 pub const LEAST_CARRIERS_IN_A_BAND: f64 = 10.0;
+/// A refit starts on this many times √(rows · columns) rows. Fewer often have to start again.
+pub const NEAR_ROWS: f64 = 1.0;
 /// From this many samples on, covariates rounded to 2e-5 change a variance by less than 1e-7.
 pub const MANY_SAMPLES: usize = 10_000;

@@ -36,6 +36,10 @@ impl Projection {
         MatRef::from_column_major_slice(&self.basis, self.rows, self.rank())
     }
 
+    pub fn columns(&self) -> impl Iterator<Item = &[f64]> {
+        self.basis.chunks_exact(self.rows)
+    }
+
     /// Adds the part of `column` that is new, and says whether there was any.
     pub fn add(&mut self, column: Vec<f64>) -> bool {
         let squares = dot(&column, &column);

@@ -11,9 +11,15 @@ use crate::matrix::Dense;
 use crate::runtime::Monitor;
 
 /// The exact fit of an intercept and `columns`, without a penalty.
-pub fn unpenalised(columns: MatRef<f64>, response: &[f64], quantile: f64, monitor: &Monitor) -> Result<QuantileFit> {
+pub fn unpenalised(
+    columns: MatRef<f64>,
+    response: &[f64],
+    weights: Option<&[f64]>,
+    quantile: f64,
+    monitor: &Monitor,
+) -> Result<QuantileFit> {
     let (matrix, penalty_factors) = (&Dense::new(columns, false, monitor)?, &vec![0.0; columns.ncols()]);
-    let input = Input { matrix, response, weights: None, penalty_factors, standardize: true, preferred: &[] };
+    let input = Input { matrix, response, weights, penalty_factors, standardize: true, preferred: &[] };
     let data = Standardised::new(&input, Algorithm::Exact, monitor)?;
     let mut solver = Solver::new(&data, data.target(quantile));
     let solution = solver.solve(0.0, &[])?;

@@ -84,6 +84,34 @@ def test_hits_get_the_exact_quantile_regression(genome, panel):
     assert not hr.scan(panel, "hdl", 0.8, mixed_model=False, refits=0).table["refitted"].any()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_refits_from_the_rows_near_the_fit_are_exact_too(unrelated, seed):
+    """Small and huge effects, of common and rare variants, beside a covariate that few samples have."""
+    rng, levels = np.random.default_rng(seed), [0.05, 0.5, 0.8]
+    counts = rng.binomial(2, [0.3, 0.3, 0.004, 0.1], (8001, 4)).astype(float)
+    people = pl.DataFrame({"age": rng.normal(50, 9, 8001), "site": np.arange(8001) < 13}).cast(float)
+    people = people.with_columns(
+        y=counts @ [0.3, 1.5, 3, 0.5] + rng.standard_t(3, 8001) * people["age"].to_numpy() / 50
+    )
+    counts[::50, 3] = np.nan
+    panel = unrelated(counts)
+    found = hr.scan(
+        panel.join(people.with_columns(panel.samples["IID"]), covariates=["age", "site"]), "y", levels
+    ).table
+    assert found["refitted"].all()
+
+    def least_loss(X, y, level):
+        residuals = y - hr.QuantileRegressor(level, penalty="none").fit(X, y).predict(X)
+        return np.sum(residuals * (level - (residuals < 0)))
+
+    # A median's optimum need not be unique, so it is the loss that must agree.
+    for column, row in zip(counts.T, found.iter_rows(named=True), strict=True):
+        *covariates, y, x = people.with_columns(x=column).drop_nans().to_numpy().T
+        for level in levels:
+            ours = least_loss(np.column_stack(covariates), y - row[f"beta_q{level}"] * x, level)
+            assert ours == pytest.approx(least_loss(np.column_stack([*covariates, x]), y, level), rel=1e-11)
+
+
 def test_intervals_and_the_tests_across_quantiles_keep_their_rates(unrelated):
     rng = np.random.default_rng(0)
     counts = rng.binomial(2, 0.3, (2000, 200))

@@ -96,8 +96,9 @@ impl Trait {
         let varies = dot(&residuals, &residuals) > 1e-20 * dot(&centred, &centred);
         require(varies, "the trait follows exactly from the covariates, so there is nothing to test")?;
         let fit_quantiles = |values: &[f64]| -> Result<Vec<Quantile>> {
-            let fit =
-                |&level: &f64| Ok(Quantile::new(level, solver(slopes_of(covariates), values, level)?, covariates));
+            let fit = |&level: &f64| {
+                Ok(Quantile::new(level, solver(slopes_of(covariates), values, None, level)?, covariates))
+            };
             levels.par_iter().map(fit).collect()
         };
         let mut fitted =

@@ -5,11 +5,12 @@ use faer::Mat;
 use super::outcomes::{Outcomes, QuantileOutcome};
 use super::statistics::Variant;
 use crate::error::Result;
-use crate::genetics::score::{QuantileSolver, exact_slope, slopes_of};
+use crate::genetics::refit::Refit;
+use crate::genetics::score::{QuantileSolver, slopes_of};
 use crate::numeric::projection::Projection;
 use crate::runtime::Monitor;
 
-/// [`exact_slope`] for each quantile, on the samples that have a call.
+/// [`Refit::slope`] for each quantile, on the samples that have a call.
 pub fn slopes(
     variant: &Variant,
     outcomes: &Outcomes,
@@ -20,11 +21,15 @@ pub fn slopes(
     let (dosages, given) = (variant.dosages(), slopes_of(covariates));
     let called: Vec<usize> = (0..dosages.len()).filter(|&row| !dosages[row].is_nan()).collect();
     let among_called = |values: &[f64]| Vec::from_iter(called.iter().map(|&row| values[row]));
-    let covariates =
-        Projection::with_intercept(Mat::from_fn(called.len(), given.ncols(), |i, j| given[(called[i], j)]).as_ref());
-    let fit = |quantile: &QuantileOutcome| {
-        let (column, response) = (among_called(&dosages), among_called(&quantile.residuals));
-        exact_slope(covariates.clone(), &column, &response, quantile.level, variant.carriers(), solver, monitor)
+    let covariates = if called.len() == dosages.len() {
+        covariates.clone()
+    } else {
+        Projection::with_intercept(Mat::from_fn(called.len(), given.ncols(), |i, j| given[(called[i], j)]).as_ref())
+    };
+    let refit = Refit::new(covariates, &among_called(&dosages), variant.carriers(), solver, monitor);
+    let fit = |quantile: &QuantileOutcome| match &refit {
+        Some(refit) => refit.slope(&among_called(&quantile.residuals), quantile.level, quantile.density),
+        None => Ok((f64::NAN, f64::NAN)),
     };
     outcomes.quantiles.iter().map(fit).collect()
 }
