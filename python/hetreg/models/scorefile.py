@@ -24,6 +24,7 @@ def write_score(fit: RegressionFit[Any, Any], path: PathLike) -> None:
     variants, effects = genome.variants.frame(), variant_effects(genome, weights)
     if weights.group is not None and effects.shape[1] > 1:
         groups = ["_".join(level.split()) for level in scorer.schema.levels[weights.group]]
+        groups = [*groups, "unseen"][: len(weights.intercepts)]
         outputs = [f"{output}_{group}" for group in groups for output in outputs]
     ids = _plink_ids(variants, list(genome.chromosome_lengths))
     score = pl.DataFrame({"ID": ids, "ALLELE": variants["allele1"]})

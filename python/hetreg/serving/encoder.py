@@ -11,7 +11,7 @@ import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg.errors import CellError, InputError, listing, option, require_columns
-from hetreg.serving.labels import MISSING, Levels, label_text
+from hetreg.serving.labels import MISSING, UNSEEN, Levels, label_text
 from hetreg.serving.schema import Schema, array_column, as_table_array, is_frame, is_sparse
 
 FEW_ROWS = 2000
@@ -21,7 +21,9 @@ FEW_ROWS = 2000
 class Encoder:
     """Reads some of a schema's terms, and perhaps a label column, from new rows in any form."""
 
-    def __init__(self, schema: Schema, terms: Integers, label: str | None = None) -> None:
+    def __init__(self, schema: Schema, terms: Integers, label: str | None = None, pooled: bool = False) -> None:
+        """If `pooled`, every unseen value of the label column is one more level."""
+        self._pooled = label if pooled else None
         self._width, self._label, self._named = len(schema.columns), label, schema.named
         self._strict = self._strict_numbers = True
         self._all_columns, self.fills = schema.columns, np.full(len(terms), np.nan)
@@ -202,6 +204,8 @@ class Encoder:
         codes: list[int] = []
         for cell in cells:
             code = spelled[cell] if type(cell) is str and cell in spelled else levels.find(cell)
+            if code == UNSEEN and name == self._pooled and not levels.is_ambiguous(cell):
+                code = len(levels.names)
             if code < least and self._strict:
                 raise CellError(name, self._fault(name, cell), len(codes))
             codes.append(code)

@@ -24,7 +24,7 @@ class Weights:
     """
 
     intercepts: Floats
-    """groups × outputs; one row if there is no `group`."""
+    """groups × outputs; one row if there is no `group`. A row past the last level serves any unseen one."""
     terms: Integers
     slopes: Floats
     """terms × outputs."""
@@ -66,9 +66,10 @@ class Scorer:
     def __init__(self, schema: Schema, weights: Weights) -> None:
         self.schema, self.weights = schema, weights
         self.terms = np.concatenate([weights.terms, weights.group_terms])
-        self.encoder = Encoder(schema, self.terms, weights.group)
         self._ranks = None if weights.quantiles is None else np.argsort(np.argsort(weights.quantiles))
         groups, outputs = len(schema.levels[weights.group]) if weights.group is not None else 1, weights.slopes.shape[1]
+        pooled = weights.group is not None and len(weights.intercepts) == groups + 1
+        self.encoder, groups = Encoder(schema, self.terms, weights.group, pooled), groups + pooled
         shapes = weights.intercepts.shape, weights.slopes.shape, weights.group_slopes.shape
         if shapes != ((groups, outputs), (len(weights.terms), outputs), (groups, len(weights.group_terms), outputs)):
             raise InputError(f"the model's weights have the shapes {shapes}, which do not fit together")
