@@ -162,10 +162,21 @@ class CohortFit(TypedDict):
     probabilities: Floats
     if_added: Floats
     errors: Floats
+    degrees_of_freedom: Floats
     active: list[int]
+    confounders: list[int]
     alternatives: list[tuple[int, int, float]]
     scales: Floats
-    residuals: Floats
+    unseen: tuple[float, Floats]
+    source_estimates: Floats
+    source_errors: Floats
+    source_degrees: Floats
+    p_heterogeneity: Floats
+    source_weights: Floats
+    tied: bool
+    sds: Floats
+    influence: Floats
+    fitted: Floats
     fitted_sds: Floats
     case_influence: Floats
     prior_influence: Floats
@@ -173,7 +184,7 @@ class CohortFit(TypedDict):
     elbo: Floats
     converged: bool
 
-def multisource_fit(matrix: Matrix, response: Floats, cohort: Integers, settings: Any, run: Run) -> list[CohortFit]: ...
+def multisource_fit(matrix: Matrix, rows: Any, settings: Any, run: Run) -> list[CohortFit]: ...
 
 # Subgroups
 class SubgroupEstimates(TypedDict):

@@ -10,17 +10,30 @@ use super::arrays::{Table, Vector, positions};
 use super::matrix::MatrixInput;
 use super::run::Run;
 use crate::multisource::{self, Data, Fit, Hyperparameters, Measures, Method, Settings};
+use crate::numeric::limits::Limits;
 
-/// `hetreg.models.multisource.result.Settings`.
+/// `hetreg.models.multisource.options.Settings`.
 #[derive(FromPyObject)]
 struct SettingsInput<'py> {
     shared: PyReadonlyArray1<'py, i64>,
+    unpenalized: usize,
     specific: PyReadonlyArray1<'py, i64>,
     quantiles: Vec<f64>,
     select_specific: bool,
     correction: bool,
+    limits: (f64, f64),
+    effects_only: bool,
     /// Chooses the mean-field method.
     hyperparameters: Option<HashMap<String, f64>>,
+}
+
+/// `hetreg.models.multisource.fitting.Rows`.
+#[derive(FromPyObject)]
+struct RowsInput<'py> {
+    response: PyReadonlyArray1<'py, f64>,
+    sources: PyReadonlyArray1<'py, i64>,
+    clusters: Option<PyReadonlyArray1<'py, i64>>,
+    weights: Option<PyReadonlyArray1<'py, f64>>,
 }
 
 #[derive(IntoPyObject)]
@@ -28,14 +41,25 @@ struct CohortFit {
     intercepts: Vector,
     estimates: Vector,
     predictive: Option<(Vector, Vector)>,
+    unseen: (f64, Vector),
+    source_estimates: Table,
+    source_errors: Table,
+    source_degrees: Table,
+    p_heterogeneity: Vector,
+    source_weights: Vector,
+    tied: bool,
+    sds: Vector,
+    influence: Table,
     estimable: Vector<bool>,
     probabilities: Vector,
     if_added: Vector,
     errors: Vector,
+    degrees_of_freedom: Vector,
     active: Vec<usize>,
+    confounders: Vec<usize>,
     alternatives: Vec<(usize, usize, f64)>,
     scales: Vector,
-    residuals: Vector,
+    fitted: Vector,
     fitted_sds: Vector,
     case_influence: Table,
     prior_influence: Table,
@@ -51,14 +75,25 @@ impl From<Fit> for CohortFit {
             intercepts: Vector(fit.coefficients.intercepts),
             estimates: Vector(fit.coefficients.slopes),
             predictive: fit.predictive.map(|wide| (Vector(wide.intercepts), Vector(wide.slopes))),
+            unseen: (fit.unseen.0, Vector(fit.unseen.1)),
+            source_estimates: Table(fit.heterogeneity.estimates),
+            source_errors: Table(fit.heterogeneity.errors),
+            source_degrees: Table(fit.heterogeneity.degrees_of_freedom),
+            p_heterogeneity: Vector(fit.heterogeneity.p_values),
+            source_weights: Vector(fit.says),
+            tied: fit.tied,
+            sds: Vector(fit.sds),
+            influence: Table(fit.influence),
             estimable: Vector(fit.effects.estimable),
             probabilities: Vector(fit.effects.probabilities),
             if_added: Vector(fit.effects.if_added),
             errors: Vector(fit.effects.errors),
+            degrees_of_freedom: Vector(fit.effects.degrees_of_freedom),
             active: fit.active,
+            confounders: fit.confounders,
             alternatives: fit.alternatives.iter().map(|it| (it.selected, it.candidate, it.correlation)).collect(),
             scales: Vector(fit.scales),
-            residuals: Vector(fit.cases.residuals),
+            fitted: Vector(fit.cases.fitted),
             fitted_sds: Vector(fit.cases.sds),
             case_influence: table(fit.cases.influence),
             prior_influence: table(fit.prior_influence),
@@ -74,12 +109,21 @@ impl From<Fit> for CohortFit {
 fn multisource_fit(
     py: Python<'_>,
     matrix: MatrixInput<'_>,
-    response: PyReadonlyArray1<f64>,
-    cohort: PyReadonlyArray1<i64>,
+    rows: RowsInput<'_>,
     settings: SettingsInput<'_>,
     run: Run,
 ) -> PyResult<Vec<CohortFit>> {
-    let SettingsInput { shared, specific, quantiles, select_specific, correction, hyperparameters } = settings;
+    let SettingsInput {
+        shared,
+        unpenalized,
+        specific,
+        quantiles,
+        select_specific,
+        correction,
+        limits,
+        effects_only,
+        hyperparameters,
+    } = settings;
     let method = hyperparameters.map_or(Method::Search, |given| {
         Method::Cavi(Hyperparameters {
             spike_variance: given.get("spike_variance").copied(),
@@ -91,11 +135,15 @@ fn multisource_fit(
             prior_excluded: given.get("prior_excluded").copied(),
         })
     });
-    let (stored, response) = (matrix.borrow()?, response.as_slice()?);
-    let [cohort, shared, specific] = &[&cohort, &shared, &specific].map(positions);
+    let limits = Limits { lower: limits.0, upper: limits.1 };
+    let (stored, response) = (matrix.borrow()?, rows.response.as_slice()?);
+    let weights = rows.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+    let [cohort, shared, specific] = &[&rows.sources, &shared, &specific].map(positions);
+    let (cluster, rows) = (rows.clusters.as_ref().map(positions), &Vec::from_iter(0..response.len()));
     let fits = run.call(py, |monitor| {
-        let data = Data { matrix: &*stored.open(false, monitor)?, response, cohort, shared, specific };
-        multisource::fit(data, &quantiles, Settings { method, select_specific, correction }, monitor)
+        let (matrix, cluster) = (&*stored.open(false, monitor)?, cluster.as_deref());
+        let data = Data { matrix, response, limits, cohort, cluster, weights, rows, shared, unpenalized, specific };
+        multisource::fit(data, &quantiles, Settings { method, select_specific, correction, effects_only }, monitor)
     })?;
     Ok(fits.into_iter().map(CohortFit::from).collect())
 }

@@ -1,10 +1,12 @@
-//! The scales that turn the check loss into a log-likelihood whose curvature equals the variance of its slope.
+//! The scales that turn the check loss into a log-likelihood whose curvature equals the variance of its slope, and
+//! the say that each cohort has.
 
 use super::cohorts::{Cohort, Cohorts};
 use super::loss::{Evaluation, SmoothedLoss};
 use super::newton::{Model, moved};
+use super::posterior::Task;
 use super::settings::{
-    LEAST_SCALE, LEAST_SCALE_SHARE, LOG_SCALE_VARIANCE, MOST_LEVERAGE, PRIOR_SLAB, SEARCH_BANDWIDTH,
+    LEAST_SAY, LEAST_SCALE, LOG_SCALE_VARIANCE, MOST_LEVERAGE, MOST_RELATIVE_WEIGHT, SEARCH_BANDWIDTH, SLABS,
 };
 use crate::numeric::{simd, stats};
 
@@ -12,43 +14,113 @@ use crate::numeric::{simd, stats};
 pub struct Calibration {
     /// Each cohort's residual scale, s_k.
     pub scales: Vec<f64>,
+    /// The share of its rows' weights that each cohort keeps.
+    pub says: Vec<f64>,
     /// The loss at the search's bandwidth.
     pub loss: SmoothedLoss,
     /// The expected curvature of a row in each cohort, w_k.
     pub cohort_weights: Vec<f64>,
     /// The same for each row.
     pub weights: Vec<f64>,
-    /// The variance of an active effect, v.
+    /// The expected variance of each row's slope.
+    pub slope_variances: Vec<f64>,
+    /// The variances among which a real effect's is equally likely. No selection changes them.
+    pub slabs: [f64; SLABS.len()],
+    /// The prior variance under which the active effects are fitted, v.
     pub slab: f64,
+    guard: Guard,
+}
+
+/// What keeps one cohort from overruling the others.
+///
+/// A cohort's weight is the inverse of its variance, so one with a constant response, or in larger units, would take
+/// over and pull every effect to its own. So weights are capped until the search has ended. The cap is then lifted
+/// from the cohorts that the effects found suit. One that they leave worse off than no effects loses weight instead.
+#[derive(Clone)]
+struct Guard {
+    /// Each cohort's own residual scale without any shared effect.
+    null_scales: Vec<f64>,
+    /// Its present one over that and its standard error. Above one, the effects make its fit worse.
+    misfits: Vec<f64>,
+    capped: Vec<bool>,
+    is_lifted: bool,
 }
 
 impl Calibration {
+    /// From the dense blocks alone.
+    pub fn first(task: Task, model: &Model, held_out: &[f64]) -> Self {
+        let (cohorts, count) = (&task.design.cohorts, task.design.cohorts.list.len());
+        let null_scales = own_scales(cohorts, held_out);
+        let slabs = SLABS.map(|slab| slab * cohorts.typical(&null_scales).powi(2));
+        let guard = Guard {
+            null_scales,
+            misfits: Vec::new(),
+            capped: vec![task.design.candidates() > 0; count],
+            is_lifted: false,
+        };
+        Self::new(task, model, held_out, slabs, guard)
+    }
+
     /// From a model and its leave-one-out residuals.
-    pub fn new(cohorts: &Cohorts, quantile: f64, model: &Model, held_out: &[f64]) -> Self {
-        let (rows, scales) = (cohorts.rows() as f64, scales(cohorts, held_out));
+    pub fn next(&self, task: Task, model: &Model, held_out: &[f64]) -> Self {
+        Self::new(task, model, held_out, self.slabs, self.guard.clone())
+    }
+
+    fn new(task: Task, model: &Model, held_out: &[f64], slabs: [f64; SLABS.len()], mut guard: Guard) -> Self {
+        let (Task { design, quantile, .. }, cohorts) = (task, &task.design.cohorts);
+        let own = own_scales(cohorts, held_out);
+        let (rows, scales) = (cohorts.rows() as f64, shrunk(cohorts, &own));
+        let error = |cohort: &Cohort| (LOG_SCALE_VARIANCE / cohort.residual_df() as f64).sqrt().exp();
+        let misfit = |(k, cohort): (usize, &Cohort)| match cohort.is_constant {
+            true => f64::INFINITY,
+            false => own[k] / guard.null_scales[k] / error(cohort),
+        };
+        guard.misfits = cohorts.list.iter().enumerate().map(misfit).collect();
+        let says = guard.says(cohorts, &scales);
         let residual_df = cohorts.residual_df().saturating_sub(model.active.len()) as f64;
         let bandwidth = SEARCH_BANDWIDTH * ((rows - residual_df + rows.ln()) / rows).powf(0.4);
+        let by_row = |of_cohort: &dyn Fn(usize) -> f64| -> Vec<f64> {
+            cohorts.by_row(of_cohort).iter().zip(&cohorts.weights).map(|(value, weight)| value * weight).collect()
+        };
         let bandwidths = cohorts.by_row(|cohort| bandwidth * scales[cohort]);
-        let mut loss = SmoothedLoss { quantile, multipliers: vec![1.0; cohorts.rows()], bandwidths };
+        let mut loss = SmoothedLoss { quantile, multipliers: by_row(&|cohort| says[cohort]), bandwidths };
 
         let shifts = intercept_shifts(cohorts, &loss, &model.residuals);
         let [residuals, held_out] = [&model.residuals[..], held_out].map(|values| moved(values, -1.0, &shifts));
         // A cohort that its dense block fits exactly says nothing about the noise.
-        let informative =
-            cohorts.by_row(|cohort| f64::from(cohorts.list[cohort].residual_df() > 0 || residual_df == 0.0));
-        let scaled = cohorts.by_row(|cohort| scales[cohort]).into_iter().zip(&informative).map(|(s, i)| s * i);
-        let density = simd::dot(&loss.at(&held_out).curvatures, &scaled.collect::<Vec<_>>()) / simd::sum(&informative);
+        let informative = |cohort: usize| f64::from(cohorts.list[cohort].residual_df() > 0 || residual_df == 0.0);
+        let density = simd::dot(&loss.at(&held_out).curvatures, &cohorts.by_row(|k| scales[k] * informative(k)))
+            / simd::dot(&loss.multipliers, &cohorts.by_row(informative));
         let density = density.max(quantile.min(1.0 - quantile) / rows);
         let slopes = loss.at(&residuals).slopes;
+        let squares = rows * simd::dot(&slopes, &slopes) / simd::dot(&loss.multipliers, &loss.multipliers);
         // The pseudo-row keeps the variance positive when every residual is tied.
-        let variance = (simd::dot(&slopes, &slopes) + quantile * (1.0 - quantile)) / (residual_df + 1.0);
-        let multiplier = density / variance;
+        let variance = (squares + quantile * (1.0 - quantile)) / (residual_df + 1.0);
 
-        loss.multipliers = cohorts.by_row(|cohort| multiplier / scales[cohort]);
-        let cohort_weights: Vec<f64> = scales.iter().map(|spread| multiplier * density / (spread * spread)).collect();
+        let multiplier = |cohort: usize| says[cohort] * density / variance / scales[cohort];
+        loss.multipliers = by_row(&multiplier);
+        let slope_variances = loss.multipliers.iter().map(|multiplier| multiplier * multiplier * variance).collect();
+        let curvature =
+            |(cohort, scale): (&Cohort, &f64)| stats::mean(&loss.multipliers[cohort.rows.clone()]) * density / scale;
+        let cohort_weights: Vec<f64> = cohorts.list.iter().zip(&scales).map(curvature).collect();
         let weights = cohorts.by_row(|cohort| cohort_weights[cohort]);
-        let slab = (PRIOR_SLAB + simd::dot(&model.effects, &model.effects)) / (1 + model.active.len()) as f64;
-        Self { scales, loss, cohort_weights, weights, slab }
+        let selected = &model.effects[model.selectable(design)];
+        let slab = (simd::dot(selected, selected) / selected.len().max(1) as f64).max(slabs[SLABS.len() / 2]);
+        Self { scales, says, loss, cohort_weights, weights, slope_variances, slabs, slab, guard }
+    }
+
+    /// Lifts the caps that the present model allows, once. Says whether that changes the next calibration.
+    pub fn lift_caps(&mut self) -> bool {
+        let Guard { misfits, capped, is_lifted, .. } = &mut self.guard;
+        if std::mem::replace(is_lifted, true) {
+            return false;
+        }
+        let mut changes = false;
+        for ((capped, &misfit), &say) in capped.iter_mut().zip(misfits.iter()).zip(&self.says) {
+            *capped = misfit > 1.0;
+            changes |= !*capped && say < 1.0;
+        }
+        changes
     }
 
     /// The loss at `multiple` times the base bandwidth.
@@ -58,22 +130,37 @@ impl Calibration {
         loss
     }
 
+    /// A prior variance too wide to shrink an effect.
+    pub fn wide_slab(&self) -> f64 {
+        self.slab.max(self.slabs[SLABS.len() - 1]).max(1.0)
+    }
+
     /// The posterior variance of each coordinate in one cohort's dense block.
     pub fn dense_variances(&self, cohorts: &Cohorts, cohort: usize) -> Vec<f64> {
         let information = self.cohort_weights[cohort] * cohorts.list[cohort].rows.len() as f64;
         cohorts.precisions_of(cohort).iter().map(|precision| 1.0 / (information + precision)).collect()
     }
 
-    /// The largest relative change of a weight or of the slab.
+    /// The largest relative change of a weight.
     pub fn distance(&self, other: &Self) -> f64 {
-        let pairs = self.cohort_weights.iter().zip(&other.cohort_weights).chain([(&self.slab, &other.slab)]);
-        pairs.map(|(a, b)| (a / b).ln().abs()).fold(0.0, f64::max)
+        self.cohort_weights.iter().zip(&other.cohort_weights).map(|(a, b)| (a / b).ln().abs()).fold(0.0, f64::max)
     }
 
     /// Residuals as if each row had been left out of the fit, from the loss's slopes and the fitted values' variances.
     pub fn held_out(&self, residuals: &[f64], slopes: &[f64], variances: &[f64]) -> Vec<f64> {
         let kept = |row: usize| 1.0 - (self.weights[row] * variances[row]).min(MOST_LEVERAGE);
         (0..residuals.len()).map(|row| residuals[row] + slopes[row] * variances[row] / kept(row)).collect()
+    }
+}
+
+impl Guard {
+    fn says(&self, cohorts: &Cohorts, scales: &[f64]) -> Vec<f64> {
+        let typical = cohorts.typical(scales);
+        let say = |cohort: usize| {
+            let cap = (MOST_RELATIVE_WEIGHT * (scales[cohort] / typical).powi(2)).min(1.0);
+            if self.capped[cohort] { cap * self.misfits[cohort].powi(-2).clamp(LEAST_SAY, 1.0) } else { 1.0 }
+        };
+        (0..scales.len()).map(say).collect()
     }
 }
 
@@ -96,21 +183,21 @@ fn intercept_shifts(cohorts: &Cohorts, loss: &SmoothedLoss, residuals: &[f64]) -
     shifts
 }
 
-/// Each cohort's robust scale, shrunk on the log scale towards the others' as far as sampling explains their spread.
-fn scales(cohorts: &Cohorts, residuals: &[f64]) -> Vec<f64> {
-    let informative = cohorts.list.iter().filter(|cohort| cohort.residual_df() > 0);
-    let pooled: Vec<f64> = informative.flat_map(|cohort| &residuals[cohort.rows.clone()]).copied().collect();
-    if pooled.is_empty() {
-        return vec![1.0; cohorts.list.len()];
-    }
-    let floor = (LEAST_SCALE_SHARE * stats::robust_scale(&pooled)).max(LEAST_SCALE);
-    let own = cohorts.list.iter().map(|cohort| stats::robust_scale(&residuals[cohort.rows.clone()]).max(floor).ln());
-    let logs: Vec<f64> = own.collect();
-    let precisions: Vec<f64> =
-        cohorts.list.iter().map(|cohort| cohort.residual_df() as f64 / LOG_SCALE_VARIANCE).collect();
+fn own_scales(cohorts: &Cohorts, residuals: &[f64]) -> Vec<f64> {
+    cohorts.list.iter().map(|cohort| stats::robust_scale(&residuals[cohort.rows.clone()]).max(LEAST_SCALE)).collect()
+}
+
+/// The cohorts' `own` scales, shrunk on the log scale towards each other as far as sampling explains their spread.
+fn shrunk(cohorts: &Cohorts, own: &[f64]) -> Vec<f64> {
+    let logs: Vec<f64> = own.iter().map(|scale| scale.ln()).collect();
+    let precision = |cohort: &Cohort| f64::from(!cohort.is_constant) * cohort.residual_df() as f64 / LOG_SCALE_VARIANCE;
+    let precisions: Vec<f64> = cohorts.list.iter().map(precision).collect();
 
     // DerSimonian and Laird's estimate of the variance between cohorts.
     let total = simd::sum(&precisions);
+    if total == 0.0 {
+        return vec![if cohorts.residual_df() > 0 { LEAST_SCALE } else { 1.0 }; own.len()];
+    }
     let mean = simd::dot(&logs, &precisions) / total;
     let scatter: f64 = logs.iter().zip(&precisions).map(|(log, precision)| precision * (log - mean).powi(2)).sum();
     let others = precisions.iter().filter(|&&precision| precision > 0.0).count() as f64 - 1.0;

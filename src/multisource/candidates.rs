@@ -11,10 +11,10 @@ use faer::traits::ComplexField;
 use faer::{Accum, Mat, MatRef};
 use rayon::prelude::*;
 
-use super::cohorts::{Cohorts, Data};
+use super::cohorts::Cohorts;
+use super::data::Data;
 use crate::error::Result;
-use crate::matrix::Block;
-use crate::numeric::linalg::{MOST_PARTS, column, multiply};
+use crate::numeric::linalg::{MOST_PARTS, multiply};
 use crate::numeric::projection::LEAST_NEW_SHARE;
 use crate::numeric::simd::{self, vectorized};
 use crate::numeric::standardise::Moments;
@@ -31,7 +31,7 @@ pub struct Candidates<'a> {
     pub cohorts: Cohorts,
     /// The standard deviation of each candidate's column; zero if it can have no effect.
     pub sds: Vec<f64>,
-    /// The number of candidates with a positive `sds` in the shared block and in the specific one.
+    /// The number of selectable candidates with a positive `sds` in the shared block and in the specific one.
     pub usable: [usize; 2],
     shared: Vec<f32>,
     /// Column after column, each cohort's rows standardised on their own.
@@ -83,12 +83,33 @@ impl<'a> Candidates<'a> {
             narrow(cells, values.col_as_slice(0));
             monitor.check()?;
         }
-        let usable = [&sds[..width], &sds[width..]].map(|sds| sds.iter().filter(|&&sd| sd > 0.0).count());
+        let usable =
+            [&sds[data.unpenalized..width], &sds[width..]].map(|sds| sds.iter().filter(|&&sd| sd > 0.0).count());
         Ok(Self { data, cohorts, sds, usable, shared, specific, squares })
     }
 
     pub fn candidates(&self) -> usize {
         self.sds.len()
+    }
+
+    /// The candidates that are in every model.
+    pub fn unpenalized(&self) -> impl Iterator<Item = usize> {
+        (0..self.data.unpenalized).filter(|&candidate| self.sds[candidate] > 0.0)
+    }
+
+    /// The matrix's columns in a model of the `active` candidates, and how many of them, from the first, are shared.
+    pub fn columns_of(&self, active: &[usize]) -> (Vec<usize>, usize) {
+        let mut active = active.to_vec();
+        active.sort_unstable();
+        let mut columns: Vec<usize> = active.iter().map_while(|&at| self.data.shared.get(at).copied()).collect();
+        let shared = columns.len();
+        let selected = active.iter().filter_map(|&at| self.place_of(at)).map(|(_, position)| position);
+        for position in selected.chain(0..self.cohorts.width() - 1) {
+            if !columns.contains(&self.data.specific[position]) {
+                columns.push(self.data.specific[position]);
+            }
+        }
+        (columns, shared)
     }
 
     /// 0 for a shared candidate and 1 for a specific one.
@@ -167,32 +188,15 @@ impl<'a> Candidates<'a> {
         values
     }
 
-    /// The sum of the columns as they were given, each times its standardised effect over its standard deviation.
-    pub fn combine_given(
-        &self,
-        effects: impl IntoIterator<Item = (usize, f64)>,
-        monitor: &Monitor,
-    ) -> Result<Vec<f64>> {
-        let (Data { matrix, shared, specific, .. }, order) = (self.data, &self.cohorts.order);
-        // The columns, their weights and the offset: of the shared effects, and then of each cohort's own.
-        let mut parts = vec![(Vec::new(), Vec::new(), 0.0); 1 + self.cohorts.list.len()];
-        for (candidate, effect) in effects.into_iter().filter(|&(_, effect)| effect != 0.0) {
-            let (part, given) =
-                self.place_of(candidate).map_or_else(|| (0, shared[candidate]), |(k, j)| (k + 1, specific[j]));
-            let (slope, moments) = (effect / self.sds[candidate], matrix.moments()[given]);
-            parts[part].0.push(given);
-            parts[part].1.push(slope * moments.sd);
-            parts[part].2 += slope * moments.mean;
-        }
-        let spans = self.cohorts.list.iter().map(|cohort| cohort.rows.clone());
-        let mut sum = vec![0.0; order.len()];
-        for ((columns, weights, offset), rows) in parts.iter().zip(std::iter::once(0..order.len()).chain(spans)) {
-            if !columns.is_empty() {
-                let values = matrix.times(columns, &Block::exact(column(weights)), monitor)?;
-                rows.for_each(|at| sum[at] += values[(order[at], 0)] + offset);
-            }
-        }
-        Ok(sum)
+    /// Standardised `effects` as slopes on the columns as they were given.
+    pub fn slopes(&self, effects: &[f64]) -> Vec<f64> {
+        effects.iter().zip(&self.sds).map(|(effect, &sd)| if sd > 0.0 { effect / sd } else { 0.0 }).collect()
+    }
+
+    /// The coordinates in the dense blocks of what the candidates have lost to them, for these `effects`.
+    pub fn moved_to_dense(&self, effects: &[f64], monitor: &Monitor) -> Result<Vec<f64>> {
+        let sums = self.data.combine(&self.slopes(effects), monitor)?;
+        Ok(self.cohorts.coordinates(&self.cohorts.order.iter().map(|&row| sums[row]).collect::<Vec<_>>()))
     }
 
     /// Each candidate's sum of squares under one weight for each cohort.
@@ -210,21 +214,29 @@ impl<'a> Candidates<'a> {
         TASK_CELLS.div_ceil(self.cohorts.rows())
     }
 
-    /// Each candidate's inner product with `values`.
-    pub fn products(&self, values: &[f64]) -> Vec<f64> {
-        let (mut products, width) = (vec![0.0; self.candidates()], self.task_width());
-        products.par_chunks_mut(width).enumerate().for_each(|(task, products)| {
+    /// `summary` of each candidate's rows and cells. It must be inlined.
+    pub fn summarise(&self, summary: impl Fn(Range<usize>, &[f32]) -> f64 + Sync) -> Vec<f64> {
+        let (mut summaries, width) = (vec![0.0; self.candidates()], self.task_width());
+        summaries.par_chunks_mut(width).enumerate().for_each(|(task, summaries)| {
             vectorized(
                 #[inline(always)]
                 || {
-                    for (candidate, product) in (task * width..).zip(products) {
+                    for (candidate, slot) in (task * width..).zip(summaries) {
                         let (rows, cells) = self.cells(candidate);
-                        *product = mixed_dot(cells, &values[rows]);
+                        *slot = summary(rows, cells);
                     }
                 },
             );
         });
-        products
+        summaries
+    }
+
+    /// Each candidate's inner product with `values`.
+    pub fn products(&self, values: &[f64]) -> Vec<f64> {
+        self.summarise(
+            #[inline(always)]
+            |rows, cells| mixed_dot(cells, &values[rows]),
+        )
     }
 
     /// The inner products of `columns` with every candidate, candidate after candidate, in single precision.

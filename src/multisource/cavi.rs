@@ -17,7 +17,7 @@ use super::newton::Model;
 use super::newton::factor_shifted;
 use super::posterior::Task;
 use super::search::State;
-use super::settings::{MOST_SWEEPS, SPIKE_TOTAL, SWEEP_TOLERANCE};
+use super::settings::{DENSE_PRIOR_SD, MOST_SWEEPS, SPIKE_TOTAL, SWEEP_TOLERANCE};
 use crate::error::Result;
 use crate::numeric::gram::Tiled;
 use crate::numeric::simd;
@@ -101,7 +101,7 @@ impl MeanField {
     /// Runs from the search's model: from a cold start the mean field loses most effects once p passes N.
     fn fit(task: Task, model: &Model, fitted_variances: Vec<f64>, given: &Hyperparameters) -> Result<Self> {
         let design = task.design;
-        let usable = design.usable.iter().sum::<usize>() as f64;
+        let usable = design.usable.iter().sum::<usize>().max(1) as f64;
         let prior = |&sd: &f64| {
             let standardised = |variance: f64| variance * (sd / design.cohorts.scale).powi(2);
             let spike = given.spike_variance.map_or(SPIKE_TOTAL / usable, standardised);
@@ -117,6 +117,7 @@ impl MeanField {
             priors: design.sds.iter().map(prior).collect(),
         };
         model.active.iter().for_each(|&active| field.inclusion[active] = 1.0);
+        design.unpenalized().for_each(|candidate| field.priors[candidate] = [DENSE_PRIOR_SD.powi(2); 2]);
         field.precision = design.cohorts.rows() as f64 / field.loss(task.quantile, &model.residuals).total;
         field.update_scale(task, given);
         while !field.converged && field.elbo.len() < MOST_SWEEPS {
@@ -164,8 +165,11 @@ impl MeanField {
         let dense = self.means.dense.iter().zip(&covariances.dense).zip(&task.design.cohorts.precisions);
         elbo +=
             dense.map(|((mean, variance), precision)| 0.5 * (1.0 - precision * (mean * mean + variance))).sum::<f64>();
+        let square = |j: usize| self.means.effects[j].powi(2) + covariances.candidates[j];
+        elbo += task.design.unpenalized().map(|j| 0.5 * (1.0 - square(j) / variances[j])).sum::<f64>();
         for block in task.design.blocks() {
-            let members: Vec<usize> = block.filter(|&j| variances[j] > 0.0).collect();
+            let members: Vec<usize> =
+                block.filter(|&j| variances[j] > 0.0 && j >= task.design.data.unpenalized).collect();
             elbo += members.iter().map(|&j| 0.5 * (1.0 + variances[j].ln())).sum::<f64>();
             elbo += self.update_inclusion(&members, &covariances.candidates, given);
         }

@@ -1,54 +1,17 @@
 //! The rows grouped by cohort, the standardised response, and each cohort's dense block.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use faer::{Mat, MatMut, MatRef};
 
+use super::data::Data;
 use super::settings::{DENSE_PRIOR_SD, FARTHEST_RESPONSE};
 use crate::error::{Error, Result};
-use crate::matrix::Matrix;
 use crate::numeric::linalg::product;
 use crate::numeric::projection::{LEAST_NEW_SHARE, Projection};
-use crate::numeric::standardise::{Moments, standardise};
+use crate::numeric::standardise::Moments;
 use crate::numeric::{simd, stats};
-
-/// What a fit is given, in the user's units and row order.
-#[derive(Clone, Copy)]
-pub struct Data<'a> {
-    pub matrix: &'a dyn Matrix,
-    pub response: &'a [f64],
-    /// Each row's cohort, from 0. Every cohort occurs.
-    pub cohort: &'a [usize],
-    /// The columns with one effect for all cohorts (X).
-    pub shared: &'a [usize],
-    /// The columns with one effect in each cohort (Z).
-    pub specific: &'a [usize],
-}
-
-impl Data<'_> {
-    /// Some of the matrix's standardised columns, with their rows in `order`.
-    pub fn columns(&self, columns: &[usize], order: &[usize]) -> Mat<f64> {
-        let mut values = self.matrix.to_dense(columns);
-        if !order.is_sorted() {
-            let mut given = vec![0.0; order.len()];
-            for j in 0..columns.len() {
-                given.copy_from_slice(values.col_as_slice(j));
-                values.col_as_slice_mut(j).iter_mut().zip(order).for_each(|(value, &row)| *value = given[row]);
-            }
-        }
-        values
-    }
-
-    /// Standardises some rows of one of `columns` among themselves, and returns their moments in the user's units.
-    pub fn standardise_part(&self, column: usize, values: &mut [f64]) -> Moments {
-        let (whole, own) = (self.matrix.moments()[column], standardise(values));
-        let moments = Moments::new(whole.mean + own.mean * whole.sd, (own.sd * whole.sd).powi(2));
-        if moments.sd == 0.0 {
-            values.fill(0.0);
-        }
-        moments
-    }
-}
 
 pub struct Cohort {
     pub rows: Range<usize>,
@@ -62,8 +25,10 @@ pub struct Cohort {
     pub means: Vec<f64>,
     /// From coordinates in the basis to slopes on the dense columns as given.
     pub to_slopes: Mat<f64>,
-    /// Each slope's prior variance in the directions that the cohort's rows say nothing about.
-    pub undetermined: Vec<f64>,
+    /// Whether the cohort's rows settle each slope.
+    pub determined: Vec<bool>,
+    /// Whether its response never varies, so that it can show no effect.
+    pub is_constant: bool,
 }
 
 impl Cohort {
@@ -73,11 +38,18 @@ impl Cohort {
     }
 }
 
-/// Rows are sorted by cohort from here on.
+/// Rows are sorted by cohort, and then by cluster, from here on. A cohort without rows is not listed.
 pub struct Cohorts {
     /// The input's row at each position.
     pub order: Vec<usize>,
     pub list: Vec<Cohort>,
+    /// Of mean one.
+    pub weights: Vec<f64>,
+    pub clusters: Option<Vec<usize>>,
+    /// One more than the last cluster, or the number of rows.
+    pub units: usize,
+    /// How many of those units have rows.
+    pub independent: usize,
     /// Centred in each cohort and divided by `scale`.
     pub response: Vec<f64>,
     pub scale: f64,
@@ -91,8 +63,14 @@ pub struct Cohorts {
 impl Cohorts {
     /// `dense` are the columns that every cohort keeps. `dense_variance` replaces their prior, in the user's units.
     pub fn new(data: &Data, dense: &[usize], dense_variance: Option<f64>) -> Result<Self> {
-        let mut order: Vec<usize> = (0..data.response.len()).collect();
-        order.sort_by_key(|&row| data.cohort[row]);
+        let mut order = data.rows.to_vec();
+        order.sort_by_key(|&row| (data.cohort[row], data.cluster.map(|cluster| cluster[row])));
+        let mut weights: Vec<f64> = order.iter().map(|&row| data.weights.map_or(1.0, |weights| weights[row])).collect();
+        let mean = stats::mean(&weights);
+        weights.iter_mut().for_each(|weight| *weight = (*weight / mean).max(f64::EPSILON));
+        let clusters: Option<Vec<usize>> = data.cluster.map(|cluster| order.iter().map(|&row| cluster[row]).collect());
+        let units = data.cluster.and_then(|cluster| cluster.iter().max()).map_or(order.len(), |last| last + 1);
+        let independent = clusters.as_ref().map_or(units, |all| all.iter().collect::<HashSet<_>>().len());
         let mut response: Vec<f64> = order.iter().map(|&row| data.response[row]).collect();
         let mut list: Vec<Cohort> = Vec::new();
         for members in order.chunk_by(|&a, &b| data.cohort[a] == data.cohort[b]) {
@@ -102,6 +80,7 @@ impl Cohorts {
             response[rows.clone()].iter_mut().for_each(|value| *value -= centre);
             let to_slopes = Mat::zeros(dense.len(), dense.len() + 1);
             let projection = Projection::none(rows.len());
+            let is_constant = rows.len() > 1 && response[rows.clone()].iter().all(|&value| value == 0.0);
             list.push(Cohort {
                 rows,
                 rank: 1,
@@ -109,17 +88,19 @@ impl Cohorts {
                 centre,
                 means: Vec::new(),
                 to_slopes,
-                undetermined: Vec::new(),
+                determined: Vec::new(),
+                is_constant,
             });
         }
-        let scale = Some(stats::robust_scale(&response)).filter(|&scale| scale > 0.0).unwrap_or(1.0);
+        let spreads: Vec<f64> = list.iter().map(|cohort| stats::robust_scale(&response[cohort.rows.clone()])).collect();
+        let scale = upper_median(spreads.iter().copied().filter(|&spread| spread > 0.0));
 
         let mut basis = Mat::from_fn(order.len(), dense.len() + 1, |_, direction| f64::from(direction == 0));
         let mut columns = data.columns(dense, &order);
         let mut precisions = vec![1.0; list.len() * basis.ncols()];
-        for (cohort, precisions) in list.iter_mut().zip(precisions.chunks_mut(dense.len() + 1)) {
+        for ((cohort, precisions), spread) in list.iter_mut().zip(precisions.chunks_mut(dense.len() + 1)).zip(spreads) {
             let values = &mut response[cohort.rows.clone()];
-            let spread = (stats::robust_scale(values) / scale).clamp(1.0, FARTHEST_RESPONSE);
+            let spread = (spread / scale).clamp(1.0, FARTHEST_RESPONSE);
             let limit = FARTHEST_RESPONSE * spread;
             values.iter_mut().for_each(|value| *value = (*value / scale).clamp(-limit, limit));
             precisions[0] = (DENSE_PRIOR_SD * spread).powi(-2);
@@ -139,7 +120,7 @@ impl Cohorts {
                 cohort.projection.truncate(1);
             }
         }
-        Ok(Self { order, list, response, scale, basis, precisions })
+        Ok(Self { order, list, weights, clusters, units, independent, response, scale, basis, precisions })
     }
 
     pub fn rows(&self) -> usize {
@@ -153,6 +134,32 @@ impl Cohorts {
 
     pub fn residual_df(&self) -> usize {
         self.list.iter().map(Cohort::residual_df).sum()
+    }
+
+    /// The middle one of some `values`, one for each cohort, among the cohorts that can show an effect.
+    pub fn typical(&self, values: &[f64]) -> f64 {
+        let able = self.list.iter().zip(values).filter(|(cohort, _)| cohort.residual_df() > 0 && !cohort.is_constant);
+        upper_median(able.map(|(_, &value)| value))
+    }
+
+    /// The factor by which fitting the dense blocks and some `effects` shrinks a sum of squares over the units.
+    pub fn overfitting(&self, effects: usize) -> f64 {
+        let parameters = (self.rows() - self.residual_df() + effects) as f64;
+        1.0 / (1.0 - (parameters / self.independent as f64).min(0.5))
+    }
+
+    /// Sums the rows of `values`, which are those in `rows`, by unit. Gives the units too, in order of appearance.
+    pub fn by_unit(&self, rows: Range<usize>, values: Mat<f64>) -> (Mat<f64>, Vec<usize>) {
+        let Some(clusters) = &self.clusters else { return (values, rows.collect()) };
+        let (mut places, mut units) = (HashMap::new(), Vec::new());
+        let mut place =
+            |&cluster: &usize| *places.entry(cluster).or_insert_with(|| (units.len(), units.push(cluster)).0);
+        let slots: Vec<usize> = clusters[rows].iter().map(&mut place).collect();
+        let mut sums = Mat::zeros(units.len(), values.ncols());
+        for j in 0..values.ncols() {
+            slots.iter().zip(values.col_as_slice(j)).for_each(|(&slot, value)| sums[(slot, j)] += value);
+        }
+        (sums, units)
     }
 
     pub fn basis_of(&self, cohort: &Cohort) -> MatRef<'_, f64> {
@@ -174,7 +181,10 @@ impl Cohorts {
 
     /// A quantile of `values` in each cohort.
     pub fn quantiles(&self, values: &[f64], level: f64) -> Vec<f64> {
-        self.list.iter().map(|cohort| stats::quantile(&mut values[cohort.rows.clone()].to_vec(), level)).collect()
+        let of = |Cohort { rows, .. }: &Cohort| {
+            stats::weighted_quantile(&values[rows.clone()], &self.weights[rows.clone()], level)
+        };
+        self.list.iter().map(of).collect()
     }
 
     /// The inner product of `values` with each cohort's each direction.
@@ -246,8 +256,14 @@ impl Cohort {
                 }
             }
         }
-        let variance = |(share, sd): (&f64, &f64)| if share * share > LEAST_NEW_SHARE { share * sd * sd } else { 0.0 };
-        self.undetermined = unseen.iter().zip(prior_sds).map(variance).collect();
+        self.determined = unseen.iter().map(|share| share * share <= LEAST_NEW_SHARE).collect();
         Ok(())
     }
+}
+
+/// One if there are no values.
+fn upper_median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(1.0)
 }

@@ -1,15 +1,12 @@
 //! A convex loss under normal priors on all candidates at once, by preconditioned conjugate gradients.
 
 use super::calibration::Calibration;
-use super::loss::{Evaluation, SmoothedLoss};
+use super::loss::Evaluation;
 use super::newton::{Model, backtrack, moved, penalty};
 use super::posterior::Task;
 use super::settings::MOST_GRADIENT_STEPS;
 use crate::error::Result;
 use crate::numeric::{simd, stats};
-
-/// Residuals this close, in their cohort's scale, are equal but for rounding.
-const TIED: f64 = 1e-9;
 
 /// A fit in which every candidate may have an effect.
 #[derive(Clone)]
@@ -25,34 +22,13 @@ impl FullModel {
         Self { dense: model.dense.clone(), effects, residuals: model.residuals.clone() }
     }
 
-    /// Sets the intercepts so that the right share of new rows falls below the fit. `loss` is the one it minimises.
-    ///
-    /// Each goes to its cohort's residual quantile, which smoothing misses. A fit draws its own residuals in, which
-    /// narrows the tails, so all then move by the pooled quantile of the held-out residuals.
-    pub fn reset_intercepts(
-        &mut self,
-        task: Task,
-        calibration: &Calibration,
-        loss: &SmoothedLoss,
-        fitted_variances: &[f64],
-    ) {
-        let (cohorts, scales) = (&task.design.cohorts, &calibration.scales);
-        let held_out = calibration.held_out(&self.residuals, &loss.at(&self.residuals).slopes, fitted_variances);
-        let own = cohorts.quantiles(&self.residuals, task.quantile);
-        let mut pooled = Vec::with_capacity(cohorts.rows());
-        for (index, cohort) in cohorts.list.iter().enumerate().filter(|(_, cohort)| cohort.residual_df() > 0) {
-            pooled.extend(held_out[cohort.rows.clone()].iter().map(|residual| (residual - own[index]) / scales[index]));
-        }
-        // Rows that tie at the quantile pin it: leaving one out moves nothing.
-        let pinned = |index: usize| {
-            let tied = |residual: &&f64| (**residual - own[index]).abs() <= TIED * scales[index];
-            self.residuals[cohorts.list[index].rows.clone()].iter().filter(tied).count() > 1
-        };
-        let common = if pooled.is_empty() { 0.0 } else { stats::quantile(&mut pooled, task.quantile) };
-        let shifts: Vec<f64> =
-            (0..own.len()).map(|index| own[index] + if pinned(index) { 0.0 } else { common * scales[index] }).collect();
-        self.dense.iter_mut().step_by(cohorts.width()).zip(&shifts).for_each(|(intercept, shift)| *intercept += shift);
-        simd::axpy(&mut self.residuals, -1.0, &cohorts.by_row(|index| shifts[index]));
+    /// With each intercept at its cohort's residual quantile, which smoothing misses, plus `shift` residual scales.
+    pub fn placed(mut self, task: Task, calibration: &Calibration, shift: f64) -> Self {
+        let cohorts = &task.design.cohorts;
+        let moves = moved(&cohorts.quantiles(&self.residuals, task.quantile), shift, &calibration.scales);
+        self.dense.iter_mut().step_by(cohorts.width()).zip(&moves).for_each(|(intercept, by)| *intercept += by);
+        simd::axpy(&mut self.residuals, -1.0, &cohorts.by_row(|index| moves[index]));
+        self
     }
 
     /// Lowers the loss plus the priors until a step gains less than `tolerance`. No step raises them.

@@ -2,7 +2,6 @@
 
 use faer::{Accum, Mat};
 use rayon::prelude::*;
-use statrs::function::gamma::gamma_ur;
 
 use super::candidates::Candidates;
 use super::cohorts::{Cohort, Cohorts};
@@ -13,17 +12,19 @@ use super::search::State;
 use crate::error::Result;
 use crate::numeric::gram::weighted;
 use crate::numeric::linalg::{column, multiply, product, symmetric_eigen};
-use crate::numeric::simd;
-use crate::numeric::special::normal_pdf_cdf;
+use crate::numeric::special::{chi_square_tail, normal_pdf_cdf};
+use crate::numeric::{simd, stats};
 
-/// The Bayes factor, φ-divergence and posterior mean distance measures, the score statistic and its χ² p-value.
+/// The Bayes factor, φ-divergence and posterior mean distance measures, the score statistic and its p-value.
+/// Only a cohort has one: a quantile model sets no law for a residual, nor for the size of an effect.
 pub type Measures = [f64; 5];
+pub const NO_INFLUENCE: Measures = [0.0, 0.0, 0.0, 0.0, f64::NAN];
 
 /// The measures of one perturbation ω, from the posterior mean and variance of ∂ℓ/∂ω, the squared Mahalanobis length
 /// of the posterior mean's derivative, and the metric G.
 fn measures(gradient: f64, variance: f64, distance: f64, metric: f64) -> Measures {
     let score = gradient * gradient / metric;
-    [score, variance.max(0.0) / metric, distance / metric, score, libm::erfc((0.5 * score).sqrt())]
+    [score, variance.max(0.0) / metric, distance / metric, score, f64::NAN]
 }
 
 /// Each row's weight, with ∂ℓ/∂ω = 1 − ρ(r)/σ, so that G = I. Residuals are normal with the given means and
@@ -48,10 +49,11 @@ pub fn of_cases(cohorts: &Cohorts, quantile: f64, residuals: &[f64], variances: 
     all
 }
 
-/// The slab variance times e^ω: for all active effects together, then for each alone. Empty without any.
-pub fn of_prior(state: &State) -> Vec<Measures> {
-    let (means, slab) = (&state.posterior.model.effects, state.calibration.slab);
-    if means.is_empty() {
+/// The slab variance times e^ω: for all selected effects together, then for each alone. Empty without any.
+pub fn of_prior(design: &Candidates, state: &State) -> Vec<Measures> {
+    let (model, slab) = (&state.posterior.model, state.calibration.slab);
+    let (means, slots) = (&model.effects, model.selectable(design));
+    if slots.is_empty() {
         return Vec::new();
     }
     let root = state.posterior.covariance_root();
@@ -63,17 +65,17 @@ pub fn of_prior(state: &State) -> Vec<Measures> {
         let variance = 0.5 * covariance.squared_norm_l2() / (slab * slab) + distance;
         measures(0.5 * (squares / slab - count as f64), variance, distance, 0.5 * count as f64)
     };
-    [of_slots(0, means.len())].into_iter().chain((0..means.len()).map(|slot| of_slots(slot, 1))).collect()
+    [of_slots(slots.start, slots.len())].into_iter().chain(slots.map(|slot| of_slots(slot, 1))).collect()
 }
 
 /// Each cohort's weight in the shared effects.
 ///
 /// ∂ℓ/∂ω is the cohort's log-likelihood below its own maximum, centred, so G is half the number of effects that the
-/// cohort informs. The score statistic tests whether the cohort's effects equal the others'.
-pub fn of_cohorts(task: Task, state: &State) -> Result<Vec<Measures>> {
+/// cohort informs. The score statistic tests whether the cohort's effects equal the others'. It has no
+/// p-value if the responses are `tied` at the quantile, as the smoothed scores then differ where the quantiles do not.
+pub fn of_cohorts(task: Task, state: &State, tied: bool) -> Result<Vec<Measures>> {
     /// A cohort with less than this share of the information on a direction, or all but this, has no say to compare.
     const LEAST_SHARE: f64 = 1e-6;
-    const NO_INFLUENCE: Measures = [0.0, 0.0, 0.0, 0.0, 1.0];
     let (design, State { calibration, posterior }) = (task.design, state);
     let mut columns = shared_columns(design, state)?;
     if columns.ncols() == 0 {
@@ -82,37 +84,40 @@ pub fn of_cohorts(task: Task, state: &State) -> Result<Vec<Measures>> {
     let gram = product(columns.transpose(), weighted(columns.as_ref(), &calibration.weights).as_ref());
     let precisions = vec![1.0 / calibration.slab; columns.ncols()];
     factor_with_prior(gram, &precisions)?.whiten(columns.as_mut().transpose_mut());
-    let prior_pull = product(columns.transpose(), column(&posterior.slopes));
-    let row_pulls = weighted(columns.as_ref(), &posterior.slopes);
-    let scatter = product(row_pulls.transpose(), row_pulls.as_ref());
+    let prior_score = product(columns.transpose(), column(&posterior.slopes));
+    let row_scores = weighted(columns.as_ref(), &posterior.slopes);
+    let (unit_scores, _) = design.cohorts.by_unit(0..row_scores.nrows(), row_scores.clone());
+    let scatter = product(unit_scores.transpose(), unit_scores.as_ref());
     let of_cohort = |(cohort, weight): (&Cohort, &f64)| {
         task.monitor.check()?;
         let own = columns.subrows(cohort.rows.start, cohort.rows.len());
         let (shares, directions) = symmetric_eigen((product(own.transpose(), own) * *weight).as_ref())?;
-        let pulls = product(own.transpose(), column(&posterior.slopes[cohort.rows.clone()]));
-        let [pulls, prior_pulls] = [&pulls, &prior_pull].map(|pulls| product(directions.transpose(), pulls.as_ref()));
-        let own_pulls = product(row_pulls.subrows(cohort.rows.start, cohort.rows.len()), directions.as_ref());
+        let scores = product(own.transpose(), column(&posterior.slopes[cohort.rows.clone()]));
+        let [scores, prior_scores] =
+            [&scores, &prior_score].map(|scores| product(directions.transpose(), scores.as_ref()));
+        let own_scores = product(row_scores.subrows(cohort.rows.start, cohort.rows.len()), directions.as_ref());
+        let (own_scores, _) = design.cohorts.by_unit(cohort.rows.clone(), own_scores);
+        let expected = stats::mean(&calibration.slope_variances[cohort.rows.clone()]) / weight;
         let all_scatter = product(scatter.as_ref(), directions.as_ref());
         let (mut gradient, mut variance, mut distance, mut score, mut count) = (0.0, 0.0, 0.0, 0.0, 0.0);
         for (j, share) in shares.into_iter().enumerate().filter(|&(_, share)| share > LEAST_SHARE) {
             // All cohorts pull together against the prior; that is no disagreement.
-            let square = (pulls[(j, 0)] - share * prior_pulls[(j, 0)]).powi(2);
+            let square = (scores[(j, 0)] - share * prior_scores[(j, 0)]).powi(2);
             gradient += 0.5 * (1.0 - square / share - share);
             variance += square + 0.5 * share * share;
             distance += square;
-            // The rows' own scatter guards the test against ties and uneven noise, which the model ignores.
-            let own = own_pulls.col(j).squared_norm_l2();
+            // The rows' own scatter guards the test against clusters and uneven noise, which the model ignores.
+            let own = own_scores.col(j).squared_norm_l2();
             let others = directions.col(j).transpose() * all_scatter.col(j) - own;
             let observed = (1.0 - share).powi(2) * own + share * share * others;
-            score += square / observed.max(share * (1.0 - share).max(LEAST_SHARE));
+            score += square / observed.max(share * (1.0 - share).max(LEAST_SHARE) * ((1.0 - share) * expected + share));
             count += 1.0;
         }
         if count == 0.0 {
             return Ok(NO_INFLUENCE);
         }
         let [bayes_factor, divergence, distance, ..] = measures(gradient, variance, distance, 0.5 * count);
-        let p_value =
-            if score > 0.0 && score.is_finite() { gamma_ur(0.5 * count, 0.5 * score) } else { f64::from(score == 0.0) };
+        let p_value = if tied { f64::NAN } else { chi_square_tail(score, count) };
         Ok([bayes_factor, divergence, distance, score, p_value])
     };
     design.cohorts.list.par_iter().zip(&calibration.cohort_weights).map(of_cohort).collect()

@@ -6,10 +6,16 @@ mod calibration;
 mod candidates;
 mod cavi;
 mod cohorts;
+mod confounders;
 mod correction;
+mod data;
 mod descent;
-mod inclusion;
+mod effects;
+mod errors;
+mod evidence;
+mod heterogeneity;
 mod influence;
+mod limits;
 mod loss;
 mod newton;
 mod posterior;
@@ -17,18 +23,22 @@ mod results;
 mod ridge;
 mod scores;
 mod search;
+mod selection;
 mod settings;
+mod signals;
+mod tails;
 
 use rayon::prelude::*;
 
 pub use self::cavi::Hyperparameters;
-pub use self::cohorts::Data;
-pub use self::inclusion::Alternative;
+pub use self::data::Data;
+pub use self::effects::Alternative;
 pub use self::influence::Measures;
 pub use self::results::{Cases, Coefficients, Effects, Fit};
-use self::settings::{CLEAR_GAIN, CROWD_EVIDENCE, SEARCH_BANDWIDTH};
-use self::{candidates::Candidates, posterior::Task, ridge::Ridge, scores::Scores};
-use self::{descent::FullModel, search::Found, search::State};
+use self::settings::SEARCH_BANDWIDTH;
+use self::{candidates::Candidates, limits::Informative, posterior::Task, selection::Selection};
+use self::{confounders::Adjustment, descent::FullModel, search::Found};
+use self::{effects::Inclusion, errors::Errors, heterogeneity::Heterogeneity};
 use crate::error::{Result, require};
 use crate::runtime::Monitor;
 
@@ -44,78 +54,89 @@ pub struct Settings {
     /// Whether the specific effects are selected too, or all kept.
     pub select_specific: bool,
     pub correction: bool,
+    /// Whether only the effects and their errors will be read, which spares the ridge, the folds and each cohort's refit.
+    pub effects_only: bool,
 }
 
 /// One fit for each quantile. All numbers must be finite.
 pub fn fit(data: Data, quantiles: &[f64], settings: Settings, monitor: &Monitor) -> Result<Vec<Fit>> {
     let rows = data.response.len();
     require(data.matrix.rows() == rows && data.cohort.len() == rows, "every row needs a response and a cohort")?;
+    let lengths = [data.cluster.map(<[_]>::len), data.weights.map(<[_]>::len)];
+    require(lengths.iter().flatten().all(|&length| length == rows), "every row needs a cluster and a weight, or none")?;
     let inside = |&column: &usize| column < data.matrix.columns();
     require(data.shared.iter().chain(data.specific).all(inside), "a column lies outside the matrix")?;
     require(quantiles.iter().all(|&level| level > 0.0 && level < 1.0), "quantiles must lie between 0 and 1")?;
     monitor.begin("Fitting", 3 * quantiles.len());
     let design = &Candidates::new(data, settings.select_specific, monitor)?;
-    quantiles.par_iter().map(|&quantile| fit_quantile(Task { design, quantile, monitor }, settings)).collect()
+    let fit_one = |&quantile: &f64| {
+        let task = Task { design, quantile, monitor };
+        let Some(informative) = Informative::find(data, quantile, settings, monitor)? else {
+            return fit_quantile(task, settings);
+        };
+        fit_quantile(
+            Task { design: &Candidates::new(informative.of(data), settings.select_specific, monitor)?, ..task },
+            settings,
+        )
+    };
+    quantiles.par_iter().map(fit_one).collect()
 }
 
 fn fit_quantile(task: Task, settings: Settings) -> Result<Fit> {
     let design = task.design;
-    let (mut found, ridge) = search(task)?;
+    let selection = Selection::new(task, !settings.effects_only)?;
     task.monitor.step()?;
-    let (refitted, mut bandwidth) = correction::refit(task, &found.state)?;
-    // The ridge rests on the smoothed loss, so it is no better than that.
-    let ridge = ridge.filter(|_| !correction::was_narrowed(bandwidth));
-    let wide = ridge.map(|ridge| ridge.fit(task, &found)).transpose()?;
+    let shifts =
+        if settings.effects_only { [0.0; 2] } else { tails::shifts(task, &selection, settings.select_specific)? };
+    let Selection { mut found, mut state, mut model, mut bandwidth, tied, ridge, .. } = selection;
     task.monitor.step()?;
 
-    let (model, field) = match settings.method {
-        Method::Search if settings.correction => (refitted, None),
-        Method::Search => {
-            bandwidth = SEARCH_BANDWIDTH;
-            (found.state.posterior.model.clone(), None)
-        }
+    let mut field = None;
+    match settings.method {
+        Method::Search if settings.correction => {}
+        Method::Search => (model, bandwidth) = (state.posterior.model.clone(), SEARCH_BANDWIDTH),
         Method::Cavi(priors) => {
-            let field = cavi::fit(task, &found.state, &priors, settings.correction)?;
-            let state = found.state.settled_on(task, field.model.clone())?;
-            let survey = Scores::new(task, &state.calibration, &state.posterior)?;
-            found = Found { state, survey, converged: field.converged };
-            (field.model.clone(), Some(field))
+            let field = field.insert(cavi::fit(task, &state, &priors, settings.correction)?);
+            (state, model) = (state.settled_on(task, field.model.clone())?, field.model.clone());
+            found = Found::new(task, state.clone(), field.converged)?;
         }
-    };
-    let inclusion = inclusion::Inclusion::new(task, &found, field.as_ref().map(|field| &field.inclusion[..]))?;
-    let errors = correction::Errors::new(task, &found.state, &model, bandwidth)?;
-    let mut sparse = FullModel::from_sparse(task, &model);
-    let (calibration, posterior) = (&found.state.calibration, &found.state.posterior);
-    let fitted_variances = posterior.fitted_variances(design, calibration);
-    sparse.reset_intercepts(task, calibration, &calibration.loss_at(bandwidth), &fitted_variances);
+    }
+    let mut errors = Errors::new(task, &state, &model, bandwidth)?;
+    let Adjustment { confounders, shifts: adjustments } = Adjustment::new(task, &state, &model, &mut errors)?;
+    let mut inclusion = Inclusion::new(task, &found, field.as_ref().map(|field| &field.inclusion[..]), &confounders)?;
+    inclusion.alternatives.retain(|pair| model.active.contains(&pair.selected));
+    let calibration = &state.calibration;
+    let sparse = FullModel::from_sparse(task, &model).placed(task, calibration, shifts[0]);
+    let coefficients = Coefficients::new(task, &sparse)?;
+    let predictive =
+        ridge.map(|(wide, _)| Coefficients::new(task, &wide.placed(task, calibration, shifts[1]))).transpose()?;
+    let (predicting, shift) = predictive.as_ref().map_or((&coefficients, shifts[0]), |wide| (wide, shifts[1]));
+    let shift = shift * design.cohorts.scale * design.cohorts.typical(&calibration.scales);
+    let fitted_variances = state.posterior.fitted_variances(design, calibration);
     let fit = Fit {
-        coefficients: Coefficients::new(task, &sparse)?,
-        predictive: wide.map(|wide| Coefficients::new(task, &wide)).transpose()?,
-        effects: Effects::new(design, &model, &inclusion, &errors),
+        cases: Cases::new(task, &sparse, coefficients.fitted(design.data, task.monitor)?, &fitted_variances),
+        unseen: predicting.for_unseen_cohort(task, shift)?,
+        coefficients,
+        predictive,
+        effects: Effects::new(design, &model, &inclusion, &errors, &adjustments),
+        heterogeneity: Heterogeneity::new(
+            task,
+            if settings.effects_only { &[] } else { &model.active },
+            &confounders,
+            tied,
+        )?,
+        sds: design.sds[..design.data.shared.len()].to_vec(),
+        influence: results::influence(design, &model, &errors),
+        confounders,
         alternatives: inclusion.alternatives,
-        scales: calibration.scales.iter().map(|spread| spread * design.cohorts.scale).collect(),
-        cases: Cases::new(task, &sparse, &fitted_variances),
-        prior_influence: influence::of_prior(&found.state),
-        cohort_influence: influence::of_cohorts(task, &found.state)?,
-        active: model.active,
+        scales: calibration.scales.iter().map(|scale| scale * design.cohorts.scale).collect(),
+        says: calibration.says.clone(),
+        tied,
+        prior_influence: influence::of_prior(design, &state),
+        cohort_influence: influence::of_cohorts(task, &state, tied)?,
+        active: model.active[model.selectable(design)].to_vec(),
         elbo: field.map_or(Vec::new(), |field| field.elbo),
         converged: found.converged,
     };
     task.monitor.step().map(|()| fit)
-}
-
-/// The most probable model, and the ridge that it leaves room for.
-fn search(task: Task) -> Result<(Found, Option<Ridge>)> {
-    let found = State::empty(task)?.stepwise(task)?;
-    let ridge = Ridge::choose(task, &found)?;
-    if ridge.as_ref().is_some_and(|ridge| ridge.evidence > CROWD_EVIDENCE)
-        && let Some(deep) = found.state.forward_backward(task)?
-    {
-        let other = deep.stepwise(task)?;
-        if other.state.criterion(task) > found.state.criterion(task) + CLEAR_GAIN {
-            let ridge = Ridge::choose(task, &other)?;
-            return Ok((other, ridge));
-        }
-    }
-    Ok((found, ridge))
 }

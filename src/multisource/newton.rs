@@ -1,12 +1,14 @@
 //! A model with a few active candidates, fitted by damped Newton steps.
 
+use std::ops::Range;
+
 use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use super::candidates::Candidates;
 use super::cohorts::Cohorts;
 use super::loss::{Evaluation, SmoothedLoss};
-use super::settings::{MOST_NEWTON_STEPS, NEWTON_TOLERANCE};
+use super::settings::{DENSE_PRIOR_SD, MOST_NEWTON_STEPS, NEWTON_TOLERANCE};
 use crate::error::Result;
 use crate::numeric::gram::{weighted, weighted_gram};
 use crate::numeric::linalg::{Cholesky, column, column_mut, multiply, product};
@@ -64,17 +66,40 @@ impl Model {
         self.effects.push(effect);
     }
 
-    pub fn remove(&mut self, slot: usize) {
-        let span = slot * self.residuals.len()..(slot + 1) * self.residuals.len();
-        simd::axpy(&mut self.residuals, self.effects.remove(slot), &self.cells[span.clone()]);
-        self.cells.drain(span);
-        self.active.remove(slot);
+    pub fn without(&self, candidates: &[usize]) -> Self {
+        let (mut model, rows) = (self.clone(), self.residuals.len());
+        for slot in (0..self.active.len()).rev().filter(|&slot| candidates.contains(&self.active[slot])) {
+            simd::axpy(&mut model.residuals, model.effects.remove(slot), &self.cells[slot * rows..][..rows]);
+            model.cells.drain(slot * rows..(slot + 1) * rows);
+            model.active.remove(slot);
+        }
+        model
     }
 
-    /// The number of active candidates in the shared block and in the specific one.
+    /// The active candidates after a move, ascending.
+    pub fn set_after(&self, drops: &[usize], additions: &[usize]) -> Vec<usize> {
+        let mut set: Vec<usize> =
+            self.active.iter().filter(|it| !drops.contains(it)).chain(additions).copied().collect();
+        set.sort_unstable();
+        set
+    }
+
+    /// The slots of the selected effects, which follow the unpenalised ones.
+    pub fn selectable(&self, design: &Candidates) -> Range<usize> {
+        self.active.partition_point(|&candidate| candidate < design.data.unpenalized)..self.active.len()
+    }
+
+    /// The number of selected effects in the shared block and in the specific one.
     pub fn sizes(&self, design: &Candidates) -> [usize; 2] {
         let specific = self.active.iter().map(|&candidate| design.block_of(candidate)).sum();
-        [self.active.len() - specific, specific]
+        [self.selectable(design).len() - specific, specific]
+    }
+
+    /// Each active effect's prior precision, if a selected one has the variance `slab`.
+    pub fn precisions(&self, design: &Candidates, slab: f64) -> Vec<f64> {
+        let mut precisions = vec![DENSE_PRIOR_SD.powi(-2); self.selectable(design).start];
+        precisions.resize(self.active.len(), 1.0 / slab);
+        precisions
     }
 
     /// The effect of every candidate.
@@ -84,7 +109,7 @@ impl Model {
         effects
     }
 
-    /// Minimises Q, the loss plus the normal priors, and returns it with the loss at the minimum.
+    /// Minimises Q, the loss plus the normal priors, and returns the loss at the minimum.
     /// `precisions` are those of the active effects.
     pub fn minimise(
         &mut self,
@@ -92,7 +117,7 @@ impl Model {
         loss: &SmoothedLoss,
         precisions: &[f64],
         monitor: &Monitor,
-    ) -> Result<(f64, Evaluation)> {
+    ) -> Result<Evaluation> {
         let precisions = [&cohorts.precisions, precisions].concat();
         let (mut point, split) = ([&self.dense[..], &self.effects].concat(), self.dense.len());
         let mut evaluation = loss.at(&self.residuals);
@@ -139,11 +164,11 @@ impl Model {
         }
         self.effects = point.split_off(split);
         self.dense = point;
-        Ok((objective, evaluation))
+        Ok(evaluation)
     }
 }
 
-fn floored_curvatures(evaluation: &Evaluation, residuals: &[f64], bandwidths: &[f64]) -> Vec<f64> {
+pub fn floored_curvatures(evaluation: &Evaluation, residuals: &[f64], bandwidths: &[f64]) -> Vec<f64> {
     let reaches = residuals.iter().zip(bandwidths).map(|(residual, bandwidth)| residual.abs() + bandwidth);
     let floors = evaluation.slopes.iter().zip(reaches).map(|(slope, reach)| CURVATURE_FLOOR * slope.abs() / reach);
     evaluation.curvatures.iter().zip(floors).map(|(curvature, floor)| curvature.max(floor)).collect()
@@ -226,6 +251,18 @@ impl Hessian {
         let floors: Vec<f64> = precisions.iter().enumerate().map(|(j, prior)| prior + JITTER * gram[(j, j)]).collect();
         multiply(gram.as_mut(), Accum::Add, -1.0, coupling.transpose(), coupling.as_ref());
         Ok(Self { dense, coupling, active: factor_with_prior(gram, &floors)? })
+    }
+
+    /// `columns`, less what the dense blocks explain under the `weights` that this was made with.
+    pub fn beyond_dense(&self, cohorts: &Cohorts, columns: MatRef<f64>, weights: &[f64]) -> Mat<f64> {
+        let (mut left, basis) = (columns.to_owned(), weighted(cohorts.basis.as_ref(), weights));
+        for (cohort, factor) in cohorts.list.iter().zip(&self.dense) {
+            let (start, count) = (cohort.rows.start, cohort.rows.len());
+            let mut slopes = product(basis.subrows(start, count).transpose(), columns.subrows(start, count));
+            factor.solve(slopes.as_mut());
+            multiply(left.subrows_mut(start, count), Accum::Add, -1.0, cohorts.basis_of(cohort), slopes.as_ref());
+        }
+        left
     }
 
     /// Multiplies `values`, dense coordinates and then active effects, by the inverse.

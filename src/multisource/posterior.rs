@@ -1,7 +1,6 @@
-//! The normal approximation to one model's posterior, and that model's evidence.
+//! The normal approximation to one model's posterior.
 
 use faer::{Accum, Mat};
-use statrs::function::beta::ln_beta;
 
 use super::calibration::Calibration;
 use super::candidates::Candidates;
@@ -27,23 +26,23 @@ pub struct Posterior {
     pub slopes: Vec<f64>,
     /// J, the expected information on the active effects.
     pub information: Cholesky,
-    /// The part of `evidence` that the priors charge for the active set.
-    pub complexity: f64,
-    /// F, the log posterior of the active set, up to a term that depends on the calibration alone.
-    pub evidence: f64,
 }
 
 impl Posterior {
     pub fn new(task: Task, calibration: &Calibration, mut model: Model) -> Result<Self> {
         let Task { design, monitor, .. } = task;
-        let precisions = vec![1.0 / calibration.slab; model.active.len()];
-        let (objective, loss) = model.minimise(&design.cohorts, &calibration.loss, &precisions, monitor)?;
+        let precisions = model.precisions(design, calibration.slab);
+        let slopes = model.minimise(&design.cohorts, &calibration.loss, &precisions, monitor)?.slopes;
         let gram = weighted_gram(model.columns(), &calibration.weights, monitor)?;
-        let information = factor_with_prior(gram, &precisions)?;
-        let log_prior = |(size, usable): (usize, usize)| ln_beta((1 + size) as f64, (1 + usable - size) as f64);
-        let complexity = 0.5 * (information.log_determinant() + model.active.len() as f64 * calibration.slab.ln())
-            - model.sizes(design).into_iter().zip(design.usable).map(log_prior).sum::<f64>();
-        Ok(Self { model, slopes: loss.slopes, information, complexity, evidence: -objective - complexity })
+        Ok(Self { model, slopes, information: factor_with_prior(gram, &precisions)? })
+    }
+
+    /// What the priors charge for the active set, in Laplace's approximation.
+    pub fn complexity(&self, design: &Candidates, slab: f64) -> f64 {
+        let log_prior =
+            |(size, usable): (usize, usize)| (0..size).map(|others| prior_odds(others, usable)).sum::<f64>();
+        0.5 * (self.information.log_determinant() + self.model.selectable(design).len() as f64 * slab.ln())
+            - self.model.sizes(design).into_iter().zip(design.usable).map(log_prior).sum::<f64>()
     }
 
     /// The active columns times L⁻ᵀ, where J = L·Lᵀ.
@@ -89,21 +88,12 @@ impl Posterior {
     pub fn held_out(&self, design: &Candidates, calibration: &Calibration) -> Vec<f64> {
         calibration.held_out(&self.model.residuals, &self.slopes, &self.fitted_variances(design, calibration))
     }
-
-    /// The log odds of the model against the same without each active effect.
-    pub fn odds_of_keeping(&self, design: &Candidates, slab: f64) -> Vec<f64> {
-        let Model { active, effects, .. } = &self.model;
-        let sizes = self.model.sizes(design);
-        let odds = |(slot, variance): (usize, f64)| {
-            let block = design.block_of(active[slot]);
-            0.5 * (effects[slot].powi(2) / variance + (variance / slab).ln())
-                + prior_odds(sizes[block] - 1, design.usable[block])
-        };
-        self.variances().into_iter().enumerate().map(odds).collect()
-    }
 }
 
 /// The prior log odds of one more effect in a block that has `size` of its `usable` candidates.
+///
+/// The share of real effects has a uniform prior, but no candidate is presumed likelier than not: the last few of a
+/// short list would be selected on no evidence.
 pub fn prior_odds(size: usize, usable: usize) -> f64 {
-    if size < usable { ((size + 1) as f64 / (usable - size) as f64).ln() } else { f64::NEG_INFINITY }
+    if size < usable { ((size + 1) as f64 / (usable - size) as f64).ln().min(0.0) } else { f64::NEG_INFINITY }
 }

@@ -26,7 +26,7 @@ pub struct Ridge {
     /// The gain in restricted log-likelihood over no ridge.
     pub evidence: f64,
     /// The ridge's effective number of parameters.
-    degrees: f64,
+    pub parameters: f64,
 }
 
 /// The working residuals of some rows, as a linear model with random effects.
@@ -54,6 +54,10 @@ impl Stretch {
 impl Ridge {
     /// The best ridge on the shared block, the specific one or both, if any earns its place.
     pub fn choose(task: Task, found: &Found) -> Result<Option<Self>> {
+        // Its likelihood takes rows as independent, and would reward a ridge for telling the clusters apart.
+        if task.design.cohorts.clusters.is_some() {
+            return Ok(None);
+        }
         let [shared, specific] = task.design.blocks();
         let choices = match task.design.usable.map(|count| count > 0) {
             [true, true] => vec![shared.start..specific.end, shared, specific],
@@ -111,44 +115,42 @@ impl Ridge {
         // The effective number of parameters is the log determinant's slope in the log variance.
         let lower = (step as usize).min(values.len() - 2);
         let slope = (values[lower + 1].1 - values[lower].1) / GRID_RATIO.ln();
-        let degrees = slope * GRID_RATIO.powf(0.5 * (step - lower as f64 - 0.5));
-        Ok(Some(Self { candidates, variance: variance_at(step), evidence, degrees }))
+        let parameters = slope * GRID_RATIO.powf(0.5 * (step - lower as f64 - 0.5));
+        Ok(Some(Self { candidates, variance: variance_at(step), evidence, parameters }))
     }
 
     /// The fit under this ridge, in which a near miss also has its share of the slab.
     pub fn fit(&self, task: Task, found: &Found) -> Result<FullModel> {
         let (design, calibration, posterior) = (task.design, &found.state.calibration, &found.state.posterior);
         let mut variances = vec![0.0; design.candidates()];
-        let odds = found.survey.statistics.odds(design);
+        let odds = found.scores.statistics.odds(design, calibration);
         for candidate in self.candidates.clone().filter(|&candidate| odds[candidate].is_finite()) {
-            variances[candidate] = self.variance + sigmoid(odds[candidate]) * calibration.slab;
+            variances[candidate] = self.variance + sigmoid(odds[candidate]) * calibration.slabs[0];
         }
-        posterior.model.active.iter().for_each(|&active| variances[active] = calibration.slab.max(self.variance));
+        let precisions = posterior.model.precisions(design, calibration.slab.max(self.variance));
+        posterior
+            .model
+            .active
+            .iter()
+            .zip(precisions)
+            .for_each(|(&active, precision)| variances[active] = 1.0 / precision);
         let mut model = FullModel::from_sparse(task, &posterior.model);
         model.descend(task, |residuals| calibration.loss.at(residuals), &variances, SWEEP_TOLERANCE)?;
-
-        let mut fitted_variances = posterior.fitted_variances(design, calibration);
-        let leverage = self.degrees / design.cohorts.rows() as f64;
-        fitted_variances
-            .iter_mut()
-            .zip(&calibration.weights)
-            .for_each(|(variance, weight)| *variance += leverage / weight);
-        model.reset_intercepts(task, calibration, &calibration.loss, &fitted_variances);
         Ok(model)
     }
 }
 
 /// The working residuals against the weighted candidates, with the active effects projected out of these.
 fn stretches(task: Task, found: &Found, candidates: &Range<usize>) -> Result<Vec<Stretch>> {
-    let (design, survey, posterior) = (task.design, &found.survey, &found.state.posterior);
+    let (design, scores, posterior) = (task.design, &found.scores, &found.state.posterior);
     let (rows, size) = (design.cohorts.rows(), posterior.model.active.len());
     let roots: Vec<f64> = found.state.calibration.weights.iter().map(|weight| weight.sqrt()).collect();
     let residuals: Vec<f64> = posterior.slopes.iter().zip(&roots).map(|(slope, root)| slope / root).collect();
-    let active = Mat::from_fn(rows, size, |row, slot| (roots[row] * survey.whitened[(row, slot)]) as f32);
+    let active = Mat::from_fn(rows, size, |row, slot| (roots[row] * scores.whitened[(row, slot)]) as f32);
     let roots: Vec<f32> = roots.iter().map(|&root| root as f32).collect();
     let tile = |rows: Range<usize>, columns: Range<usize>| {
         let mut tile = design.tile(&rows, &columns, |cell, row| cell * row, &roots);
-        let overlaps = survey.overlaps.subrows(columns.start, columns.len());
+        let overlaps = scores.overlaps.subrows(columns.start, columns.len());
         multiply(tile.as_mut(), Accum::Add, -1.0, active.subrows(rows.start, rows.len()), overlaps.transpose());
         tile
     };
@@ -162,7 +164,7 @@ fn stretches(task: Task, found: &Found, candidates: &Range<usize>) -> Result<Vec
         let (gram, of_rows) = (matrix.gram(task.monitor)?, matrix.is_wide());
         let mut target = own.to_vec();
         if !of_rows {
-            target = survey.statistics.scores[candidates.clone()].to_vec();
+            target = scores.statistics.scores[candidates.clone()].to_vec();
             let inside = posterior.model.active.iter().filter(|active| candidates.contains(active));
             inside.for_each(|active| target[active - candidates.start] = 0.0);
         }

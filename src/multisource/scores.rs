@@ -4,53 +4,11 @@ use faer::{Accum, Mat};
 
 use super::calibration::Calibration;
 use super::candidates::Candidates;
+use super::evidence::{Evidence, Noise, trust};
 use super::posterior::{Posterior, Task, prior_odds};
 use crate::error::Result;
 use crate::numeric::linalg::multiply;
 use crate::numeric::simd::{self, vectorized};
-use crate::numeric::special::ln;
-
-/// The score and information of every candidate, given the active ones.
-#[derive(Clone)]
-pub struct Statistics {
-    /// U.
-    pub scores: Vec<f64>,
-    /// 1/V without the prior's part.
-    pub informations: Vec<f64>,
-    /// Whether the candidate can be added.
-    open: Vec<bool>,
-    sizes: [usize; 2],
-    slab: f64,
-}
-
-impl Statistics {
-    /// The log odds of the model with each candidate against the model without; −∞ for those that cannot be added.
-    pub fn odds(&self, design: &Candidates) -> Vec<f64> {
-        let (mut odds, slab) = (vec![0.0; self.scores.len()], self.slab);
-        for (block, span) in design.blocks().into_iter().enumerate() {
-            let prior = prior_odds(self.sizes[block], design.usable[block]);
-            let inputs = self.scores[span.clone()].iter().zip(&self.informations[span.clone()]);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for ((odds, &open), (&score, &information)) in
-                        odds[span.clone()].iter_mut().zip(&self.open[span]).zip(inputs)
-                    {
-                        let value = log_bayes_factor(score, information, slab) + prior;
-                        *odds = if open { value } else { f64::NEG_INFINITY };
-                    }
-                },
-            );
-        }
-        odds
-    }
-}
-
-#[inline(always)]
-pub fn log_bayes_factor(score: f64, information: f64, slab: f64) -> f64 {
-    let shrinkage = 1.0 + slab * information;
-    0.5 * (slab * score * score / shrinkage - ln(shrinkage))
-}
 
 /// The position of the largest finite value.
 pub fn best(values: &[f64]) -> Option<usize> {
@@ -58,13 +16,46 @@ pub fn best(values: &[f64]) -> Option<usize> {
     values.iter().position(|&value| value == largest && value.is_finite())
 }
 
-/// A candidate that carries much the same information as an active effect.
-#[derive(Clone, Copy)]
-pub struct Swap {
-    pub slot: usize,
-    pub candidate: usize,
-    /// The change in evidence if the candidate took the effect's place.
-    pub gain: f64,
+/// The score and expected information of every candidate, given the active ones.
+#[derive(Clone)]
+pub struct Statistics {
+    pub scores: Vec<f64>,
+    pub informations: Vec<f64>,
+    /// The factor on both that allows for the score's true variance.
+    pub trusts: Vec<f64>,
+    /// Whether the candidate can be added.
+    pub open: Vec<bool>,
+    sizes: [usize; 2],
+}
+
+impl Statistics {
+    pub fn evidence(&self, candidate: usize) -> Evidence {
+        Evidence { score: self.scores[candidate], information: self.informations[candidate] }
+            .times(self.trusts[candidate])
+    }
+
+    /// The log odds of the model with each candidate against the model without; −∞ for those that cannot be added.
+    pub fn odds(&self, design: &Candidates, calibration: &Calibration) -> Vec<f64> {
+        let (mut odds, slabs) = (vec![0.0; self.scores.len()], calibration.slabs);
+        for (block, span) in design.blocks().into_iter().enumerate() {
+            let prior = prior_odds(self.sizes[block], design.usable[block]);
+            let [scores, informations, trusts] =
+                [&self.scores, &self.informations, &self.trusts].map(|all| &all[span.clone()]);
+            let outputs = odds[span.clone()].iter_mut().zip(&self.open[span]);
+            vectorized(
+                #[inline(always)]
+                move || {
+                    for ((odds, &open), ((&score, &information), &trust)) in
+                        outputs.zip(scores.iter().zip(informations).zip(trusts))
+                    {
+                        let value = Evidence { score, information }.times(trust).log_bayes_factor(&slabs) + prior;
+                        *odds = if open { value } else { f64::NEG_INFINITY };
+                    }
+                },
+            );
+        }
+        odds
+    }
 }
 
 pub struct Scores {
@@ -76,7 +67,7 @@ pub struct Scores {
 }
 
 impl Scores {
-    /// One pass over the candidates.
+    /// Two passes over the candidates.
     pub fn new(task: Task, calibration: &Calibration, posterior: &Posterior) -> Result<Self> {
         let (design, size, whitened) = (task.design, posterior.model.active.len(), posterior.whitened_columns());
         let probe = |row: usize, slot: usize| match slot < size {
@@ -88,6 +79,12 @@ impl Scores {
         let scores = overlaps.col_as_slice(size).iter().map(|&score| f64::from(score)).collect();
         overlaps.truncate(design.candidates(), size);
         let mut informations = design.weighted_squares(&calibration.cohort_weights);
+        let noise = Noise::new(task, calibration, &posterior.slopes, size);
+        let mut trusts = design.summarise(
+            #[inline(always)]
+            |rows, cells| noise.variance(rows, cells),
+        );
+        trusts.iter_mut().zip(&informations).for_each(|(slot, &information)| *slot = trust(information, *slot));
         for slot in 0..size {
             for (information, &overlap) in informations.iter_mut().zip(overlaps.col_as_slice(slot)) {
                 *information = (*information - f64::from(overlap).powi(2)).max(0.0);
@@ -95,58 +92,42 @@ impl Scores {
         }
         let mut open: Vec<bool> = design.sds.iter().map(|&sd| sd > 0.0).collect();
         posterior.model.active.iter().for_each(|&candidate| open[candidate] = false);
-        let statistics =
-            Statistics { scores, informations, open, sizes: posterior.model.sizes(design), slab: calibration.slab };
+        let statistics = Statistics { scores, informations, trusts, open, sizes: posterior.model.sizes(design) };
         Ok(Self { statistics, whitened, overlaps })
     }
 
-    /// The swaps between columns whose squared partial correlation exceeds `least_overlap`.
-    pub fn swaps(&self, design: &Candidates, posterior: &Posterior, least_overlap: f64) -> Vec<Swap> {
-        let Statistics { scores, informations, open, sizes, slab } = &self.statistics;
+    /// Candidates × active. A loading's square is the information that the candidate gains when that effect is dropped.
+    pub fn loadings(&self, posterior: &Posterior) -> Mat<f32> {
         let (root, variances) = (posterior.covariance_root(), posterior.variances());
         let directions =
             Mat::from_fn(root.nrows(), root.ncols(), |k, slot| (root[(slot, k)] / variances[slot].sqrt()) as f32);
-        let mut loadings = Mat::zeros(scores.len(), root.ncols());
+        let mut loadings = Mat::zeros(self.overlaps.nrows(), root.ncols());
         multiply(loadings.as_mut(), Accum::Replace, 1.0, self.overlaps.as_ref(), directions.as_ref());
-        let mut swaps = Vec::new();
-        for (slot, keeping) in posterior.odds_of_keeping(design, *slab).into_iter().enumerate() {
-            let z = posterior.model.effects[slot] / variances[slot].sqrt();
-            let mut sizes = *sizes;
-            sizes[design.block_of(posterior.model.active[slot])] -= 1;
-            for (candidate, &loading) in loadings.col_as_slice(slot).iter().enumerate() {
-                let loading = f64::from(loading);
-                let information = informations[candidate] + loading * loading;
-                if loading * loading > least_overlap * information && open[candidate] {
-                    let block = design.block_of(candidate);
-                    let adding = log_bayes_factor(scores[candidate] + loading * z, information, *slab);
-                    let gain = adding + prior_odds(sizes[block], design.usable[block]) - keeping;
-                    swaps.push(Swap { slot, candidate, gain });
-                }
-            }
-        }
-        swaps
+        loadings
     }
 
-    /// Forward selection, one pass a step. It ends after `most` steps, or when `patience` steps have not bettered the
-    /// best gain. Gives each candidate with the gain in evidence up to and including it.
+    /// Forward selection among the candidates that are not `closed`, one pass a step. It ends after `most` steps, or
+    /// when `patience` steps have not bettered the best gain. Gives the candidates, and how many make that gain.
     pub fn forward(
         &self,
         task: Task,
         calibration: &Calibration,
+        closed: &[usize],
         most: usize,
         patience: usize,
-    ) -> Result<Vec<(usize, f64)>> {
+    ) -> Result<(Vec<usize>, usize)> {
         let (design, mut statistics) = (task.design, self.statistics.clone());
+        closed.iter().for_each(|&candidate| statistics.open[candidate] = false);
         let (mut path, mut added) = (Vec::new(), Vec::<Vec<f64>>::new());
         let (mut gain, mut best_gain, mut best_length) = (0.0, 0.0, 0);
         let weigh =
             |values: &[f64]| -> Vec<f64> { values.iter().zip(&calibration.weights).map(|(x, w)| x * w).collect() };
         while path.len() < most {
             task.monitor.check()?;
-            let odds = statistics.odds(design);
+            let odds = statistics.odds(design, calibration);
             let Some(candidate) = best(&odds) else { break };
             gain += odds[candidate];
-            path.push((candidate, gain));
+            path.push(candidate);
             if gain > best_gain {
                 (best_gain, best_length) = (gain, path.len());
             }
@@ -171,6 +152,6 @@ impl Scores {
             statistics.sizes[design.block_of(candidate)] += 1;
             added.push(direction);
         }
-        Ok(path)
+        Ok((path, best_length))
     }
 }

@@ -1,15 +1,19 @@
-//! The search for the most probable set of effects under a point-mass spike.
+//! The search for the effects that are more likely real than not, each given the others.
 
 use std::collections::HashSet;
 
+use faer::Mat;
+
 use super::calibration::Calibration;
+use super::evidence::{Evidence, Tests};
 use super::newton::Model;
-use super::posterior::{Posterior, Task};
+use super::posterior::{Posterior, Task, prior_odds};
 use super::scores::{Scores, best};
 use super::settings::{
-    LEAST_GAIN, LONG_SHOT, LOOK_AHEAD, MOST_IDLE_ROUNDS, MOST_ROUNDS, RESTART_DEPTH, RESTART_STRIDE, SETTLED,
-    SINGLE_MOVES, SWAP_OVERLAP,
+    LEAST_GAIN, LEAST_OVERLAP, LOOK_AHEAD, MOST_IDLE_ROUNDS, MOST_NEAR_MISSES, MOST_ROUNDS, NEAR_MISS_ODDS,
+    RESTART_DEPTH, RESTART_STRIDE, SETTLED,
 };
+use super::signals::{Member, signals};
 use crate::error::Result;
 use crate::loss::check;
 
@@ -20,22 +24,80 @@ pub struct State {
     pub posterior: Posterior,
 }
 
-/// Where a search ended.
+/// A model, and the evidence on every candidate beside it.
 pub struct Found {
     pub state: State,
-    pub survey: Scores,
+    pub scores: Scores,
+    pub loadings: Mat<f32>,
+    /// For each active effect.
+    pub evidence: Vec<Evidence>,
+    /// For each selected effect.
+    pub signals: Vec<Vec<Member>>,
+    /// The inactive candidates that come closest, with their evidence from the full test.
+    pub near_misses: Vec<(usize, Evidence)>,
     pub converged: bool,
 }
 
+impl Found {
+    pub fn new(task: Task, state: State, converged: bool) -> Result<Self> {
+        let tests = Tests::new(task, &state.calibration, &state.posterior.model)?;
+        Self::with(
+            task,
+            &state,
+            &tests,
+            tests.of_active(),
+            Scores::new(task, &state.calibration, &state.posterior)?,
+            converged,
+        )
+    }
+
+    fn with(
+        task: Task,
+        state: &State,
+        tests: &Tests,
+        evidence: Vec<Evidence>,
+        scores: Scores,
+        converged: bool,
+    ) -> Result<Self> {
+        let (mut odds, mut near_misses) = (scores.statistics.odds(task.design, &state.calibration), Vec::new());
+        while let Some(candidate) =
+            best(&odds).filter(|&at| odds[at] > NEAR_MISS_ODDS && near_misses.len() < MOST_NEAR_MISSES)
+        {
+            task.monitor.check()?;
+            odds[candidate] = f64::NEG_INFINITY;
+            near_misses.push((candidate, tests.of_candidate(candidate)));
+        }
+        let loadings = scores.loadings(&state.posterior);
+        let signals = signals(task, state, &scores, &loadings)?;
+        Ok(Self { state: state.clone(), scores, loadings, evidence, signals, near_misses, converged })
+    }
+
+    /// The swaps and then the single additions that the evidence favours, each as what it drops and what it adds.
+    fn moves(&self, task: Task) -> Vec<(Vec<usize>, Vec<usize>)> {
+        let swaps = self.signals.iter().filter_map(|members| {
+            let likeliest = members.iter().max_by(|a, b| a.share.total_cmp(&b.share))?;
+            let is_better = likeliest.share > LEAST_GAIN.exp() * members[0].share;
+            is_better.then(|| (vec![members[0].candidate], vec![likeliest.candidate]))
+        });
+        let wanted = |&&(candidate, evidence): &&(usize, Evidence)| {
+            self.state.room(task) > 0 && self.state.odds(task, candidate, evidence) > LEAST_GAIN
+        };
+        swaps.chain(self.near_misses.iter().filter(wanted).map(|&(candidate, _)| (vec![], vec![candidate]))).collect()
+    }
+}
+
 impl State {
-    /// The dense blocks alone.
+    /// The dense blocks and the unpenalised effects alone.
     pub fn empty(task: Task) -> Result<Self> {
-        let cohorts = &task.design.cohorts;
+        let (design, cohorts) = (task.design, &task.design.cohorts);
         let mut dense = vec![0.0; cohorts.precisions.len()];
         let intercepts = cohorts.quantiles(&cohorts.response, task.quantile);
         dense.iter_mut().step_by(cohorts.width()).zip(intercepts).for_each(|(slot, intercept)| *slot = intercept);
-        let model = Model::new(task.design, dense, []);
-        let calibration = Calibration::new(cohorts, task.quantile, &model, &model.residuals);
+        let model = Model::new(design, dense, []);
+        let first = Self::new(task, Calibration::first(task, &model, &model.residuals), model)?;
+        let (held_out, mut model) = (first.posterior.held_out(design, &first.calibration), first.posterior.model);
+        let calibration = Calibration::first(task, &model, &held_out);
+        design.unpenalized().for_each(|candidate| model.add(design, candidate, 0.0));
         Self::new(task, calibration, model)
     }
 
@@ -43,10 +105,10 @@ impl State {
         Ok(Self { posterior: Posterior::new(task, &calibration, model)?, calibration })
     }
 
+    /// `model` under the scales that this state's held-out residuals give.
     fn recalibrated(&self, task: Task) -> Result<Self> {
-        let (design, model) = (task.design, &self.posterior.model);
-        let held_out = self.posterior.held_out(design, &self.calibration);
-        Self::new(task, Calibration::new(&design.cohorts, task.quantile, model, &held_out), model.clone())
+        let (model, held_out) = (&self.posterior.model, self.posterior.held_out(task.design, &self.calibration));
+        Self::new(task, self.calibration.next(task, model, &held_out), model.clone())
     }
 
     /// Another model, with the scales that suit it.
@@ -61,121 +123,100 @@ impl State {
         Ok(state)
     }
 
-    fn changed(&self, task: Task, drops: &[usize], additions: &[usize]) -> Result<Posterior> {
-        let (mut model, mut drops) = (self.posterior.model.clone(), drops.to_vec());
-        drops.sort_unstable();
-        drops.into_iter().rev().for_each(|slot| model.remove(slot));
+    pub fn change(&mut self, task: Task, drops: &[usize], additions: &[usize]) -> Result<()> {
+        let mut model = self.posterior.model.without(drops);
         additions.iter().for_each(|&candidate| model.add(task.design, candidate, 0.0));
-        Posterior::new(task, &self.calibration, model)
+        Posterior::new(task, &self.calibration, model).map(|posterior| self.posterior = posterior)
     }
 
-    /// The first of some moves, each a list of slots to drop and of candidates to add, that raises the evidence.
-    fn first_better(
-        &self,
-        task: Task,
-        moves: impl IntoIterator<Item = (Vec<usize>, Vec<usize>)>,
-    ) -> Result<Option<Posterior>> {
-        for (drops, additions) in moves {
-            let trial = self.changed(task, &drops, &additions)?;
-            if trial.evidence > self.posterior.evidence + LEAST_GAIN {
-                return Ok(Some(trial));
+    /// The log odds that a candidate, in the model or not, has an effect beside the other active ones.
+    pub fn odds(&self, task: Task, candidate: usize, evidence: Evidence) -> f64 {
+        let (design, model, block) = (task.design, &self.posterior.model, task.design.block_of(candidate));
+        let others = model.sizes(design)[block] - usize::from(model.active.contains(&candidate));
+        evidence.log_bayes_factor(&self.calibration.slabs) + prior_odds(others, design.usable[block])
+    }
+
+    /// The selected effects that their `evidence` does not support, as slots, the weakest first.
+    pub fn unsupported(&self, task: Task, evidence: &[Evidence]) -> Vec<usize> {
+        let model = &self.posterior.model;
+        let odds =
+            model.selectable(task.design).map(|slot| (self.odds(task, model.active[slot], evidence[slot]), slot));
+        let mut weak: Vec<(f64, usize)> = odds.filter(|&(odds, _)| odds <= LEAST_GAIN).collect();
+        weak.sort_by(|a, b| a.0.total_cmp(&b.0));
+        weak.into_iter().map(|(_, slot)| slot).collect()
+    }
+
+    /// The unsupported effects that can go together. Of two that stand in for each other, only the weaker goes.
+    fn to_drop(&self, task: Task, tests: &Tests, evidence: &[Evidence]) -> Vec<usize> {
+        let (covariance, mut slots) = (&tests.covariance, Vec::new());
+        for a in self.unsupported(task, evidence) {
+            let overlap = |&b: &usize| covariance[(a, b)].powi(2) / (covariance[(a, a)] * covariance[(b, b)]);
+            if slots.iter().map(overlap).sum::<f64>() < LEAST_OVERLAP {
+                slots.push(a);
             }
         }
-        Ok(None)
-    }
-
-    /// The active slots, weakest first, each with the log odds of keeping it.
-    fn weakest(&self, task: Task) -> Vec<(usize, f64)> {
-        let odds = self.posterior.odds_of_keeping(task.design, self.calibration.slab);
-        let mut slots: Vec<_> = odds.into_iter().enumerate().collect();
-        slots.sort_by(|a, b| a.1.total_cmp(&b.1));
-        slots
+        slots.into_iter().map(|slot| self.posterior.model.active[slot]).collect()
     }
 
     /// How many more effects fit: half the rows stay free, to calibrate on.
-    fn room(&self, task: Task) -> usize {
+    pub fn room(&self, task: Task) -> usize {
         (task.design.cohorts.residual_df() / 2).saturating_sub(self.posterior.model.active.len())
     }
 
-    /// Drops the effects that the approximation would drop at a gain above `least`: all at once, or else one.
-    fn drop_weak(&self, task: Task, least: f64) -> Result<Option<Posterior>> {
-        let weakest = self.weakest(task);
-        let below = |least: f64| weakest.iter().take_while(move |(_, odds)| -odds > least).map(|&(slot, _)| slot);
-        let together = Some(below(0.0).collect::<Vec<_>>()).filter(|slots| slots.len() > 1);
-        let singly = below(least).take(SINGLE_MOVES).map(|slot| vec![slot]);
-        self.first_better(task, together.into_iter().chain(singly).map(|slots| (slots, vec![])))
-    }
-
-    /// Adds the best stretch of a forward selection, or one candidate, or makes the best swap.
-    fn add_or_swap(&self, task: Task, survey: &Scores, least: f64, patience: usize) -> Result<Option<Posterior>> {
-        let (mut moves, room) = (Vec::new(), self.room(task));
-        let most = room.min(LOOK_AHEAD + self.posterior.model.active.len());
-        let (path, gains): (Vec<_>, Vec<_>) =
-            survey.forward(task, &self.calibration, most, patience)?.into_iter().unzip();
-        if let Some(last) = gains.get(1..).and_then(best).map(|at| at + 1)
-            && gains[last] > least.max(gains[0])
-        {
-            moves.push((vec![], path[..=last].to_vec()));
-        }
-        let mut odds = survey.statistics.odds(task.design);
-        for _ in 0..SINGLE_MOVES.min(room) {
-            let Some(candidate) = best(&odds).filter(|&candidate| odds[candidate] > least) else { break };
-            odds[candidate] = f64::NEG_INFINITY;
-            moves.push((vec![], vec![candidate]));
-        }
-        let swap = std::iter::once_with(|| {
-            let swaps = survey.swaps(task.design, &self.posterior, SWAP_OVERLAP).into_iter();
-            swaps.filter(|swap| swap.gain > least).max_by(|a, b| a.gain.total_cmp(&b.gain))
-        });
-        self.first_better(
-            task,
-            moves.into_iter().chain(swap.flatten().map(|swap| (vec![swap.slot], vec![swap.candidate]))),
-        )
-    }
-
-    /// Moves and recalibrates until neither changes anything.
+    /// Drops, adds, swaps and recalibrates until none of them changes anything.
     pub fn stepwise(mut self, task: Task) -> Result<Found> {
-        let mut seen = HashSet::new();
-        let (mut frozen, mut settled, mut idle_rounds) = (false, false, 0);
+        // The search ends because only a drop may return to a set that it has seen, and because forward selection
+        // passes over what was dropped until the model has grown.
+        let (mut seen, mut dropped, mut largest) = (HashSet::new(), Vec::new(), 0);
+        let (mut settled, mut idle_rounds) = (false, 0);
         for _ in 0..MOST_ROUNDS {
-            // Long shots wait until the scales are still and the plain moves have run out.
-            let thorough = idle_rounds > 0 && (settled || frozen);
-            let (least, patience) = if thorough { (LONG_SHOT, LOOK_AHEAD) } else { (0.0, 1) };
-            let mut better = self.drop_weak(task, least)?;
-            if better.is_none() {
-                let survey = Scores::new(task, &self.calibration, &self.posterior)?;
-                better = self.add_or_swap(task, &survey, least, patience)?;
-                if better.is_none() && thorough {
-                    return Ok(Found { state: self, survey, converged: true });
+            let model = &self.posterior.model;
+            seen.insert(model.set_after(&[], &[]));
+            let tests = Tests::new(task, &self.calibration, model)?;
+            let evidence = tests.of_active();
+            let (mut drops, mut additions) = (self.to_drop(task, &tests, &evidence), Vec::new());
+            // Long shots wait until the scales are still, and so does a second look at one model.
+            let thorough = settled || idle_rounds >= MOST_IDLE_ROUNDS;
+            if drops.is_empty() && (thorough || idle_rounds == 0) {
+                if model.active.len() > largest {
+                    (largest, dropped) = (model.active.len(), Vec::new());
+                }
+                let (most, patience) =
+                    (self.room(task).min(LOOK_AHEAD + largest), if thorough { LOOK_AHEAD } else { 1 });
+                let scores = Scores::new(task, &self.calibration, &self.posterior)?;
+                let (path, length) = scores.forward(task, &self.calibration, &dropped, most, patience)?;
+                additions = path[..length].to_vec();
+                if additions.is_empty() && thorough {
+                    let found = Found::with(task, &self, &tests, evidence, scores, true)?;
+                    let mut moves = found.moves(task).into_iter();
+                    match moves.find(|(drops, additions)| !seen.contains(&model.set_after(drops, additions))) {
+                        Some(next) => (drops, additions) = next,
+                        None if self.calibration.lift_caps() => {}
+                        None => return Ok(found),
+                    }
                 }
             }
-            idle_rounds = if better.is_some() { 0 } else { idle_rounds + 1 };
-            if let Some(better) = better {
-                let mut set = better.model.active.clone();
-                set.sort_unstable();
-                // Each model may prefer the next under its own scales. With the scales fixed, evidence only rises.
-                frozen |= !seen.insert(set);
-                self.posterior = better;
+            idle_rounds += 1;
+            if drops.len() + additions.len() > 0 {
+                self.change(task, &drops, &additions)?;
+                dropped.extend(drops);
+                idle_rounds = 0;
             }
-            frozen |= idle_rounds >= MOST_IDLE_ROUNDS;
-            if !frozen {
-                let next = self.recalibrated(task)?;
-                settled = next.calibration.distance(&self.calibration) < SETTLED;
-                self = next;
-            }
+            let next = self.recalibrated(task)?;
+            settled = next.calibration.distance(&self.calibration) < SETTLED;
+            self = next;
         }
-        let survey = Scores::new(task, &self.calibration, &self.posterior)?;
-        Ok(Found { state: self, survey, converged: false })
+        Found::new(task, self, false)
     }
 
     /// A log posterior that compares models under different scales: the profile likelihood of held-out residuals.
     pub fn criterion(&self, task: Task) -> f64 {
-        let held_out = self.posterior.held_out(task.design, &self.calibration);
-        let misfit = task.design.cohorts.list.iter().map(|cohort| {
-            let loss: f64 = held_out[cohort.rows.clone()].iter().map(|&residual| check(residual, task.quantile)).sum();
-            cohort.residual_df() as f64 * loss.max(f64::MIN_POSITIVE).ln()
+        let (cohorts, held_out) = (&task.design.cohorts, self.posterior.held_out(task.design, &self.calibration));
+        let misfit = cohorts.list.iter().map(|cohort| {
+            let losses = cohort.rows.clone().map(|row| cohorts.weights[row] * check(held_out[row], task.quantile));
+            cohort.residual_df() as f64 * losses.sum::<f64>().max(f64::MIN_POSITIVE).ln()
         });
-        -misfit.sum::<f64>() - self.posterior.complexity
+        -misfit.sum::<f64>() - self.posterior.complexity(task.design, self.calibration.slab)
     }
 
     /// Grows the model far past what the evidence supports and prunes it back, and returns the best model on the way
@@ -185,18 +226,16 @@ impl State {
     pub fn forward_backward(&self, task: Task) -> Result<Option<Self>> {
         let size = |state: &Self| state.posterior.model.active.len();
         let stride = |state: &Self| (RESTART_STRIDE * size(state) as f64).ceil() as usize;
-        let [shared, specific] = task.design.usable;
-        let depth = (task.design.cohorts.residual_df() / 3).min(size(self) + RESTART_DEPTH).min(shared + specific);
+        let depth = (task.design.cohorts.residual_df() / 3).min(size(self) + RESTART_DEPTH);
         let mut state = self.clone();
         while size(&state) < depth {
             let steps = stride(&state).max(LOOK_AHEAD).min(depth - size(&state));
-            let survey = Scores::new(task, &state.calibration, &state.posterior)?;
-            let path = survey.forward(task, &state.calibration, steps, steps)?;
+            let scores = Scores::new(task, &state.calibration, &state.posterior)?;
+            let (path, _) = scores.forward(task, &state.calibration, &[], steps, steps)?;
             if path.is_empty() {
                 break;
             }
-            let additions: Vec<usize> = path.into_iter().map(|(candidate, _)| candidate).collect();
-            state.posterior = state.changed(task, &[], &additions)?;
+            state.change(task, &[], &path)?;
             state = state.recalibrated(task)?;
         }
         let (mut best_criterion, mut best_state) = (self.criterion(task), None);
@@ -205,8 +244,12 @@ impl State {
             if criterion > best_criterion {
                 (best_criterion, best_state) = (criterion, Some(state.clone()));
             }
-            let drops: Vec<usize> = state.weakest(task).iter().take(stride(&state)).map(|&(slot, _)| slot).collect();
-            state.posterior = state.changed(task, &drops, &[])?;
+            let (model, variances) = (&state.posterior.model, state.posterior.variances());
+            let clarity = |slot: usize| model.effects[slot].powi(2) / variances[slot];
+            let mut slots: Vec<usize> = model.selectable(task.design).collect();
+            slots.sort_by(|&a, &b| clarity(a).total_cmp(&clarity(b)));
+            let drops: Vec<usize> = slots.iter().take(stride(&state)).map(|&slot| model.active[slot]).collect();
+            state.change(task, &drops, &[])?;
             state = state.recalibrated(task)?;
         }
         Ok(best_state)

@@ -8,15 +8,20 @@
 
 /// The prior standard deviation of intercepts and dense effects, in their cohort's scale: too wide to shrink them.
 pub const DENSE_PRIOR_SD: f64 = 10.0;
-/// The slab variance before any effect is seen, counted as one effect: a tenth of the response's variance.
-pub const PRIOR_SLAB: f64 = 0.1;
+/// The variances among which a real effect's is equally likely, as shares of the response's variance beside the dense
+/// blocks. They double the standard deviation from a fifth, Cohen's small effect, to four fifths, his large one. A
+/// narrower slab would take noise for small effects in a few hundred rows.
+pub const SLABS: [f64; 3] = [0.04, 0.16, 0.64];
 /// The mean field's default spike variances add up to this share of the response's variance, whatever their number.
 pub const SPIKE_TOTAL: f64 = 0.01;
 
 // ---- Scales
 
-/// No cohort's scale is taken to be less than this share of the pooled one, which bounds its weight.
-pub const LEAST_SCALE_SHARE: f64 = 0.1;
+/// Until the effects are seen to suit it, no cohort's row weighs more than this many of a typical cohort's. Noise
+/// that differs by less is common and does no harm.
+pub const MOST_RELATIVE_WEIGHT: f64 = 2.0;
+/// The share of its weight that a cohort keeps however badly the effects suit it: enough to fit its own intercept.
+pub const LEAST_SAY: f64 = 1e-4;
 /// The least residual scale, as a share of the response's. It ends the descent on noiseless data.
 pub const LEAST_SCALE: f64 = 1e-6;
 /// A response further out, in robust scales, is moved in. That moves no quantile, and keeps sums of losses precise.
@@ -44,23 +49,27 @@ pub const OVERFITTING: (f64, f64) = (2.0, 0.3);
 
 // ---- The search
 
-/// In the end, a move is fitted if the quadratic approximation, which errs by about this, puts its gain above it.
-pub const LONG_SHOT: f64 = -2.0;
-/// A move must gain this much, which is above the error of a fit.
-pub const LEAST_GAIN: f64 = 1e-4;
-/// How many single drops, and how many single additions, are fitted in a round. Later ones hardly ever win.
-pub const SINGLE_MOVES: usize = 3;
+/// The log odds that an effect needs, and that a swap must gain. Even odds, but for the error of a fit.
+pub const LEAST_GAIN: f64 = 0.01;
 /// How many losing steps the look-ahead takes, for effects that show only together. Each costs a pass.
 pub const LOOK_AHEAD: usize = 10;
-/// Columns with a smaller squared partial correlation are exchanged by an addition and a drop.
-pub const SWAP_OVERLAP: f64 = 0.1;
-/// Columns compete for one effect when each explains most of the other.
-pub const ALTERNATIVE_OVERLAP: f64 = 0.5;
-/// An alternative is reported if it is at least this likely against the selected column, as in a 95% credible set.
-pub const LEAST_REPORTED_RATIO: f64 = 0.05;
+/// Columns with a smaller squared partial correlation hardly move each other's effects, and are judged apart.
+pub const LEAST_OVERLAP: f64 = 0.1;
+/// A column this far below the selected one, in log odds, would get less than a thousandth of its probability.
+pub const HOPELESS_ODDS: f64 = -7.0;
+/// The alternatives to a selected column are the rest of its credible set at this level.
+pub const CREDIBLE_LEVEL: f64 = 0.95;
+/// The pass over all candidates only approximates their tests. Those with a probability over about 5% get the full
+/// one, up to a number that costs about one fit.
+pub const NEAR_MISS_ODDS: f64 = -3.0;
+pub const MOST_NEAR_MISSES: usize = 16;
+/// The pairs of candidates that are examined for hiding each other, which is all of them up to 362 candidates and
+/// costs less than the ridge's Gram matrix; and the least number of others that each is paired with.
+pub const MASKING_PAIRS: usize = 1 << 17;
+pub const LEAST_MASKERS: usize = 16;
 /// The scales have settled when they change by less than this share, which is well inside their sampling error.
 pub const SETTLED: f64 = 0.02;
-/// Scales that still move after this many rounds on one model are going round in a circle, and are frozen.
+/// Scales that still move after this many rounds on one model are going round in a circle, and count as settled.
 pub const MOST_IDLE_ROUNDS: usize = 30;
 /// A guard on time; reaching it is reported.
 pub const MOST_ROUNDS: usize = 2000;
@@ -72,6 +81,18 @@ pub const RESTART_STRIDE: f64 = 0.15;
 pub const RESTART_DEPTH: usize = 400;
 /// How much better a restart must end, so that the same model under other scales does not count.
 pub const CLEAR_GAIN: f64 = 1.0;
+
+// ---- Confounders
+
+/// A bound on the chance that an exposure unrelated to every candidate is adjusted for one.
+pub const CHANCE_CONFOUNDERS: f64 = 0.1;
+/// A guard on time: each can cost two passes. The strongest come first, and the others still widen the interval.
+pub const MOST_CONFOUNDERS: usize = 30;
+
+// ---- Tails
+
+/// The folds that place a tail. Fewer would fit to too few rows; each costs most of a fit.
+pub const FOLDS: usize = 5;
 
 // ---- The ridge
 

@@ -36,6 +36,12 @@ pub fn median(values: &mut [f64]) -> f64 {
     quantile(values, 0.5)
 }
 
+/// Kish's (Σv)² / Σv²: how many equal parts would give a sum as steady as these do. Zero if all are zero.
+pub fn effective_count(parts: impl Iterator<Item = f64>) -> f64 {
+    let (total, squares) = parts.fold((0.0, 0.0), |sums, part| (sums.0 + part, sums.1 + part * part));
+    if squares > 0.0 { total * total / squares } else { 0.0 }
+}
+
 pub fn mean(values: &[f64]) -> f64 {
     super::simd::sum(values) / values.len() as f64
 }

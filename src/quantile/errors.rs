@@ -16,7 +16,7 @@ use crate::matrix::Block;
 use crate::numeric::limits::Limits;
 use crate::numeric::linalg::{Cholesky, product};
 use crate::numeric::simd::{dot, sum, vectorized};
-use crate::numeric::special::{FRAC_1_SQRT_TAU, exp, normal_pdf_cdf};
+use crate::numeric::special::{FRAC_1_SQRT_TAU, exp};
 use crate::numeric::stats;
 
 /// Added to the curvature under limits, for each row, so that effects which the rows leave open can be told.
@@ -119,11 +119,8 @@ fn densities(target: &Target, residuals: &[f64], limits: Limits, ties_spread: bo
         },
     );
     if !response.iter().all(|&value| limits.contain(value)) {
-        // Near a limit, the part of the kernel that can be seen stands for the whole.
         for ((density, &value), residual) in densities.iter_mut().zip(response).zip(residuals) {
-            let below = |limit: f64| normal_pdf_cdf(((limit - value + residual) / width).clamp(-8.0, 8.0)).1;
-            let seen = below(limits.upper) - below(limits.lower);
-            *density = if limits.contain(value) && seen > 0.0 { *density / seen } else { 0.0 };
+            *density *= limits.kernel_factor(value, value - residual, width);
         }
     }
     let near = response.iter().zip(residuals).filter(|row| row.1.abs() < 2.0 * width && limits.contain(*row.0));

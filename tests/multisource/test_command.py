@@ -38,7 +38,7 @@ def test_one_table(command, table, model):
     assert rows["patient"].equals(table["patient"])
     assert rows["residual"].to_list() == pytest.approx(model.influence()["residual"].to_list())
     report, flagged = Path("run/report.html").read_text(), rows.filter(model.influence()["flagged"])["patient"]
-    assert report.count("<figure>") == 3
+    assert report.count("<figure>") == 4
     assert len(flagged) > 0
     assert all(f"<td>{patient}</td>" in report for patient in flagged)
 
@@ -57,6 +57,20 @@ def test_options_reach_the_model(command, table, fit, study):
     command("multisource", "all.csv", "--source", "source", *options.split(), *ROLES)
     settings = {"select": "both", "method": "cavi", "correction": False, "hyperparameters": {"scale_rate": 9}}
     assert_same_effects(fit(study, quantile=[0.3, 0.6], shared=["x0", "x1"], **settings))
+
+
+def test_a_clinical_analysis(command, table, fit, study):
+    table = table.with_columns(patient=pl.row_index() // 2, w=1 + pl.col("x30").abs(), y=pl.col("y").clip(-4))
+    table.write_csv("all.csv")
+    options = "--id patient --weights w --unpenalized x20 --lower-limit=-4 --unseen-source pool --leave-source-out"
+    assert "250 clusters" in command("multisource", "all.csv", "--source", "source", *options.split(), *ROLES)
+    settings = {"cluster": "patient", "unpenalized": ["x20"], "lower_limit": -4, "specific": study.specific}
+    assert_same_effects(hetreg.MultiSourceQuantileRegressor(source="source", **settings).fit(table, "y", "w"))
+    assert pl.read_csv("run/left_out_sources.csv")["fold"].to_list() == fit(study).sources_
+    assert pl.read_csv("run/by_source.csv").height == 6 * 5
+    table.with_columns(source=pl.lit("new")).write_csv("new.csv")
+    command("predict", "run/model.hetreg", "new.csv", "--out", "new_predictions.csv")
+    assert pl.read_csv("new_predictions.csv")["prediction"].count() == 500
 
 
 def test_one_file_for_each_cohort(command, table, fit, study):

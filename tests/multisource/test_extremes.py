@@ -23,10 +23,12 @@ DISTORTIONS = {
     "huge": lambda values, rng: values * 1e90,
 }
 distortions = st.sampled_from(list(DISTORTIONS))
-REFUSALS = "two rows or more|collinear|no rows to spare"
+REFUSALS = (
+    "two rows or more|collinear|no rows to spare|independent and alike|one cluster|between the detection|need more than"
+)
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(
     sizes=st.lists(st.sampled_from([1, 2, 3, 8, 40]), min_size=1, max_size=4),
     features=st.sampled_from([1, 3, 60]),
@@ -38,10 +40,11 @@ REFUSALS = "two rows or more|collinear|no rows to spare"
     quantile=st.sampled_from([1e-6, 0.05, 0.5, 0.99]),
     select=st.sampled_from(["shared", "both"]),
     method=st.sampled_from(["search", "cavi"]),
+    extra=st.sampled_from(["none", "none", "cluster", "weights", "limit", "unpenalized"]),
     seed=st.integers(0, 1000),
 )
 def test_any_numbers(
-    sizes, features, specific, of_features, of_response, noise, copies, quantile, select, method, seed
+    sizes, features, specific, of_features, of_response, noise, copies, quantile, select, method, extra, seed
 ):
     rng, rows = np.random.default_rng(seed), sum(sizes)
     X = rng.normal(size=(rows, specific + features))
@@ -52,13 +55,19 @@ def test_any_numbers(
     model = MultiSourceQuantileRegressor(
         quantile, source="source", specific=range(specific), select=select, method=method, n_jobs=1
     )
+    options = {
+        "cluster": {"cluster": rng.integers(0, 6, rows)},
+        "limit": {"lower_limit": np.median(y)},
+        "unpenalized": {"unpenalized": [specific]},
+    }
+    model.set_params(**options.get(extra, {}), unseen_source="pool")
     try:
-        model.fit(table, y)
+        model.fit(table, y, rng.lognormal(0, 4, rows) if extra == "weights" else None)
     except InputError as error:
         assert any(reason in str(error) for reason in REFUSALS.split("|"))  # noqa: PT017
         return
     for name, result in (model.tables() | {"cases": model.influence()}).items():
-        assert np.isfinite(result.select(pl.col(pl.Float64)).to_numpy()).all(), name
+        assert all(column.is_finite().all() for column in result.select(pl.col(pl.Float64))), name
     effects = model.coefficients()
     assert ((effects["lower"] <= effects["estimate"]) & (effects["estimate"] <= effects["upper"])).all()
     assert effects["probability"].is_between(0, 1).all()

@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
 
 from hetreg.simulate.multisource import cohort_study, influence_study
 from tests.reference.multisource import check_loss, sampled_influence
@@ -22,7 +21,7 @@ def test_case_measures_match_monte_carlo(fit, quantile):
     for case in range(30):
         sampled = sampled_influence(1 - precisions * losses[:, case], np.column_stack([residuals[:, case], precisions]))
         np.testing.assert_allclose(cases[MEASURES].row(case), sampled, rtol=0.04, atol=4e-3)
-    np.testing.assert_allclose(cases["p_nominal"], stats.chi2.sf(cases["score"], 1), rtol=1e-9)
+    assert cases["p_nominal"].count() == 0
 
 
 def normal_posterior(model, table, names):
@@ -38,9 +37,8 @@ def test_prior_measures_match_monte_carlo(fit):
     study = cohort_study(sources=2, features=6, specific=0, effects=[2, -1, 0.7])
     model = fit(study, correction=False)
     X, means, covariance = normal_posterior(model, study.table, study.signals)
-    centred = study.table.select(pl.col("y") - pl.col("y").median().over("source")).to_series()
-    units = X.std(axis=0) / (1.4826 * (centred - centred.median()).abs().median())
-    slab = (0.1 + np.sum((means * units) ** 2)) / 4
+    units = X.std(axis=0)
+    slab = np.mean((means * units) ** 2)
     draws = np.random.default_rng(0).multivariate_normal(means, covariance, DRAWS)
     gradients = ((draws * units) ** 2 / slab - 1) / 2
     expected = [sampled_influence(gradients.sum(axis=1), draws, metric=1.5)]

@@ -69,7 +69,7 @@ def test_sparse_matrices_and_genotypes_give_the_fit_of_their_numbers(tmp_path):
     for X, roles in ((sparse.csr_array(array), (31, 30)), (panel, ("site", "age"))):
         model = MultiSourceQuantileRegressor(source=roles[0], specific=[roles[1]]).fit(X, y)
         np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-6)
-        np.testing.assert_allclose(model.intercept_, expected.intercept_, atol=1e-6)
+        np.testing.assert_allclose(model.predict(X), expected.predict(array), atol=1e-6)
 
 
 def test_one_frame_for_each_cohort_with_different_panels(fit, study):
@@ -136,16 +136,16 @@ def test_columns_that_cannot_have_an_effect_are_accounted_for(fit, study):
     model = fit(study, table.with_columns(y=pl.col("y") + 2 * (pl.col("sex") == "m")), specific=["z0", "z1", "sex"])
     effects = model.coefficients().filter(term="sex=m")
     assert effects["selected"].to_list() == [True, False, True, True, True]
-    np.testing.assert_allclose(effects["estimate"], [2, 0, 2, 2, 2], atol=0.6)
+    np.testing.assert_allclose(effects["estimate"], [2, np.nan, 2, 2, 2], atol=0.6)
     assert model.selected_ == study.signals
-    assert "without a shared effect: 'x20', 'x21', 'x22'" in model.describe()
+    assert "without an estimate: 'x20', 'x21', 'x22'" in model.describe()
+    assert model.coefficients().filter(term="x21").row(0)[2:7] == (None, None, None, None, False)
     assert "'sex=m in cohort2'" in model.describe()
 
 
-def test_effects_that_one_source_cannot_separate_get_wide_intervals(fit, study):
+def test_effects_that_one_source_cannot_separate_have_no_estimate(fit, study):
     table = study.table.with_columns(z1=pl.when(pl.col("source") == "cohort1").then("z0").otherwise("z1"))
-    widths = fit(study, table).coefficients().filter(term="z1").select(pl.col("upper") - pl.col("lower")).to_series()
-    assert widths[0] > 20 * widths[1:].max()
+    assert fit(study, table).coefficients().filter(term="z1")["estimate"].is_null().to_list() == [1, 0, 0, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -157,6 +157,9 @@ def test_effects_that_one_source_cannot_separate_get_wide_intervals(fit, study):
         ({"shared": ["x0", "nope"]}, "shared: there is no column 'nope'"),
         ({"specific": ["source"]}, "is the source"),
         ({"specific": 1.5}, "specific must list"),
+        ({"unpenalized": ["z0"]}, "both unpenalized and specific"),
+        ({"unseen_source": "mean"}, "unseen_source must be one of"),
+        ({"method": "cavi", "cluster": np.arange(500) // 2}, "no clusters or weights"),
         ({"select": "all"}, "select must be one of"),
         ({"method": "mcmc"}, "method must be one of"),
         ({"quantile": 1}, "between 0 and 1"),
@@ -231,7 +234,7 @@ def test_names_stay_text_in_plots_and_the_report(study, tmp_path):
     table = study.table.with_columns(pl.col("source").replace("cohort1", r"$\b$<i>")).rename(names)
     model = MultiSourceQuantileRegressor(source="quantile", specific=["*"], method="cavi").fit(table, "_$y^$")
     assert model.selected_[:3] == ["<script>", r"$\bad$", "^a$"]
-    assert model.plot_kinds() == ["effects", "sources", "influence", "elbo"]
+    assert model.plot_kinds() == ["effects", "forest", "sources", "influence", "elbo"]
     model.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "&lt;script&gt;" in page
@@ -239,7 +242,8 @@ def test_names_stay_text_in_plots_and_the_report(study, tmp_path):
     assert "<i>" not in page
 
 
-def test_plots_show_the_tables_numbers(model):
+def test_plots_show_the_tables_numbers(model, study):
+    sds = study.table.select((pl.col(study.signals) - pl.col(study.signals).mean().over("source")).std(0)).row(0)
     effects = model.plot("effects").axes[0]
     drawn = dict(
         zip(
@@ -248,11 +252,15 @@ def test_plots_show_the_tables_numbers(model):
             strict=True,
         )
     )
-    assert [drawn[name][0] for name in model.selected_] == pytest.approx(model.coef_[:5])
+    assert [drawn[name][0] for name in model.selected_] == pytest.approx(model.coef_[:5] * sds)
+    for panel in model.plot("forest").axes:
+        term = panel.get_title().split()[0]
+        own = model.by_source().filter(term=term)["estimate"] * sds[study.signals.index(term)]
+        assert list(panel.lines[1].get_xdata()) == pytest.approx(own.to_list())
     cells = [float(text.get_text()) for text in model.plot("sources").axes[0].texts]
     np.testing.assert_allclose(cells, model.specific_coef_.T.ravel(), rtol=0.05)
     ringed = model.plot("influence").axes[0].lines[-2].get_xdata()
-    assert list(ringed - 1) == model.influence()["flagged"].arg_true().to_list()
+    assert sorted(ringed - 1) == model.influence()["flagged"].arg_true().to_list()
 
 
 @pytest.mark.parametrize(

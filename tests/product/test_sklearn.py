@@ -22,7 +22,6 @@ WEIGHTS = dict.fromkeys(
     ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"],
     "tuning counts a row once whatever its weight; with the lasso and a numeric alpha, weights do equal repeats",
 )
-COHORTS = {"check_fit_idempotent": "it predicts for values of the cohort column that fit has not seen"}
 
 
 @pytest.mark.filterwarnings("ignore:.*does not inherit", "ignore::sklearn.exceptions.SkipTestWarning")
@@ -31,7 +30,7 @@ COHORTS = {"check_fit_idempotent": "it predicts for values of the cohort column 
     [
         (hr.QuantileRegressor(), COMMON | WEIGHTS),
         (hr.QuantileRegressor(penalty="lasso", alpha=0.05), COMMON),
-        (hr.MultiSourceQuantileRegressor(source=0), COMMON | COHORTS),
+        (hr.MultiSourceQuantileRegressor(source=0, unseen_source="pool"), COMMON | WEIGHTS),
         (hr.SubgroupRegressor(), COMMON),
     ],
     ids=["quantile", "lasso", "multisource", "subgroups"],

@@ -71,7 +71,8 @@ class MeanField:
         for rows in self.groups:
             self.X[rows] -= X[rows].mean(axis=0)
             self.y[rows] -= np.median(y[rows])
-        scale, sds = robust_scale(self.y), self.X.std(axis=0)
+        scale = np.quantile([robust_scale(self.y[rows]) for rows in self.groups], 0.5, method="higher")
+        sds = self.X.std(axis=0)
         self.X, self.y, self.units = self.X / sds, self.y / scale, scale / sds
         for rows in self.groups:
             block = np.column_stack([np.ones(len(rows)), stats.zscore(Z[rows])])

@@ -5,13 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from hetreg.cli.cluster import NO_RESAMPLING, ResamplingOptions
-from hetreg.cli.options import DEFAULT_TABLE_OPTIONS, RunOptions, Switch, TableOptions
-from hetreg.cli.results import labelled, result_folder
+from hetreg.cli.options import (
+    DEFAULT_TABLE_OPTIONS,
+    NO_CLINICAL_OPTIONS,
+    ClinicalOptions,
+    RunOptions,
+    Switch,
+    TableOptions,
+)
+from hetreg.cli.results import after_the_fit, labelled, result_folder
 from hetreg.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,7 +27,7 @@ if TYPE_CHECKING:
 
 @Parameter(name="*", group="Clinical table")
 @dataclass(frozen=True, kw_only=True)
-class ClinicalOptions:
+class JoinOptions:
     clinical: Path | None = None
     """A further table, such as one with the response, joined to the files by --id."""
     clinical_id: str | None = None
@@ -31,7 +38,7 @@ class ClinicalOptions:
     """Of several rows with one clinical id, keep the one whose own id sorts first."""
 
 
-NO_CLINICAL_TABLE = ClinicalOptions()
+NO_CLINICAL_TABLE = JoinOptions()
 
 
 def multisource(
@@ -43,12 +50,17 @@ def multisource(
     cohorts: tuple[str, ...] = (),
     specific: tuple[str, ...] = (),
     shared: tuple[str, ...] | None = None,
+    unpenalized: tuple[str, ...] = (),
+    weights: str | None = None,
     quantile: tuple[float, ...] = (0.5,),
+    unseen_source: Literal["error", "pool"] = "error",
+    leave_source_out: Switch = False,
     select: Literal["shared", "both"] = "shared",
     method: Literal["search", "cavi"] = "search",
     correction: bool = True,
     hyperparameter: Annotated[dict[str, float] | None, Parameter(consume_multiple=False)] = None,
-    clinical: ClinicalOptions = NO_CLINICAL_TABLE,
+    join: JoinOptions = NO_CLINICAL_TABLE,
+    clinical: ClinicalOptions = NO_CLINICAL_OPTIONS,
     table: TableOptions = DEFAULT_TABLE_OPTIONS,
     resampling: ResamplingOptions = NO_RESAMPLING,
     run: RunOptions,
@@ -69,8 +81,16 @@ def multisource(
         Columns with one effect in each cohort.
     shared
         The candidates for one effect across cohorts; by default, all other columns.
+    unpenalized
+        Columns, such as an exposure or a confounder, whose shared effect is always in the model.
+    weights
+        The column of the rows' weights.
     quantile
         One or more quantiles of the response.
+    unseen_source
+        What the model does when asked to predict in another cohort: stop, or treat it like all rows together.
+    leave_source_out
+        Score each cohort by a fit to the others, and write left_out_sources.csv.
     select
         Select among the shared effects only, or among the specific ones too.
     method
@@ -82,30 +102,39 @@ def multisource(
     """
     from hetreg.models.multisource import MultiSourceQuantileRegressor
     from hetreg.models.multisource.tables import INFLUENTIAL_ROWS
+    from hetreg.resampling.refits import cross_validate
 
-    inputs = [*files, *filter(None, [clinical.clinical])]
+    inputs = [*files, *filter(None, [join.clinical])]
     with (
         result_folder(run, inputs, files[0] if len(inputs) == 1 else None) as results,
         resampling.executor() as executor,
     ):
-        rows, notes = _read(
-            files, _cohort_names(files, cohorts, source), source, [response, *specific], table, clinical
-        )
-        ids, features = _split(rows, table, by_cohort=source is None)
+        needed = [response, *specific, *unpenalized, *filter(None, [weights]), *clinical.text()]
+        rows, notes = _read(files, _cohort_names(files, cohorts, source), source, needed, clinical.text(), table, join)
+        ids, features, params = _split(rows, table, clinical, by_cohort=source is None)
         model = MultiSourceQuantileRegressor(
             quantile[0] if len(quantile) == 1 else list(quantile),
             source=source or "source",
             specific=specific,
             shared=shared,
+            unpenalized=unpenalized,
+            unseen_source=unseen_source,
             select=select,
             method=method,
             correction=correction,
             hyperparameters=hyperparameter,
             missing=table.missing,
+            **params,
             **run.for_estimator(),
-        ).fit(features, response)
+        ).fit(features, response, weights)
         model.account_.notes[:0] = notes
-        extras = resampling.tables(model, features, response, executor)
+        extras = resampling.tables(model, features, response, executor, weights)
+        if leave_source_out:
+            with after_the_fit():
+                extras["left_out_sources"] = (
+                    "Score of each cohort under a fit to the others (0 is no better than its own constant)",
+                    cross_validate(model, features, response, folds="source", sample_weight=weights, executor=executor),
+                )
         if (flagged := model.highlights().get(INFLUENTIAL_ROWS)) is not None:
             # Under the same caption, this replaces the report's table by one that names the rows.
             extras["influential_rows"] = (
@@ -132,8 +161,9 @@ def _read(
     names: list[str],
     source: str | None,
     needed: list[str],
+    text: tuple[str, ...],
     options: TableOptions,
-    join: ClinicalOptions,
+    join: JoinOptions,
 ) -> tuple[pl.DataFrame, list[str]]:
     """All rows in one table, with notes on what was left out."""
     from hetreg.io.tables import table_columns
@@ -149,7 +179,7 @@ def _read(
         def own(columns: Iterable[str | None]) -> tuple[str, ...]:
             return tuple(name for name in columns if name is not None and (name in clinical_columns) == clinical)
 
-        return replace(options, categorical=own(options.categorical)).read(file, own([source]), own(needed))
+        return replace(options, categorical=own(options.categorical)).read(file, own([source, *text]), own(needed))
 
     tables = {name: read(file, options, clinical=False) for name, file in zip(names, files, strict=True)}
     rows, notes = next(iter(tables.values())), list[str]()
@@ -163,9 +193,11 @@ def _read(
     return rows, notes
 
 
-def _split(rows: pl.DataFrame, options: TableOptions, by_cohort: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The id columns and the rest. Cohorts with files of their own may each number their rows from 1."""
+def _split(
+    rows: pl.DataFrame, options: TableOptions, clinical: ClinicalOptions, by_cohort: bool
+) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, Any]]:
+    """As `clinical.split`. Cohorts with files of their own may each number their patients from 1."""
     if not by_cohort or not options.id:
-        return options.split(rows)
-    ids, features = replace(options, id=(*options.id, "source")).split(rows)
-    return ids.drop("source"), features.with_columns(ids["source"])
+        return clinical.split(options, rows)
+    ids, features, params = clinical.split(replace(options, id=(*options.id, "source")), rows)
+    return ids.drop("source"), features.with_columns(ids["source"]), params

@@ -20,12 +20,22 @@ def setting(cluster: Any) -> Any:
     return cluster if cluster is None or is_column(cluster) else "(given for each row)"
 
 
-def position(X: Any, cluster: Any) -> int:
-    """Which column of a polars frame or an array `cluster` is."""
+def position(X: Any, given: Any, role: str = "cluster") -> int:
+    """Which column of a polars frame or an array is `given` by name or number."""
     names = X.columns if is_frame(X) else [f"x{at}" for at in range(X.shape[1])]
-    if cluster not in (names if isinstance(cluster, str) else range(len(names))):
-        raise InputError(f"{option('cluster', cluster)} is not a column of the table")
-    return names.index(cluster) if isinstance(cluster, str) else int(cluster)
+    if given not in (names if isinstance(given, str) else range(len(names))):
+        raise InputError(f"{option(role, given)} is not a column of the table")
+    return names.index(given) if isinstance(given, str) else int(given)
+
+
+def column(X: Any, given: Any, role: str) -> Any:
+    """That column as a series, also from the samples of genotypes."""
+    import polars as pl
+
+    if is_genotypes(X):
+        return X.sample_columns([str(given)], role)[0].to_series()
+    at = position(X, given, role)
+    return X.to_series(at) if is_frame(X) else pl.Series(array_column(X, at).tolist(), strict=False)
 
 
 def codes(X: Any, cluster: Any) -> Integers:
@@ -34,12 +44,7 @@ def codes(X: Any, cluster: Any) -> Integers:
 
     from hetreg.serving import frames
 
-    if not is_column(cluster):
-        values = cluster
-    elif is_genotypes(X):
-        values = X.sample_columns([str(cluster)], "cluster")[0].to_series()
-    else:
-        values = X.to_series(position(X, cluster)) if is_frame(X) else array_column(X, position(X, cluster))
+    values = column(X, cluster, "cluster") if is_column(cluster) else cluster
     if np.shape(values) != (X.shape[0],):
         raise InputError(f"cluster must name one column, or hold one value for each of X's {X.shape[0]:,} rows")
     ids = frames.to_polars({"cluster": values}).to_series()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg.errors import InputError, option
 from hetreg.serving.modelfile import Layout
 from hetreg.serving.schema import Schema
 
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
     import polars as pl
 
 ALL_TERMS = "(all)"
+CAPTIONS = {
+    "compare_quantiles": "Tests that an effect is the same at all quantiles",
+    "compare_levels": "Tests that all levels of a column are alike",
+}
 MOST_CONTRASTS = 1000
 """A larger covariance would take longer to invert than the fit took."""
 UNITS_PER_CONTRAST = 10
@@ -102,9 +107,11 @@ class Comparison:
     """For each test, the number that its p-value is multiplied by."""
 
     @classmethod
-    def of(cls, fits: Sequence[Errors], terms: Integers, names: list[str], selected: Flags, candidates: int) -> Self:
-        """`fits` hold an intercept and then `terms`, of which some were `selected` from so many `candidates`."""
-        fits, places = sorted(fits, key=lambda fit: fit.quantile), 1 + np.arange(len(terms))
+    def of(
+        cls, fits: Sequence[Errors], terms: Integers, names: list[str], selected: Flags, candidates: int, first: int = 1
+    ) -> Self:
+        """`fits` hold `terms` from their `first` place on. Some of these were `selected` from so many `candidates`."""
+        fits, places = sorted(fits, key=lambda fit: fit.quantile), first + np.arange(len(terms))
         bounds = [fit.intervals(0.95) for fit in fits]
         effects = [[fit.estimates for fit in fits], *([ends[side] for ends in bounds] for side in ("lower", "upper"))]
         multiplicity = np.where(selected, candidates, np.count_nonzero(~selected)).astype(float)
@@ -144,6 +151,23 @@ class Comparison:
 
 
 COMPARISON = Layout(Comparison, quantiles=Floats, terms=Integers, effects=Floats, tests=TESTS, multiplicity=Floats)
+
+
+def quantile_table(comparison: Comparison | None, quantiles: int) -> pl.DataFrame:
+    """What `compare_quantiles` gives after a fit of so many `quantiles`."""
+    if quantiles < 2:
+        raise InputError(f"to compare quantiles, fit several, as in {option('quantile', [0.25, 0.5, 0.75])}")
+    return (comparison or Comparison.empty()).table()
+
+
+def level_table(by_quantile: dict[float, Tests]) -> pl.DataFrame:
+    """What `compare_levels` gives."""
+    import polars as pl
+
+    return pl.concat(
+        tests.table("column").select(pl.repeat(quantile, pl.len()).alias("quantile"), pl.all())
+        for quantile, tests in by_quantile.items()
+    )
 
 
 def spaced(quantiles: Sequence[float], most: int = MOST_COMPARED) -> list[int]:

@@ -17,6 +17,7 @@ from hetreg.errors import InputError, on_command_line
 from hetreg.models.base import Regressor
 from hetreg.resampling.linked import signal_frequencies
 from hetreg.serving import frames
+from hetreg.serving.labels import natural_order
 from hetreg.serving.schema import Names, has_named_columns, is_frame, is_genotypes
 
 MOST_FITS = 100_000
@@ -61,6 +62,14 @@ class _Data:
         """The rows that have a response, and the independent unit of each from 0: its cluster, or else itself."""
         rows = np.flatnonzero(~np.isnan(values_beside(self.X, self.y, "y", self.X.shape[0])))
         return rows, np.unique(rows if self.clusters is None else self.clusters[rows], return_inverse=True)[1]
+
+    def sources(self) -> Any:
+        """Each row's source, or None."""
+        name = getattr(self.model, "source", None)
+        if name is None:
+            raise InputError("folds='source' needs a model of several cohorts")
+        codes, levels, _ = frames.encode_labels(clusters.column(self.X, name, "source"))
+        return np.array([*levels, None], object)[codes]
 
     def unit_count(self) -> int:
         return int(self.units()[1].max(initial=-1)) + 1
@@ -175,7 +184,7 @@ def cross_validate(
     X: Any,
     y: Any,
     *,
-    folds: int = 5,
+    folds: int | str = 5,
     grid: Mapping[str, Sequence[Any]] | None = None,
     sample_weight: Any = None,
     executor: Any = None,
@@ -185,12 +194,17 @@ def cross_validate(
     The quantile models add `r2`, the share of the response's variance that the fit nearest the median explains, and
     `coverage`, the share of rows between the outermost fits or under the only one, beside its `nominal_coverage`.
     Clusters stay whole. `rows` counts the rows scored: not those with a missing value or a label unseen in training.
+    For several cohorts, `folds="source"` holds out each in turn and predicts it as an unseen one.
     `grid` maps parameters to values to compare, such as {"alpha": [0.01, 0.02]}; each becomes a column.
     """
     data = _Data.of(model, X, y, sample_weight, executor)
-    _require_count(
-        "--cross-validate" if on_command_line() else "folds", folds, 2, min(MOST_FITS, data.unit_count() // 2)
-    )
+    if folds == "source":
+        names: Sequence[Any] = sorted(set(data.sources()[data.units()[0]]) - {None}, key=natural_order)
+        _require_count("the number of sources to leave out in turn", len(names), 2)
+    else:
+        most = min(MOST_FITS, data.unit_count() // 2)
+        _require_count("--cross-validate" if on_command_line() else "folds", folds, 2, most)
+        names = range(int(folds))
     grid = {
         name: np.asarray(values).tolist() if isinstance(values, np.ndarray) else values
         for name, values in (grid or {}).items()
@@ -199,7 +213,7 @@ def cross_validate(
         raise InputError("grid must map each parameter to a list of values")
     settings = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     _require_count("the number of settings in the grid", len(settings), 1)
-    tasks = [(params, fold, folds) for params in settings for fold in range(folds)]
+    tasks = [(params, fold, folds) for params in settings for fold in names]
     scores = run_tasks(_held_out_score, data, tasks, executor, "Folds", model.progress)
     shown = [
         {k: v if isinstance(v, int | float | str) else repr(v) for k, v in params.items()} for params, _, _ in tasks
@@ -208,11 +222,16 @@ def cross_validate(
     return pl.DataFrame(rows, infer_schema_length=None, strict=False)
 
 
-def _held_out_score(data: _Data, task: tuple[dict[str, Any], int, int]) -> dict[str, float]:
+def _held_out_score(data: _Data, task: tuple[dict[str, Any], Any, Any]) -> dict[str, float]:
     params, fold, folds = task
     rows, places = data.shuffled(0)
-    held_out = (places * folds).astype(int) == fold
-    model, tested = data.fit(rows[~held_out], **params), rows[held_out]
+    if folds == "source":
+        held_out, params = data.sources()[rows] == fold, params | {"unseen_source": "pool"}
+    else:
+        held_out = (places * folds).astype(int) == fold
+    # A cluster that reaches into the held-out source must not be trained on.
+    units = data.units()[1]
+    model, tested = data.fit(rows[~np.isin(units, units[held_out])], **params), rows[held_out]
     tested = tested[model.can_predict(take_rows(data.X, tested))]
     scores = {"rows": len(tested), "score": float(model.score(*data.part(tested)))}
     return scores | _calibration(model, *data.part(tested)) if hasattr(model, "quantile") else scores

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from hetreg._util.arrays import Floats
-from hetreg.data.inputs import quantile_levels
+from hetreg.data import clusters
+from hetreg.data.inputs import Dataset, prepare, quantile_levels
 from hetreg.errors import InputError, NotFittedError, require_choice
 from hetreg.models.base import Regressor
 from hetreg.models.multisource import wording
-from hetreg.models.multisource.result import Cases, QuantileFit, Result, Settings, source_labels
+from hetreg.models.multisource.result import Cases, Result, source_labels
 from hetreg.models.skill import pinball_skill
 from hetreg.serving.schema import is_frame
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from hetreg.data.inputs import Dataset
 
 
 class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
@@ -36,10 +34,18 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         The columns with one effect in each source.
     shared
         The candidates for one effect across all sources. By default, all other columns.
+    unpenalized
+        The columns, such as an exposure or a confounder, whose shared effect is always in the model.
+    cluster
+        The column, such as the patient or family, whose rows are not independent; or each row's cluster.
+    lower_limit, upper_limit
+        Detection limits: a response at or beyond one is known only to lie beyond it.
+    unseen_source
+        What `predict` does with a source that `fit` did not see: "error", or "pool" to treat it like all rows together.
     select
         "shared" selects among the shared effects and keeps every specific one; "both" selects among both.
     method
-        "search" finds the most probable set of effects; "cavi" goes on with the paper's mean-field algorithm.
+        "search" keeps the effects that are likelier than not; "cavi" goes on with the paper's mean-field algorithm.
     correction
         Refit the selected effects with the others at zero.
     hyperparameters
@@ -65,6 +71,11 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         source: str | int,
         specific: Sequence[str | int] = (),
         shared: Sequence[str | int] | None = None,
+        unpenalized: Sequence[str | int] = (),
+        cluster: Any = None,
+        lower_limit: float | None = None,
+        upper_limit: float | None = None,
+        unseen_source: str = "error",
         select: str = "shared",
         method: str = "search",
         correction: bool = True,
@@ -78,6 +89,11 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         self.source = source
         self.specific = specific
         self.shared = shared
+        self.unpenalized = unpenalized
+        self.cluster = cluster
+        self.lower_limit = lower_limit
+        self.upper_limit = upper_limit
+        self.unseen_source = unseen_source
         self.select = select
         self.method = method
         self.correction = correction
@@ -87,52 +103,58 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         self.random_state = random_state
         self.progress = progress
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to one table, or to a dict from each cohort's name to its frame. `y` is an array or a column's name."""
-        from hetreg import _core
-        from hetreg.models.multisource import options
+        from hetreg.models.multisource import fitting, options
 
         levels = quantile_levels(self.quantile)
         require_choice("select", self.select, ("shared", "both"))
+        require_choice("unseen_source", self.unseen_source, ("error", "pool"))
         hyperparameters = options.checked_hyperparameters(self.hyperparameters, self.method)
         shared = None if self.shared is None else options.as_list(self.shared, "shared")
-        specific = options.as_list(() if self.specific is None else self.specific, "specific")
-        data = self._dataset(X, y, shared, specific)
-        sources = data.labels[data.schema.labels[0]]
-        several = np.ndim(self.quantile) > 0
-        result = Result(
-            *options.term_roles(data, shared, specific), self.select == "both", np.bincount(sources), several, []
-        )
-        options.require_feasible(data, result, hyperparameters is not None, len(levels))
-        settings = Settings(
-            result.shared, result.specific, levels, result.select_specific, bool(self.correction), hyperparameters
+        unpenalized, specific = (options.as_list(getattr(self, role), role) for role in ("unpenalized", "specific"))
+        data = self._dataset(X, y, sample_weight, shared, unpenalized, specific)
+        roles = options.term_roles(data, shared, unpenalized, specific)
+        settings = options.Settings(
+            *roles, self.select == "both", levels, data.limits, bool(self.correction), hyperparameters
         )
         with self._running() as run:
-            fits = _core.multisource_fit(data.X, data.response, sources, settings, run)
-        result.fits = list(map(QuantileFit.from_core, levels, fits))
-        options.note_gaps(data, result)
-        per_row = [(fit["residuals"], fit["fitted_sds"], fit["case_influence"]) for fit in fits]
-        cases = Cases(data.rows, data.account.rows_given, sources, per_row)
-        self._keep_regression(data, result.weights(data.schema, fits), result, cases)
+            options.require_feasible(data, settings, run.threads)
+            result, weights, cases = fitting.fit(
+                data, settings, np.ndim(self.quantile) > 0, self.unseen_source == "pool", run
+            )
+        self._keep_regression(data, weights, result, cases, cluster=clusters.setting(self.cluster))
         return self
 
-    def _dataset(self, X: Any, y: Any, shared: list[Any] | None, specific: list[Any]) -> Dataset:
-        from hetreg.data.inputs import prepare
+    def _dataset(
+        self, X: Any, y: Any, weights: Any, shared: list[Any] | None, unpenalized: list[Any], specific: list[Any]
+    ) -> Dataset:
         from hetreg.models.multisource import options
         from hetreg.serving import frames
 
         if not isinstance(self.source, str | int | np.integer):
             raise InputError(f"source must be the name or 0-based number of the cohort column, not {self.source!r}")
-        response, notes, unused = [y] if isinstance(y, str) else [], list[str](), list[str]()
+        needed = [name for name in (y, weights, self.cluster) if clusters.is_column(name)] + unpenalized + specific
+        notes, unused = list[str](), list[str]()
         if _is_cohorts(X):
-            X, notes = self._stack(X, [name for name in response + specific if isinstance(name, str)])
-        wanted = [self.source, *response, *specific, *(shared or ())]
+            X, notes = self._stack(X, [name for name in needed if isinstance(name, str)])
+        wanted = [self.source, *needed, *(shared or ())]
         if shared is not None and is_frame(X) and all(isinstance(name, str) for name in wanted):
             # Columns without a role may hold anything, such as ids or gaps.
             X, used = frames.to_polars(X), set(wanted)
             unused = [name for name in X.columns if name not in used] if used <= set(X.columns) else []
             X = frames.without(X, unused)
-        data = prepare(X, y, labels=[self.source], missing=self.missing, sparse=True)
+        data = prepare(
+            X,
+            y,
+            labels=[self.source],
+            sample_weight=weights,
+            cluster=self.cluster,
+            limits=(self.lower_limit, self.upper_limit),
+            baseline_for=unpenalized + ([] if self.select == "both" else specific),
+            missing=self.missing,
+            sparse=True,
+        )
         data.account.notes[:0] = notes
         options.note_unused(data.account, unused)
         return data
@@ -148,7 +170,14 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         return self._stack(X)[0] if _is_cohorts(X) else X
 
     def _skill(self, response: Floats, predictions: Floats, weights: Floats) -> float:
-        return pinball_skill(response, predictions, weights, [fit.quantile for fit in self._result.fits])
+        return pinball_skill(
+            response, predictions, weights, [fit.quantile for fit in self._result.fits], self._fit.settings
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     # ---- Results
 
@@ -205,9 +234,28 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         """
         from hetreg.models.multisource import tables
 
-        if not isinstance(level, Real) or not 0 < level < 1 - 1e-12:
-            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
         return tables.coefficients(self._fit, level)
+
+    def by_source(self, level: float = 0.95) -> pl.DataFrame:
+        """Each source's own estimate of every shared effect in the model, with its interval."""
+        from hetreg.models.multisource import tables
+
+        return tables.by_source(self._fit, level)
+
+    def compare_quantiles(self) -> pl.DataFrame:
+        """Wald tests that each shared effect is the same at the fitted quantiles, or at nine of them.
+
+        The unpenalised terms and the 20 clearest selected ones are refitted at each; quote their `p_adjusted`.
+        """
+        from hetreg.models.multisource import tables
+
+        return tables.compared_quantiles(self._fit)
+
+    def compare_levels(self) -> pl.DataFrame:
+        """For each quantile and text column in `unpenalized`, the Wald test that all levels are alike."""
+        from hetreg.models.multisource import tables
+
+        return tables.compared_levels(self._fit)
 
     def predictive_coefficients(self) -> pl.DataFrame:
         """The intercepts and weights that `predict` applies."""
@@ -222,7 +270,7 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         return tables.alternatives(self._fit)
 
     def sources(self) -> pl.DataFrame:
-        """Each source's rows, intercept and residual scale."""
+        """Each source's rows, intercept and residual scale, and the share of its weight that it kept."""
         from hetreg.models.multisource import tables
 
         return tables.sources(self._fit)
@@ -244,14 +292,17 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
         return wording.details(self._fit)
 
     def tables(self) -> dict[str, pl.DataFrame]:
+        from hetreg.models.multisource import tables
+
         return {
             "coefficients": self.coefficients(),
+            "by_source": self.by_source(),
             "predictive_coefficients": self.predictive_coefficients(),
             "alternatives": self.alternatives(),
             "sources": self.sources(),
             "source_influence": self.influence("source"),
             "prior_influence": self.influence("prior"),
-        }
+        } | tables.comparisons(self._fit)
 
     def row_table(self) -> pl.DataFrame:
         from hetreg.models.multisource import tables
@@ -266,6 +317,7 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
     def plot_kinds(self) -> list[str]:
         available = {
             "effects": True,
+            "forest": any(np.isfinite(at.source_estimates).any() for at in self._result.fits),
             "sources": len(self._result.specific) > 0,
             "influence": self._fit.per_row is not None,
             "elbo": len(self._result.fits[0].elbo) > 0,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -14,7 +15,6 @@ from hetreg.data.account import Account
 from hetreg.data.collinearity import require_independent
 from hetreg.data.inputs import Dataset
 from hetreg.errors import InputError, counted, listing, option, require_choice
-from hetreg.models.multisource.result import Result, source_labels
 
 HYPERPARAMETERS = (
     "spike_variance",
@@ -29,6 +29,27 @@ LARGEST_COVARIANCE = 5000
 """The side of the matrix that the mean-field method factors in every sweep."""
 MOST_DENSE_COLUMNS = 1000
 """Each source factors a matrix of this side in every Newton step."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the core is told."""
+
+    shared: Integers
+    """The terms with one effect for all sources, of which the first `unpenalized` are in every model."""
+    unpenalized: int
+    specific: Integers
+    select_specific: bool
+    quantiles: list[float]
+    limits: tuple[float, float]
+    correction: bool
+    hyperparameters: dict[str, float] | None
+    """None for the search."""
+    effects_only: bool = False
+
+
+def source_codes(data: Dataset) -> Integers:
+    return data.labels[data.schema.labels[0]]
 
 
 def checked_hyperparameters(given: Any, method: str) -> dict[str, float] | None:
@@ -54,6 +75,8 @@ def checked_hyperparameters(given: Any, method: str) -> dict[str, float] | None:
 
 def as_list(columns: Any, role: str) -> list[Any]:
     """One column or several, as a list."""
+    if columns is None:
+        return []
     if isinstance(columns, str | int | np.integer):
         return [columns]
     if not hasattr(columns, "__iter__"):
@@ -61,71 +84,68 @@ def as_list(columns: Any, role: str) -> list[Any]:
     return list(columns)
 
 
-def term_roles(data: Dataset, shared: list[Any] | None, specific: list[Any]) -> tuple[Integers, Integers]:
-    """The shared terms and the specific ones."""
+def term_roles(
+    data: Dataset, shared: list[Any] | None, unpenalized: list[Any], specific: list[Any]
+) -> tuple[Integers, int, Integers]:
+    """The shared terms, of which the unpenalised come first; the number of those; and the specific terms."""
     schema, source = data.schema, data.schema.labels[0]
-    if any(column in (source, schema.columns.index(source)) for column in [*(shared or ()), *specific]):
+    if any(column in (source, schema.columns.index(source)) for column in [*(shared or ()), *unpenalized, *specific]):
         raise InputError(f"{source!r} is the source, which always has its own intercepts; do not list it as an effect")
-    specific_terms = schema.terms_of(specific, "specific") if specific else np.empty(0, np.int64)
-    others = np.delete(np.arange(len(schema.terms)), specific_terms)
-    if shared is None:
-        return others, specific_terms
-    shared_terms = schema.terms_of(shared, "shared")
-    note_unused(data.account, [schema.terms[term] for term in np.setdiff1d(others, shared_terms)])
-    return shared_terms, specific_terms
+    kept, specific_terms = (
+        schema.terms_of(columns, role) if columns else np.empty(0, np.int64)
+        for columns, role in ((unpenalized, "unpenalized"), (specific, "specific"))
+    )
+    if len(both := np.intersect1d(kept, specific_terms)):
+        raise InputError(f"{listing(schema.terms[term] for term in both)} is both unpenalized and specific; choose one")
+    candidates = others = np.delete(np.arange(len(schema.terms)), np.concatenate([kept, specific_terms]))
+    if shared is not None:
+        candidates = np.setdiff1d(schema.terms_of(shared, "shared"), kept)
+        note_unused(data.account, [schema.terms[term] for term in np.setdiff1d(others, candidates)])
+    return np.concatenate([kept, candidates]), len(kept), specific_terms
 
 
 def note_unused(account: Account, names: list[str]) -> None:
     account.note_columns(names, "neither shared nor specific, so left out")
 
 
-def require_feasible(data: Dataset, layout: Result, mean_field: bool, quantiles: int) -> None:
-    """Refuse dense effects that cannot be told apart, and fits that are too large."""
-    rows, sources, specific = len(data.response), len(layout.source_rows), len(layout.specific)
-    remedy = f"select among them with {option('select', 'both')}, or list fewer"
-    if specific and not layout.select_specific:
-        if specific > MOST_DENSE_COLUMNS:
-            raise InputError(
-                f"{specific:,} specific columns are more than the {MOST_DENSE_COLUMNS:,} kept whole; {remedy}"
-            )
-        if layout.source_rows.max() <= specific + 1:
-            raise InputError(
-                f"{counted(specific, 'specific column')} and an intercept leave no rows to spare in any source "
-                f"(the largest has {counted(layout.source_rows.max(), 'row')}); {remedy}"
-            )
-        require_independent(data.X.take_terms(layout.specific), [data.schema.terms[term] for term in layout.specific])
-    side = max(min(rows, len(layout.shared)), min(layout.source_rows.max(), specific)) if mean_field else 0
+def require_feasible(data: Dataset, settings: Settings, threads: int) -> None:
+    """Refuse unselected effects that cannot be told apart, and fits that are too large."""
+    source_rows, mean_field = np.bincount(source_codes(data)), settings.hyperparameters is not None
+    rows, sources, specific = len(data.response), len(source_rows), len(settings.specific)
+    dense_terms = settings.specific[: 0 if settings.select_specific else specific]
+    kept = np.concatenate([settings.shared[: settings.unpenalized], dense_terms])
+    remedy = f"select among them with {option('select', 'both')}, or list fewer" if len(dense_terms) else "list fewer"
+    if len(kept) > MOST_DENSE_COLUMNS:
+        raise InputError(
+            f"{len(kept):,} specific or unpenalized columns are more than the {MOST_DENSE_COLUMNS:,} kept whole; "
+            + remedy
+        )
+    if len(kept) and np.maximum(source_rows - len(dense_terms) - 1, 0).sum() <= settings.unpenalized:
+        raise InputError(
+            f"{counted(len(kept), 'specific or unpenalized column')} and an intercept leave no rows to spare in any "
+            f"source (the largest has {counted(source_rows.max(), 'row')}); {remedy}"
+        )
+    if len(kept):
+        require_independent(data.X.take_terms(kept), [data.schema.terms[term] for term in kept])
+    if mean_field and (data.clusters is not None or data.weights is not None):
+        raise InputError(
+            f"{option('method', 'cavi')} takes the rows as independent and alike, so it has no clusters or weights; "
+            f"use the default, {option('method', 'search')}"
+        )
+    side = max(min(rows, len(settings.shared)), min(source_rows.max(), specific)) if mean_field else 0
     if side > LARGEST_COVARIANCE:
         raise InputError(
             f"{option('method', 'cavi')} factors a matrix of side {side:,} in every sweep, and its limit is "
             f"{LARGEST_COVARIANCE:,}; use the default, {option('method', 'search')}"
         )
     # The candidates in single precision; then for each quantile the dense blocks, results and covariances.
-    copy = 4.0 * rows * (len(layout.shared) + specific)
-    size = copy + 4.0 * sources * len(layout.shared)
-    dense = 8.0 * specific * (rows if layout.select_specific else 4 * (rows + sources * specific))
+    copy = 4.0 * rows * (len(settings.shared) + specific)
+    size = copy + 4.0 * sources * len(settings.shared)
+    dense = 8.0 * specific * (rows if settings.select_specific else 4 * (rows + sources * specific))
     if mean_field:  # a prior on the specific effects takes a copy of its own
         dense += copy
-    size += quantiles * (dense + 200.0 * (rows + sources * specific) + 40.0 * side**2)
+    size += len(settings.quantiles) * (dense + 200.0 * (rows + sources * specific) + 40.0 * side**2)
+    # Tails and detection limits refit some of the rows, with a copy for each quantile that runs at once.
+    refitted = [level for level in settings.quantiles if level != 0.5 or np.isfinite(settings.limits).any()]
+    size += copy * min(len(refitted), threads)
     require_memory(size, "this fit", "use fewer rows, columns or quantiles")
-
-
-def note_gaps(data: Dataset, result: Result) -> None:
-    """Account for the effects that the rows cannot show."""
-    schema, account, estimable = data.schema, data.account, result.fits[0].estimable
-    shared, specific = result.split(estimable)
-    cause = "constant within every source"
-    if len(result.specific) and not result.select_specific:
-        cause += " or explained by the specific columns"
-    account.note_columns([schema.terms[t] for t in result.shared[~shared]], f"{cause}, so without a shared effect")
-    if gaps := (len(result.shared) + np.flatnonzero(~specific)).tolist():
-        account.notes.append(
-            f"{counted(len(gaps), 'specific effect')} set to zero, as the column is constant in that source: "
-            f"{listing(result.effect_names(schema, gaps))}."
-        )
-    own = 1 + (0 if result.select_specific else specific.sum(axis=1))
-    if small := [source_labels(schema)[source] for source in np.flatnonzero(result.source_rows <= own)]:
-        account.notes.append(
-            f"{counted(len(small), 'source')} with no more rows than effects of its own, "
-            f"so with no say in the shared effects: {listing(small)}."
-        )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 import polars as pl
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -15,39 +14,57 @@ from hetreg.models.multisource.result import MultiSourceFit, benchmark, source_l
 from hetreg.models.multisource.tables import NEAR_MISSES, by_clarity
 from hetreg.report.style import DIVERGING, MUTED, PALETTE, colour, literal, panels, say_empty
 
-MEASURE_TITLES = {
-    "bayes_factor": "Bayes factor",
-    "phi_divergence": "φ-divergence",
-    "mean_distance": "Posterior mean distance",
-}
-MOST_NUMBERED_CASES = 5
+MOST_NUMBERED_CASES = 10
+MOST_FOREST_SOURCES = 30
 MOST_ANNOTATED_CELLS = 150
 MOST_TICKS = 25
 
 
-def _by_quantile(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    """A table's part for each quantile, by its label; one unlabelled part if there is one quantile."""
-    if "quantile" not in table.columns:
+def _by_quantile(fit: MultiSourceFit, table: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """A table's part for each quantile that is shown, by its label; one unlabelled part if there is one quantile."""
+    if not fit.result.several:
         return {"": table}
-    return {f"quantile {level:g}": part for (level,), part in table.group_by("quantile", maintain_order=True)}
+    return {f"quantile {at.quantile:g}": table.filter(quantile=at.quantile) for at in fit.result.shown_fits}
+
+
+def _per_sd(fit: MultiSourceFit, shared: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+    """Shared effects for one standard deviation of each column, which puts them on one axis, and that axis's label."""
+    result, label = fit.result, f"Effect on {literal(fit.response)}"
+    if result.sds is None or shared.is_empty():
+        return shared, label
+    names = result.effect_names(fit.scorer.schema, np.arange(len(result.shared)))
+    sds = pl.col("term").replace_strict(names, result.sds, return_dtype=pl.Float64)
+    return shared.with_columns(pl.col("estimate", "lower", "upper") * sds), f"{label}, per SD of the column"
+
+
+def _shared(fit: MultiSourceFit) -> pl.DataFrame:
+    """The shared effects that can be estimated, at the quantiles that are shown."""
+    shared = tables.coefficients(fit, 0.95).filter(pl.col("source").is_null()).drop_nulls("estimate")
+    return pl.concat(_by_quantile(fit, shared).values())
+
+
+def _quantile_legend(figure: Figure, labels: list[str]) -> None:
+    if len(labels) > 1:
+        lines = [Line2D([], [], marker="o", color=colour(index)) for index in range(len(labels))]
+        figure.legend(lines, labels, loc="outside upper center", ncols=len(labels), frameon=False, fontsize=9)
 
 
 def effects(fit: MultiSourceFit, most: int = 30) -> Figure:
-    """Effects shared by all sources. A filled dot is a selected effect: the change in the response for one unit of
-    that column, with its 95% interval. Open dots are the nearest misses, which the model sets to zero. The bars give
-    the probability that each column has any effect.
+    """Effects pooled over the sources. A filled dot is an effect in the model: the change in the response for one
+    standard deviation of that column, with its 95% interval. Open dots are the nearest misses, which the model sets to
+    zero. The bars give the probability that each column has any effect.
     """
-    shared = tables.coefficients(fit, 0.95).filter(pl.col("source").is_null())
+    shared, axis = _per_sd(fit, _shared(fit))
     count = shared.filter("selected")["term"].n_unique()
     terms = by_clarity(shared)["term"].unique(maintain_order=True).head(min(most, count + NEAR_MISSES)).to_list()
-    parts = _by_quantile(shared.filter(pl.col("term").is_in(terms))) if terms else {}
+    parts = _by_quantile(fit, shared.filter(pl.col("term").is_in(terms))) if terms else {}
     height = 1.3 + max(len(terms), 4) * (0.2 + 0.07 * len(parts))
     figure, (sizes, chances) = panels(2, 2, (3.75, height), sharey=True, width_ratios=(3, 1))
     if not terms:
         say_empty(sizes, "There are no shared candidates.")
         chances.set_axis_off()
         return figure
-    for index, (label, part) in enumerate(parts.items()):
+    for index, part in enumerate(parts.values()):
         step, shade = 0.7 / len(parts), colour(index)
         places = np.array([terms.index(term) for term in part["term"]]) + step * (index - (len(parts) - 1) / 2)
         selected = part["selected"].to_numpy()
@@ -56,15 +73,57 @@ def effects(fit: MultiSourceFit, most: int = 30) -> Figure:
         )
         faces = [shade if chosen else "white" for chosen in selected]
         sizes.scatter(part["estimate"], places, 24, facecolors=faces, edgecolors=shade, zorder=3)
-        chances.barh(places, part["probability"], 0.85 * step, color=shade, label=label)
+        chances.barh(places, part["probability"], 0.85 * step, color=shade)
     sizes.axvline(0, color=MUTED, linewidth=0.8, zorder=0)
     sizes.set_yticks(range(len(terms)), map(literal, terms))
-    sizes.set(xlabel=f"Effect on {literal(fit.response)}", ylim=(len(terms) - 0.4, -0.6))
+    sizes.set(xlabel=axis, ylim=(len(terms) - 0.4, -0.6))
     chances.set(xlabel="Probability", xlim=(0, 1), xticks=(0, 0.5, 1))
     if count > most:
         sizes.set_title(f"The clearest {most} of {count:,} selected effects", fontsize=10)
-    if len(parts) > 1:
-        figure.legend(loc="outside upper center", ncols=min(len(parts), 4), frameon=False, fontsize=9)
+    _quantile_legend(figure, list(parts))
+    return figure
+
+
+def forest(fit: MultiSourceFit, most: int = 6) -> Figure:
+    """Each source's own estimate of the clearest effects, with its 95% interval, above the pooled one (the diamond).
+    All panels have one axis. A small p-value says that the sources differ by more than chance.
+    """
+    pooled, axis = _per_sd(fit, by_clarity(_shared(fit).filter("selected")))
+    terms = pooled["term"].unique(maintain_order=True).head(most).to_list()
+    if not terms:
+        figure, (panel,) = panels(size=(7.5, 1.2))
+        say_empty(panel, "There is no shared effect in the model.")
+        return figure
+    largest = np.sort(np.argsort(-fit.result.source_rows, kind="stable")[:MOST_FOREST_SOURCES])
+    labels = [source_labels(fit.scorer.schema)[source] for source in largest]
+    places = {label: place for place, label in enumerate(labels)}
+    own = _per_sd(fit, tables.by_source(fit, 0.95).filter(pl.col("source").is_in(labels)))[0].drop_nulls("estimate")
+    rows = pl.concat([own, pooled], how="diagonal").filter(pl.col("term").is_in(terms))
+    parts = _by_quantile(fit, rows.with_columns(place=pl.col("source").replace_strict(places, default=len(labels))))
+    # One source in other units must not flatten the rest, so it is drawn as an arrow at the edge.
+    ends = np.abs(pl.concat(parts.values()).select("lower", "upper").to_numpy()).max(axis=1)
+    reach = max(4 * np.median(ends), 1.5 * np.abs(pooled.select("lower", "upper").to_numpy()).max())
+    size = 7.5 / min(len(terms), 3), 1.1 + (len(labels) + 1) * (0.15 + 0.06 * len(parts))
+    figure, axes = panels(len(terms), 3, size, sharex=True, sharey=True)
+    for panel, term in zip(axes, terms, strict=True):
+        for index, part in enumerate(part.filter(term=term) for part in parts.values()):
+            heights = part["place"].to_numpy() + 0.7 / len(parts) * (index - (len(parts) - 1) / 2)
+            lower, centre, upper = np.clip(part.select("lower", "estimate", "upper").to_numpy().T, -reach, reach)
+            panel.hlines(heights, lower, upper, colors=colour(index), linewidth=1.4)
+            marks = np.select([part["source"].is_null().to_numpy(), centre == reach, centre == -reach], [*"D><"], "s")
+            for mark in np.unique(marks):
+                at = marks == mark
+                panel.plot(centre[at], heights[at], mark, markersize=4 if mark == "s" else 6, color=colour(index))
+        tests = (part.filter(term=term)["p_heterogeneity"].drop_nulls() for part in parts.values())
+        shown = ", ".join(f"{p[0]:.2g}" if len(p) else "–" for p in tests)
+        panel.set_title(f"{literal(term, 24)}\nheterogeneity p = {shown}", fontsize=9)
+        panel.axvline(0, color=MUTED, linewidth=0.8, zorder=0)
+        panel.tick_params(labelbottom=True)
+    axes[0].set_yticks(range(len(labels) + 1), [*(literal(label, 14) for label in labels), "Pooled"])
+    axes[0].set_ylim(len(labels) + 0.6, -0.6)
+    left_out = len(fit.result.source_rows) - len(labels)
+    figure.supxlabel(axis + (f" ({counted(left_out, 'smaller source')} not shown)" if left_out else ""), fontsize=10)
+    _quantile_legend(figure, list(parts))
     return figure
 
 
@@ -83,7 +142,7 @@ def sources(fit: MultiSourceFit, most: int = 20) -> Figure:
         figure, (panel,) = panels(size=(7.5, 1.2))
         say_empty(panel, "No effect within a single source was selected.")
         return figure
-    parts = _by_quantile(specific.filter(pl.col("term").is_in(terms)))
+    parts = _by_quantile(fit, specific.filter(pl.col("term").is_in(terms)))
     figure, axes = panels(len(parts), size=(7.5, 1.5 + 0.32 * len(terms)))
     for panel, (title, part) in zip(axes, parts.items(), strict=True):
         estimates, lower, upper, selected = (
@@ -108,17 +167,26 @@ def sources(fit: MultiSourceFit, most: int = 20) -> Figure:
 
 
 def influence(fit: MultiSourceFit) -> Figure:
-    """How far each row sways the fit, by three measures. Rows above the dashed line (the mean plus two standard
-    deviations) stand out, and ringed rows are flagged by the Bayes factor; the highest carry their row number. Check
-    them for errors or unusual biology. The fit keeps them.
+    """How far each row sways the fit. The ringed rows are those in the table of influential rows: above the dashed line
+    (the mean plus two standard deviations), or with a value far outside its column. The table's first rows carry their
+    numbers. Check them for errors or unusual biology. The fit keeps them.
     """
-    parts, labels = _by_quantile(tables.case_influence(fit)), source_labels(fit.scorer.schema)
-    figure, axes = panels(3 * len(parts), 3, (3.0, 2.7), sharex=True)
-    for index, (title, part) in enumerate(parts.items()):
+    labels, listed = source_labels(fit.scorer.schema), _by_quantile(fit, tables.influential_rows(fit))
+    figure, axes = panels(len(listed), size=(7.5, 3.0), sharex=True)
+    for panel, (title, part) in zip(axes, _by_quantile(fit, tables.case_influence(fit)).items(), strict=True):
         cases = part.with_row_index("row", offset=1).drop_nulls("source")
-        for panel, measure in zip(axes[3 * index :], MEASURE_TITLES, strict=False):
-            _index_plot(panel, cases, measure, cases["source"].cast(pl.Enum(labels)).to_physical().to_numpy())
-        axes[3 * index].set_ylabel(title.capitalize() or "Influence")
+        shades = cases["source"].cast(pl.Enum(labels)).to_physical().to_numpy() % len(PALETTE)
+        rows, values = cases["row"].to_numpy(), cases["bayes_factor"].to_numpy()
+        for code, shade in enumerate(PALETTE):
+            panel.plot(rows[shades == code], values[shades == code], ".", markersize=3.5, color=shade)
+        ringed = listed[title].select("row", "bayes_factor")
+        panel.plot(*ringed.to_numpy().T, "o", markersize=6, fillstyle="none", color="black", markeredgewidth=0.6)
+        panel.axhline(benchmark(values), color="#555555", linestyle="--", linewidth=0.8)
+        for row, value in ringed.head(MOST_NUMBERED_CASES).rows():
+            panel.annotate(str(row), (row, value), (4, 1), textcoords="offset points", size=8)
+        panel.set_title(title.capitalize(), fontsize=10)
+        panel.set_ylabel("Influence (Bayes factor)")
+    axes[-1].set_xlabel("Row")
     if len(labels) <= len(PALETTE):
         dots = [Line2D([], [], marker="o", linestyle="", color=colour(code)) for code in range(len(labels))]
         names = [literal(label, 14) for label in labels]
@@ -128,28 +196,13 @@ def influence(fit: MultiSourceFit) -> Figure:
     return figure
 
 
-def _index_plot(panel: Axes, cases: pl.DataFrame, measure: str, codes: np.ndarray) -> None:
-    rows, values, flagged = (cases[name].to_numpy() for name in ("row", measure, "flagged"))
-    for code, shade in enumerate(PALETTE):
-        own = codes % len(PALETTE) == code
-        panel.plot(rows[own], values[own], ".", markersize=3.5, color=shade)
-    panel.plot(
-        rows[flagged], values[flagged], "o", markersize=5.5, fillstyle="none", color="black", markeredgewidth=0.6
-    )
-    panel.axhline(benchmark(values), color="#555555", linestyle="--", linewidth=0.8)
-    for case in np.flatnonzero(flagged)[np.argsort(-values[flagged])[:MOST_NUMBERED_CASES]]:
-        panel.annotate(str(rows[case]), (rows[case], values[case]), (4, 1), textcoords="offset points", size=8)
-    panel.set_title(MEASURE_TITLES[measure], fontsize=10)
-    panel.set_xlabel("Row")
-
-
 def elbo(fit: MultiSourceFit) -> Figure:
     """The evidence lower bound, which the variational fit climbs. It never falls, and it levels off once the fit has
     converged.
     """
     figure, (panel,) = panels(size=(7.5, 2.8))
-    labels = list(_by_quantile(tables.sources(fit)))
-    for label, trace in zip(labels, (at.elbo for at in fit.result.fits), strict=True):
+    for at in fit.result.shown_fits:
+        label, trace = f"quantile {at.quantile:g}" if fit.result.several else "", at.elbo
         legend = f"{label or 'ELBO'}: {trace[-1]:,.1f} after {counted(len(trace), 'sweep')}"
         panel.plot(np.arange(1, len(trace) + 1), trace - trace[0], marker="o", markersize=3, label=legend)
     panel.set(xlabel="Sweep", ylabel="Gain since the first sweep")
@@ -158,4 +211,4 @@ def elbo(fit: MultiSourceFit) -> Figure:
     return figure
 
 
-PLOTS = {"effects": effects, "sources": sources, "influence": influence, "elbo": elbo}
+PLOTS = {"effects": effects, "forest": forest, "sources": sources, "influence": influence, "elbo": elbo}

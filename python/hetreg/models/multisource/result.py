@@ -3,34 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg.errors import InputError
+from hetreg.models import wald
 from hetreg.models.fit import RegressionFit
 from hetreg.serving.schema import Schema
-from hetreg.serving.scorer import Weights
-
-if TYPE_CHECKING:
-    from hetreg._core import CohortFit
 
 MEASURES = ("bayes_factor", "phi_divergence", "mean_distance", "score", "p_nominal")
 """The columns of every array of influence measures."""
-SOURCE_ERROR_RATE = 0.05
-"""The chance that any source is flagged when all share the same effects."""
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What the core is told."""
-
-    shared: Integers
-    specific: Integers
-    quantiles: list[float]
-    select_specific: bool
-    correction: bool
-    hyperparameters: dict[str, float] | None
+ERROR_RATE = 0.05
+"""The chance that any source is flagged, or any effect said to differ, when all sources share the same effects."""
+MOST_SHOWN_QUANTILES = 3
 
 
 @dataclass
@@ -50,56 +38,56 @@ class QuantileFit:
     intercepts: Floats
     estimates: Floats
     if_added: Floats
-    """The estimate that an unselected effect would have in the model."""
+    """An unselected effect's estimate if it were in the model; what `confounders` add to an unpenalised one's."""
     errors: Floats
+    degrees_of_freedom: Floats
+    """Below one, the effect rests on too few clusters for an interval."""
     probabilities: Floats
     estimable: Flags
     active: list[int]
     """The selected effects, ascending."""
+    confounders: list[int]
+    """The unselected effects that the unpenalised ones are adjusted for, the strongest first."""
     alternatives: list[Alternative]
     scales: Floats
     """Each source's residual scale."""
+    source_weights: Floats
+    """The share of its weight that each source kept."""
+    source_estimates: Floats
+    """Sources × the shared effects in the model, each from that source alone; NaN where it cannot show one."""
+    source_errors: Floats
+    source_degrees: Floats
+    p_heterogeneity: Floats
+    levels: wald.Tests
+    """Of the text columns that are unpenalised."""
     prior_influence: Floats
     """For all of `active` together, then for each."""
     source_influence: Floats
     elbo: Floats
     flagged_rows: int
-    wide_spike: bool
+    tied: bool
+    """Whether so many responses tie on the fit that its estimates move in steps."""
+    ridge: bool
     converged: bool
 
-    @classmethod
-    def from_core(cls, quantile: float, at: CohortFit) -> QuantileFit:
-        prior = at["prior_influence"]
-        prior[1:] = prior[1:][np.argsort(at["active"])]
-        return cls(
-            quantile=quantile,
-            active=sorted(at["active"]),
-            alternatives=[Alternative(*alternative) for alternative in sorted(at["alternatives"])],
-            scales=at["scales"],
-            prior_influence=prior,
-            source_influence=at["source_influence"],
-            flagged_rows=int(above_benchmark(at["case_influence"]).sum()),
-            wide_spike=at["predictive"] is not None,
-            converged=at["converged"],
-            intercepts=at["intercepts"],
-            estimates=at["estimates"],
-            if_added=at["if_added"],
-            errors=at["errors"],
-            probabilities=at["probabilities"],
-            estimable=at["estimable"],
-            elbo=at["elbo"],
-        )
+    def vagueness(self, effect: int) -> float:
+        """An effect's error over its size."""
+        return float(self.errors[effect] / (abs(self.estimates[effect]) or 1))
 
     @property
     def deviant_sources(self) -> Flags:
         """The sources whose score test survives Bonferroni's correction."""
-        return self.source_influence[:, MEASURES.index("p_nominal")] < SOURCE_ERROR_RATE / len(self.intercepts)
+        return self.source_influence[:, MEASURES.index("p_nominal")] < ERROR_RATE / len(self.intercepts)
 
 
 @dataclass
 class Result:
     shared: Integers
     """The terms with one effect for all sources."""
+    unpenalized: int
+    """How many of them, from the first, are in every model."""
+    sds: Floats | None
+    """Their standard deviations within sources. Files of version 1 lack them."""
     specific: Integers
     """The terms with one effect in each source."""
     select_specific: bool
@@ -107,6 +95,7 @@ class Result:
     several: bool
     """Whether `quantile` was a list, so that results have an axis for it."""
     fits: list[QuantileFit]
+    comparison: wald.Comparison | None
 
     def split(self, values: Any) -> tuple[Any, Any]:
         """One value for each effect, as the shared ones and as sources × specific terms."""
@@ -124,32 +113,52 @@ class Result:
         return np.concatenate([np.full(len(self.shared), -1), specific])
 
     def in_model(self, at: QuantileFit) -> Flags:
-        """The selected effects, and the specific ones that are always kept."""
-        kept = at.estimable & (self.effect_sources >= 0) & (not self.select_specific)
+        """The selected effects, and those that are always kept."""
+        kept = self.always_kept & at.estimable
         kept[at.active] = True
         return kept
 
-    def effect_names(self, schema: Schema, effects: list[int]) -> list[str]:
+    @property
+    def always_kept(self) -> Flags:
+        """The effects that no selection touches."""
+        kept = (self.effect_sources >= 0) & (not self.select_specific)
+        kept[: self.unpenalized] = True
+        return kept
+
+    def compared(self, at: QuantileFit) -> Integers:
+        """The shared effects in the model, for which each source has an estimate of its own."""
+        return np.flatnonzero(self.in_model(at)[: len(self.shared)])
+
+    @property
+    def shown_fits(self) -> list[QuantileFit]:
+        """The quantiles that words and plots have room for: of many, the outermost and the middle."""
+        if len(self.fits) <= MOST_SHOWN_QUANTILES + 2:
+            return self.fits
+        ranks = np.linspace(0, len(self.fits) - 1, MOST_SHOWN_QUANTILES).round().astype(int)
+        return [sorted(self.fits, key=lambda at: at.quantile)[rank] for rank in ranks]
+
+    def reported(self, at: QuantileFit) -> Floats:
+        """The sparse fit's estimates, with the unpenalised ones adjusted for their confounders."""
+        return np.where(self.always_kept, at.estimates + at.if_added, at.estimates)
+
+    def intervals(self, at: QuantileFit, level: float) -> tuple[Floats, Floats]:
+        """Each effect's bounds, which take in zero unless it is in the model with a probability of `level`."""
+        centres, reach = at.estimates + at.if_added, half_widths(at.errors, at.degrees_of_freedom, level)
+        lower, upper, may_be_zero = centres - reach, centres + reach, ~self.in_model(at) | (at.probabilities < level)
+        return np.where(may_be_zero, np.minimum(lower, 0), lower), np.where(may_be_zero, np.maximum(upper, 0), upper)
+
+    def effect_names(self, schema: Schema, effects: list[int] | Integers) -> list[str]:
         """`term` for a shared effect, and `term in source` for a specific one."""
         terms, sources, labels = self.effect_terms[effects], self.effect_sources[effects], source_labels(schema)
         return [schema.terms[t] + (f" in {labels[s]}" if s >= 0 else "") for t, s in zip(terms, sources, strict=True)]
 
-    def weights(self, schema: Schema, fits: list[CohortFit]) -> Weights:
-        """What predicts: the fit under the wide spike where there is one, else the sparse fit."""
-        intercepts, effects = zip(
-            *(at["predictive"] or (at["intercepts"], at["estimates"]) for at in fits), strict=True
-        )
-        shared, specific = zip(*map(self.split, effects), strict=True)
-        slopes = np.zeros((len(schema.terms), len(fits)))
-        slopes[self.shared] = np.stack(shared, axis=-1)
-        return Weights.from_dense(
-            np.stack(intercepts, axis=-1),
-            slopes,
-            group=schema.labels[0],
-            group_slopes=np.stack(specific, axis=-1),
-            group_terms=self.specific,
-            quantiles=[at.quantile for at in self.fits] if self.several else None,
-        )
+
+@dataclass
+class QuantileCases:
+    residuals: Floats
+    fitted_sds: Floats
+    influence: Floats
+    flagged: Flags
 
 
 @dataclass
@@ -160,11 +169,30 @@ class Cases:
     """The rows' positions in the input."""
     rows_given: int
     sources: Integers
-    fits: list[tuple[Floats, Floats, Floats]]
-    """For each quantile: the residuals, the fitted values' standard deviations and the influence measures."""
+    fits: list[QuantileCases]
 
 
 MultiSourceFit = RegressionFit[Result, Cases]
+
+
+def by_clearness(fits: list[QuantileFit]) -> dict[int, QuantileFit]:
+    """Every selected effect, the largest against its error first, with the quantile at which it is so."""
+    pairs = [(effect, at) for at in fits for effect in at.active]
+    clearest: dict[int, QuantileFit] = {}
+    for effect, at in sorted(pairs, key=lambda pair: pair[1].vagueness(pair[0])):
+        clearest.setdefault(effect, at)
+    return clearest
+
+
+def half_widths(errors: Floats, degrees: Floats, level: float) -> Floats:
+    """Of Student's intervals; NaN without a degree of freedom."""
+    from scipy.special import stdtrit
+
+    if not isinstance(level, Real) or not 0 < level < 1 - 1e-12:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    distinct, places = np.unique(np.where(degrees >= 1, degrees, np.nan), return_inverse=True)
+    widths: Floats = errors * stdtrit(distinct, 0.5 + level / 2)[places]
+    return widths
 
 
 def benchmark(measure: Floats) -> float:

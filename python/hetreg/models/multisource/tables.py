@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import stdtr
 
 from hetreg._util.arrays import Flags, Floats, Integers
-from hetreg.models.multisource.result import MEASURES, MultiSourceFit, QuantileFit, above_benchmark, source_labels
+from hetreg.errors import InputError, option
+from hetreg.models import wald
+from hetreg.models.multisource.result import (
+    MEASURES,
+    MultiSourceFit,
+    QuantileFit,
+    above_benchmark,
+    half_widths,
+    source_labels,
+)
 
+UNSEEN = "(unseen)"
 NEAR_MISSES = 5
 """How many unselected effects a report shows."""
 INFLUENTIAL_ROWS = "Influential rows (the residual is the observed value less the fitted one)"
@@ -28,8 +39,8 @@ def _by_quantile(fit: MultiSourceFit, tables: Iterable[pl.DataFrame]) -> pl.Data
 
 
 def _sources(fit: MultiSourceFit, codes: Integers) -> pl.Series:
-    """Source labels, null for the code -1."""
-    return pl.Series("source", [*source_labels(fit.scorer.schema), None], pl.String).gather(codes)
+    """Source labels: null for the code -1, and one past the last stands for any other source."""
+    return pl.Series("source", [*source_labels(fit.scorer.schema), UNSEEN, None], pl.String).gather(codes)
 
 
 def _effects(fit: MultiSourceFit) -> pl.DataFrame:
@@ -38,31 +49,78 @@ def _effects(fit: MultiSourceFit) -> pl.DataFrame:
 
 
 def _measures(measures: Floats, flagged: Flags) -> pl.DataFrame:
-    return pl.DataFrame(dict(zip(MEASURES, measures.T, strict=True)) | {"flagged": flagged})
+    return _unknown_as_null(dict(zip(MEASURES, measures.T, strict=True)) | {"flagged": flagged})
+
+
+def _unknown_as_null(columns: dict[str, Any]) -> pl.DataFrame:
+    """Without NaN, and without a p-value that has rounded to zero."""
+    p_values = {name: np.maximum(values, wald.SMALLEST_P) for name, values in columns.items() if name.startswith("p_")}
+    return pl.DataFrame(columns | p_values, nan_to_null=True)
 
 
 def coefficients(fit: MultiSourceFit, level: float) -> pl.DataFrame:
-    effects, width = _effects(fit), NormalDist().inv_cdf(0.5 + level / 2)
+    result, effects = fit.result, _effects(fit)
 
     def table(at: QuantileFit) -> pl.DataFrame:
-        centres, selected = at.estimates + at.if_added, fit.result.in_model(at)
-        lower, upper = centres - width * at.errors, centres + width * at.errors
-        may_be_zero = ~selected | (at.probabilities < level)
-        columns = {
-            "estimate": at.estimates,
-            "lower": np.where(may_be_zero, np.minimum(lower, 0), lower),
-            "upper": np.where(may_be_zero, np.maximum(upper, 0), upper),
-            "probability": at.probabilities,
-            "selected": selected,
-        }
-        return effects.hstack(pl.DataFrame(columns))
+        estimates, (lower, upper) = result.reported(at), result.intervals(at, level)
+        columns = {"estimate": estimates, "lower": lower, "upper": upper, "probability": at.probabilities}
+        selected = result.in_model(at)
+        columns = {name: np.where(at.estimable, values, np.nan) for name, values in columns.items()}
+        heterogeneity = np.full(len(selected), np.nan)
+        heterogeneity[result.compared(at)] = at.p_heterogeneity
+        # A selected effect has no p-value, since the same rows chose it.
+        p_values, tested = (
+            np.full(len(selected), np.nan),
+            result.always_kept & np.isfinite(lower) & (at.errors > 0) & (not at.tied),
+        )
+        p_values[tested] = 2 * stdtr(at.degrees_of_freedom[tested], -abs(estimates[tested]) / at.errors[tested])
+        columns |= {"selected": selected, "p_value": p_values, "p_heterogeneity": heterogeneity}
+        table, genome = effects.hstack(_unknown_as_null(columns)), fit.scorer.schema.genome
+        return table.hstack(genome.facts(result.effect_terms)) if genome else table
 
-    return _by_quantile(fit, map(table, fit.result.fits))
+    return _by_quantile(fit, map(table, result.fits))
+
+
+def by_source(fit: MultiSourceFit, level: float) -> pl.DataFrame:
+    result, sources = fit.result, np.arange(len(fit.result.source_rows))
+
+    def table(at: QuantileFit) -> pl.DataFrame:
+        terms = pl.Series("term", result.effect_names(fit.scorer.schema, result.compared(at)), pl.String)
+        effect, source = np.divmod(np.arange(len(terms) * len(sources)), len(sources))
+        estimates = at.source_estimates[source, effect]
+        reach = half_widths(at.source_errors[source, effect], at.source_degrees[source, effect], level)
+        columns = {
+            "rows": result.source_rows[source],
+            "estimate": estimates,
+            "lower": estimates - reach,
+            "upper": estimates + reach,
+        }
+        return pl.DataFrame([terms.gather(effect), _sources(fit, source)]).hstack(_unknown_as_null(columns))
+
+    return _by_quantile(fit, map(table, result.fits))
+
+
+def compared_quantiles(fit: MultiSourceFit) -> pl.DataFrame:
+    return wald.quantile_table(fit.result.comparison, len(fit.result.fits))
+
+
+def compared_levels(fit: MultiSourceFit) -> pl.DataFrame:
+    if not fit.result.fits[0].levels.names:
+        raise InputError(
+            f"selected effects have no tests; list the text column in {option('unpenalized')} and fit again"
+        )
+    return wald.level_table({at.quantile: at.levels for at in fit.result.fits})
+
+
+def comparisons(fit: MultiSourceFit) -> dict[str, pl.DataFrame]:
+    """Those that the fit has made, by name."""
+    made = {"compare_quantiles": compared_quantiles(fit)} if fit.result.comparison else {}
+    return made | ({"compare_levels": compared_levels(fit)} if fit.result.fits[0].levels.names else {})
 
 
 def predictive_coefficients(fit: MultiSourceFit) -> pl.DataFrame:
     weights = fit.scorer.weights
-    sources = np.arange(len(fit.result.source_rows))
+    sources = np.arange(len(weights.intercepts))
     terms = np.concatenate([np.full(len(sources), -1), weights.terms, np.tile(weights.group_terms, len(sources))])
     codes = np.concatenate([sources, np.full(len(weights.terms), -1), np.repeat(sources, len(weights.group_terms))])
     labels = pl.DataFrame(
@@ -90,7 +148,10 @@ def alternatives(fit: MultiSourceFit) -> pl.DataFrame:
 
 def sources(fit: MultiSourceFit) -> pl.DataFrame:
     known = {"source": source_labels(fit.scorer.schema), "rows": fit.result.source_rows}
-    tables = (pl.DataFrame(known | {"intercept": at.intercepts, "residual_scale": at.scales}) for at in fit.result.fits)
+    tables = (
+        pl.DataFrame(known | {"intercept": at.intercepts, "residual_scale": at.scales, "weight": at.source_weights})
+        for at in fit.result.fits
+    )
     return _by_quantile(fit, tables)
 
 
@@ -118,14 +179,22 @@ def cases_by_quantile(fit: MultiSourceFit) -> list[pl.DataFrame]:
     positions[cases.rows] = np.arange(len(cases.rows))
     used = pl.Series(positions).replace(-1, None)
     tables = []
-    for residuals, sds, measures in cases.fits:
-        table = pl.DataFrame({"source": _sources(fit, cases.sources), "residual": residuals, "fitted_sd": sds})
-        tables.append(table.hstack(_measures(measures, above_benchmark(measures))).select(pl.all().gather(used)))
+    for at in cases.fits:
+        table = _unknown_as_null({"residual": at.residuals, "fitted_sd": at.fitted_sds})
+        table = table.insert_column(0, _sources(fit, cases.sources)).hstack(_measures(at.influence, at.flagged))
+        tables.append(table.select(pl.all().gather(used)))
     return tables
 
 
 def case_influence(fit: MultiSourceFit) -> pl.DataFrame:
     return _by_quantile(fit, cases_by_quantile(fit))
+
+
+def influential_rows(fit: MultiSourceFit) -> pl.DataFrame:
+    """The flagged rows, numbered from 1, the most influential first."""
+    rows = _by_quantile(fit, (table.with_row_index("row", 1) for table in cases_by_quantile(fit)))
+    flagged = rows.filter("flagged").sort("bayes_factor", descending=True, maintain_order=True)
+    return flagged.drop("fitted_sd", "score", "p_nominal", "flagged")
 
 
 def cases_side_by_side(fit: MultiSourceFit) -> pl.DataFrame:
@@ -143,20 +212,24 @@ def cases_side_by_side(fit: MultiSourceFit) -> pl.DataFrame:
 def by_clarity(effects: pl.DataFrame) -> pl.DataFrame:
     """Rows of `coefficients`: the selected first, then by probability, then by size against the interval."""
     size = (pl.col("estimate").abs() / (pl.col("upper") - pl.col("lower"))).fill_nan(0)
-    return effects.sort("selected", pl.col("probability").round(6), size, descending=True, maintain_order=True)
+    return effects.sort(
+        "selected", pl.col("probability").round(6), size, descending=True, nulls_last=True, maintain_order=True
+    )
 
 
 def highlights(fit: MultiSourceFit) -> dict[str, pl.DataFrame]:
     """The report's tables by caption. Those without rows are left out."""
-    effects, is_shared = by_clarity(coefficients(fit, 0.95)), pl.col("source").is_null()
+    effects, is_shared = by_clarity(coefficients(fit, 0.95).drop_nulls("estimate")), pl.col("source").is_null()
     shared = effects.filter(is_shared).drop("source")
-    specific = effects.filter(~is_shared, "selected").drop("selected")
+    specific = effects.filter(~is_shared, "selected").drop("selected", "p_heterogeneity")
     selected, cohorts, about_cohorts = int(shared["selected"].sum()), sources(fit), "Sources"
     if selected:
         cohorts = cohorts.hstack(source_influence(fit).select(p_value="p_nominal", differs="flagged"))
         about_cohorts += ", and whether the shared effects differ in each"
     tables = {
         "Shared effects with 95% intervals, then the nearest misses": shared.head(selected + NEAR_MISSES),
+        "Each source's own estimates of those effects": by_source(fit, 0.95),
+        **{wald.CAPTIONS[name]: table for name, table in comparisons(fit).items()},
         "Columns so alike that either could carry the effect": alternatives(fit),
         "Effects within single sources, the clearest first": specific
         if fit.result.select_specific
@@ -164,7 +237,9 @@ def highlights(fit: MultiSourceFit) -> dict[str, pl.DataFrame]:
         about_cohorts: cohorts,
     }
     if fit.per_row is not None:
-        rows = _by_quantile(fit, (table.with_row_index("row", 1) for table in cases_by_quantile(fit)))
-        flagged = rows.filter("flagged").sort("bayes_factor", descending=True, maintain_order=True)
-        tables[INFLUENTIAL_ROWS] = flagged.drop("fitted_sd", "score", "p_nominal", "flagged")
-    return {caption: table for caption, table in tables.items() if table.height}
+        tables[INFLUENTIAL_ROWS] = influential_rows(fit)
+    return {caption: _without_empty_columns(table) for caption, table in tables.items() if table.height}
+
+
+def _without_empty_columns(table: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([column for column in table if column.count()])

@@ -2,75 +2,162 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from hetreg._util.arrays import Flags
 from hetreg.errors import counted, listing
-from hetreg.models.multisource.result import MultiSourceFit, QuantileFit, Result, source_labels
-from hetreg.serving.schema import Schema
+from hetreg.models.multisource.result import ERROR_RATE, MultiSourceFit, QuantileFit, by_clearness, source_labels
 
 MOST_NAMED = 6
+LITTLE_WEIGHT = 0.5
+"""The share of its weight below which a source is named."""
 
 
-def _target(at: QuantileFit, response: str) -> str:
-    return f"the {'median' if at.quantile == 0.5 else f'{at.quantile:g} quantile'} of {response}"
+def _clearest(at: QuantileFit, effects: Sequence[int]) -> list[int]:
+    return sorted(effects, key=at.vagueness)[:MOST_NAMED]
 
 
-def _named(schema: Schema, result: Result, at: QuantileFit, effects: list[int]) -> str:
+def _listed(parts: list[str], count: int) -> str:
+    return ", ".join(parts) + (f" and {count - len(parts):,} more" if count > len(parts) else "")
+
+
+def _named(fit: MultiSourceFit, at: QuantileFit, effects: Sequence[int]) -> str:
     """The clearest effects with their estimates, and a count of the rest."""
-    shown = sorted(effects, key=lambda effect: at.errors[effect] / (abs(at.estimates[effect]) or 1))[:MOST_NAMED]
-    names = result.effect_names(schema, shown)
-    text = ", ".join(f"{name} ({at.estimates[effect]:+.3g})" for name, effect in zip(names, shown, strict=True))
-    return text + (f" and {len(effects) - len(shown):,} more" if len(effects) > len(shown) else "")
+    names = fit.result.effect_names(fit.scorer.schema, shown := _clearest(at, effects))
+    return _listed([f"{name} ({at.estimates[e]:+.3g})" for name, e in zip(names, shown, strict=True)], len(effects))
+
+
+def _ranges(fit: MultiSourceFit, at: QuantileFit, effects: Sequence[int]) -> str:
+    """The same for effects that differ between sources, with the estimates of the two that lie most clearly apart."""
+    labels, parts = source_labels(fit.scorer.schema), []
+    for effect in _clearest(at, effects):
+        column = np.searchsorted(fit.result.compared(at), effect)
+        own, errors = at.source_estimates[:, column], at.source_errors[:, column]
+        low, high = np.nanargmin(own + 2 * errors), np.nanargmax(own - 2 * errors)
+        (name,) = fit.result.effect_names(fit.scorer.schema, [effect])
+        parts.append(f"{name} ({own[low]:+.3g} in {labels[low]}, {own[high]:+.3g} in {labels[high]})")
+    return _listed(parts, len(effects))
+
+
+def _target(fit: MultiSourceFit, at: QuantileFit) -> str:
+    return f"the {'median' if at.quantile == 0.5 else f'{at.quantile:g} quantile'} of {fit.response}"
+
+
+def _is_uneven(at: QuantileFit) -> Flags:
+    """Which of the shared effects in the model differ between sources, after Bonferroni's correction."""
+    return at.p_heterogeneity < ERROR_RATE / max(len(at.p_heterogeneity), 1)
+
+
+def _unpenalised(fit: MultiSourceFit, at: QuantileFit) -> str:
+    result, compared = fit.result, fit.result.compared(at)
+    if not len(kept := compared[compared < result.unpenalized]):
+        return ""
+    estimates, (lower, upper), parts = result.reported(at), result.intervals(at, 0.95), []
+    for name, effect in zip(result.effect_names(fit.scorer.schema, kept[:MOST_NAMED]), kept, strict=False):
+        bounds = f"{lower[effect]:+.3g} to {upper[effect]:+.3g}" if np.isfinite(lower[effect]) else "too few clusters"
+        parts.append(f"{name} {estimates[effect]:+.3g} ({bounds})")
+    differing = kept[_is_uneven(at)[: len(kept)]].tolist()
+    but = f"; the sources differ in {_ranges(fit, at, differing)}" if differing else ""
+    return f"Unpenalised effects on {_target(fit, at)}, with 95% intervals: {_listed(parts, len(kept))}{but}."
+
+
+def _selected(fit: MultiSourceFit, at: QuantileFit) -> str:
+    result, compared, clauses = fit.result, fit.result.compared(at), list[str]()
+    sources, candidates = counted(len(result.source_rows), "source"), len(result.shared) - result.unpenalized
+    uneven, untested = _is_uneven(at), np.isnan(at.p_heterogeneity)
+    for chosen, kind, describe in (
+        (~uneven & ~untested, f"that is shared across {sources}", _named),
+        (uneven, "that differs between sources", _ranges),
+        (untested, "that could not be compared between sources", _named),
+    ):
+        if effects := compared[chosen & (compared >= result.unpenalized)].tolist():
+            verb = "has" if len(effects) == 1 else "have"
+            first = f"of {counted(candidates, 'candidate')} {verb} an effect on {_target(fit, at)}"
+            clauses.append(
+                f"{len(effects):,} {f'{verb} one' if clauses else first} {kind}: {describe(fit, at, effects)}"
+            )
+    if not clauses and (candidates or not len(compared)):
+        among = counted(candidates, "candidate")
+        clauses.append(f"among {among}, none has a clear effect on {_target(fit, at)} shared across {sources}")
+    if specific := [effect for effect in at.active if effect >= len(result.shared)]:
+        clauses.append(f"within single sources: {_named(fit, at, specific)}")
+    return _sentence(clauses)
+
+
+def _sentence(clauses: list[str]) -> str:
+    text = "; ".join(clauses)
+    return text and f"{text[0].upper()}{text[1:]}."
+
+
+def _other_quantiles(fit: MultiSourceFit, middle: QuantileFit) -> str:
+    """What the other quantiles add to the `middle` one, and which effects differ across them."""
+    result = fit.result
+    further = {effect: at for effect, at in by_clearness(result.fits).items() if effect not in middle.active}
+    shown = list(further)[:MOST_NAMED]
+    parts = [
+        f"{name} ({further[effect].estimates[effect]:+.3g} at {further[effect].quantile:g})"
+        for name, effect in zip(result.effect_names(fit.scorer.schema, shown), shown, strict=True)
+    ]
+    others = "other quantile adds" if len(result.fits) == 2 else f"{len(result.fits) - 1:,} other quantiles add"
+    tests = [text[0].lower() + text[1:-1] for text in (result.comparison.finding() if result.comparison else [])]
+    return _sentence([f"the {others} {_listed(parts, len(further)) or 'no further effect'}", *tests])
+
+
+def _odd_sources(fit: MultiSourceFit) -> str:
+    light = np.min([at.source_weights for at in fit.result.fits], axis=0) < LITTLE_WEIGHT
+    if not light.any():
+        return ""
+    return (
+        f"In {listing(np.array(source_labels(fit.scorer.schema))[light])}, {fit.response} varies too little for the "
+        "other sources' effects, so those rows had little say; check their values and units."
+    )
 
 
 def finding(fit: MultiSourceFit) -> str:
-    schema, result = fit.scorer.schema, fit.result
-    sentences, sources = [], counted(len(result.source_rows), "source")
-    for at in result.fits:
-        shared = [effect for effect in at.active if effect < len(result.shared)]
-        candidates, target = counted(len(result.shared), "candidate"), _target(at, fit.response)
-        if shared:
-            verb = "has" if len(shared) == 1 else "have"
-            sentences.append(
-                f"{len(shared):,} of {candidates} {verb} an effect on {target} that is shared across {sources}: "
-                f"{_named(schema, result, at, shared)}."
-            )
-        else:
-            sentences.append(f"Among {candidates}, none has a clear effect on {target} shared across {sources}.")
-        if specific := at.active[len(shared) :]:
-            sentences.append(f"Within single sources: {_named(schema, result, at, specific)}.")
-        if at.deviant_sources.any():
-            deviant = np.array(source_labels(schema))[at.deviant_sources]
-            sentences.append(f"The shared effects do not hold equally in {listing(deviant)}.")
-    return " ".join(sentences)
+    """The quantile nearest the median, what the others add to it, and what may make the fit mislead."""
+    middle = min(fit.result.fits, key=lambda at: abs(at.quantile - 0.5))
+    others = _other_quantiles(fit, middle) if len(fit.result.fits) > 1 else ""
+    sentences = [_unpenalised(fit, middle), _selected(fit, middle), others, _odd_sources(fit), *fit.account.cautions]
+    return " ".join(filter(None, sentences))
 
 
 def details(fit: MultiSourceFit) -> list[str]:
-    schema, result, corrected = fit.scorer.schema, fit.result, fit.settings["correction"]
+    schema, result = fit.scorer.schema, fit.result
     sizes = [f"{label} ({rows:,})" for label, rows in zip(source_labels(schema), result.source_rows, strict=True)]
-    rest = f" and {len(sizes) - 8:,} more" if len(sizes) > 8 else ""
-    lines = [f"Sources in {schema.labels[0]!r}, with their rows: {', '.join(sizes[:8])}{rest}."]
+    lines = [f"Sources in {schema.labels[0]!r}, with their rows: {_listed(sizes[:8], len(sizes))}."]
     if len(result.specific):
         fate = "selected source by source" if result.select_specific else "always in the model"
         lines.append(f"One effect in each source, {fate}: {listing(schema.terms[term] for term in result.specific)}.")
-    for at in result.fits:
-        method = f"The mean-field fit ({counted(len(at.elbo), 'sweep')})" if len(at.elbo) else "The search"
-        own = [
-            f"{method} {'converged' if at.converged else 'reached its limit WITHOUT converging'}; "
-            f"the estimates are {'' if corrected else 'not '}corrected."
-        ]
-        if at.alternatives:
-            selected = list(dict.fromkeys(pair.selected for pair in at.alternatives))
-            for effect, name in zip(selected[:MOST_NAMED], result.effect_names(schema, selected), strict=False):
-                others = result.effect_names(
-                    schema, [pair.effect for pair in at.alternatives if pair.selected == effect]
-                )
-                own.append(f"The data cannot tell {name!r} from {listing(others)}; they share its probability.")
-        if at.wide_spike:
-            own.append(
-                "The unselected columns together carry signal, too weak to pin on any one. "
-                "Predictions give each a small weight; the table of effects shows the sparse fit."
-            )
-        own.append(f"{counted(at.flagged_rows, 'row')} flagged as influential; none was removed.")
+    shown = {at.quantile for at in result.shown_fits}
+    for at in (at for at in result.fits if at.quantile in shown or not at.converged):
+        own = _details_at(fit, at)
         lines += [f"Quantile {at.quantile:g}: {line[0].lower()}{line[1:]}" for line in own] if result.several else own
     return lines
+
+
+def _details_at(fit: MultiSourceFit, at: QuantileFit) -> list[str]:
+    schema, result = fit.scorer.schema, fit.result
+    method = f"The mean-field fit ({counted(len(at.elbo), 'sweep')})" if len(at.elbo) else "The search"
+    lines = [
+        f"{method} {'converged' if at.converged else 'reached its limit WITHOUT converging'}; "
+        f"the estimates are {'' if fit.settings['correction'] else 'not '}corrected."
+    ]
+    selected = list(dict.fromkeys(pair.selected for pair in at.alternatives))[:MOST_NAMED]
+    for effect, name in zip(selected, result.effect_names(schema, selected), strict=True):
+        others = result.effect_names(schema, [pair.effect for pair in at.alternatives if pair.selected == effect])
+        lines.append(f"The data cannot tell {name!r} from {listing(others)}; they share its probability.")
+    if at.confounders:
+        lines.append(
+            f"The unpenalised effects are also adjusted for {listing(result.effect_names(schema, at.confounders))}, "
+            "which were not selected but go with their columns."
+        )
+    if len(deviant := np.array(source_labels(schema))[at.deviant_sources]):
+        lines.append(f"Taken together, the shared effects do not hold equally in {listing(deviant)}.")
+    if at.ridge:
+        lines.append(
+            "The unselected columns together carry signal, too weak to pin on any one. "
+            "Predictions give each a small weight; the table of effects shows the sparse fit."
+        )
+    return [*lines, f"{counted(at.flagged_rows, 'row')} flagged as influential; none was removed."]

@@ -11,11 +11,7 @@ from hetreg.models.quantile.result import QuantileFit, free_effects
 INTERCEPT = "(intercept)"
 MOST_TABLES = 3
 """With more quantiles, the report lists the selected terms in one table."""
-CHECKS = {
-    "compare_quantiles": "Tests that an effect is the same at all quantiles",
-    "compare_levels": "Tests that all levels of a column are alike",
-    "far_rows": "Rows with a value far outside its column",
-}
+CHECKS = wald.CAPTIONS | {"far_rows": "Rows with a value far outside its column"}
 
 
 def coefficients(fit: QuantileFit, confidence: float = 0.95) -> pl.DataFrame:
@@ -50,20 +46,15 @@ def coefficients(fit: QuantileFit, confidence: float = 0.95) -> pl.DataFrame:
 
 
 def compared_quantiles(fit: QuantileFit) -> pl.DataFrame:
-    if len(fit.result.estimates) < 2:
-        raise InputError(f"to compare quantiles, fit several, as in {option('quantile', [0.25, 0.5, 0.75])}")
-    return (fit.result.comparison or wald.Comparison.empty()).table()
+    return wald.quantile_table(fit.result.comparison, len(fit.result.estimates))
 
 
 def compared_levels(fit: QuantileFit) -> pl.DataFrame:
     if fit.result.rule != "none":
         raise InputError(f"selected effects have no errors; to compare levels, fit with {option('penalty', 'none')}")
     untested = wald.Tests([], np.empty((0, 3)))
-    return pl.concat(
-        (estimate.inference.levels if estimate.inference else untested)
-        .table("column")
-        .select(pl.repeat(estimate.quantile, pl.len()).alias("quantile"), pl.all())
-        for estimate in fit.result.estimates
+    return wald.level_table(
+        {at.quantile: at.inference.levels if at.inference else untested for at in fit.result.estimates}
     )
 
 

@@ -1,0 +1,162 @@
+"""The call of the core, and its answers as a result."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from hetreg import _core
+from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg._util.runtime import Run
+from hetreg.data import cautions
+from hetreg.data.inputs import Dataset
+from hetreg.errors import counted, listing, option
+from hetreg.models import wald
+from hetreg.models.multisource import comparisons
+from hetreg.models.multisource.options import Settings, source_codes
+from hetreg.models.multisource.result import (
+    ERROR_RATE,
+    Alternative,
+    Cases,
+    QuantileCases,
+    QuantileFit,
+    Result,
+    above_benchmark,
+    source_labels,
+)
+from hetreg.serving.scorer import Weights
+
+TIED = 0.01
+"""A residual within this share of its source's scale lies on the fit, which smoothing leaves a little off."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What the core is told of each row."""
+
+    response: Floats
+    sources: Integers
+    clusters: Integers | None
+    weights: Floats | None
+
+
+def fit(data: Dataset, settings: Settings, several: bool, pool: bool, run: Run) -> tuple[Result, Weights, Cases]:
+    """`several` gives the results an axis of quantiles, and `pool` gives the weights a row for unseen sources."""
+    rows = Rows(data.response, source_codes(data), data.clusters, data.weights)
+    solve = partial(_core.multisource_fit, data.X, rows, run=run)
+    answers, far = solve(settings), cautions.far_rows(data)
+    cases = [_cases(data, answer, far) for answer in answers]
+    levels = map(partial(comparisons.of_levels, data, settings), settings.quantiles, answers)
+    fits = list(map(_quantile_fit, settings.quantiles, answers, cases, levels))
+    result = Result(
+        shared=settings.shared,
+        unpenalized=settings.unpenalized,
+        sds=np.max([answer["sds"] for answer in answers], axis=0),
+        specific=settings.specific,
+        select_specific=settings.select_specific,
+        source_rows=np.bincount(rows.sources),
+        several=several,
+        fits=fits,
+        comparison=comparisons.across_quantiles(data, settings, fits, solve),
+    )
+    _note_gaps(data, result)
+    _note_few_clusters(data, len(result.always_kept) - int(result.always_kept.sum()))
+    cautions.note_ties(data, {at.quantile: _ties(rows, answer) for at, answer in zip(fits, answers, strict=True)})
+    return result, _weights(data, result, answers, pool), Cases(data.rows, data.account.rows_given, rows.sources, cases)
+
+
+def _cases(data: Dataset, answer: _core.CohortFit, far: Flags) -> QuantileCases:
+    residuals, measures = data.response - np.clip(answer["fitted"], *data.limits), answer["case_influence"]
+    return QuantileCases(residuals, answer["fitted_sds"], measures, above_benchmark(measures) | far)
+
+
+def _quantile_fit(quantile: float, answer: _core.CohortFit, cases: QuantileCases, levels: wald.Tests) -> QuantileFit:
+    prior = answer["prior_influence"]
+    prior[1:] = prior[1:][np.argsort(answer["active"])]
+    return QuantileFit(
+        quantile=quantile,
+        intercepts=answer["intercepts"],
+        estimates=answer["estimates"],
+        if_added=answer["if_added"],
+        errors=answer["errors"],
+        degrees_of_freedom=answer["degrees_of_freedom"],
+        probabilities=answer["probabilities"],
+        estimable=answer["estimable"],
+        active=sorted(answer["active"]),
+        confounders=answer["confounders"],
+        alternatives=[Alternative(*alternative) for alternative in sorted(answer["alternatives"])],
+        scales=answer["scales"],
+        source_weights=answer["source_weights"],
+        source_estimates=answer["source_estimates"],
+        source_errors=answer["source_errors"],
+        source_degrees=answer["source_degrees"],
+        p_heterogeneity=answer["p_heterogeneity"],
+        levels=levels,
+        prior_influence=prior,
+        source_influence=answer["source_influence"],
+        elbo=answer["elbo"],
+        flagged_rows=int(cases.flagged.sum()),
+        tied=answer["tied"],
+        ridge=answer["predictive"] is not None,
+        converged=answer["converged"],
+    )
+
+
+def _ties(rows: Rows, answer: _core.CohortFit) -> tuple[float, float | None]:
+    """The share of the responses that equal another and lie on the fit, and their value if they have but one."""
+    on_fit = abs(rows.response - answer["fitted"]) <= TIED * answer["scales"][rows.sources]
+    values, counts = np.unique(rows.response[on_fit], return_counts=True)
+    return counts[counts > 1].sum() / len(on_fit), float(values[counts > 1][0]) if sum(counts > 1) == 1 else None
+
+
+def _weights(data: Dataset, result: Result, answers: list[_core.CohortFit], pool: bool) -> Weights:
+    """What predicts: the fit under the ridge where there is one, else the sparse fit."""
+    slopes, intercepts, group_slopes = np.zeros((len(data.schema.terms), len(answers))), [], []
+    for output, answer in enumerate(answers):
+        own, effects = answer["predictive"] or (answer["intercepts"], answer["estimates"])
+        slopes[result.shared, output], specific = result.split(effects)
+        intercepts.append(np.append(own, answer["unseen"][0]) if pool else own)
+        group_slopes.append(np.vstack([specific, answer["unseen"][1]]) if pool else specific)
+    return Weights.from_dense(
+        np.stack(intercepts, axis=-1),
+        slopes,
+        group=data.schema.labels[0],
+        group_slopes=np.stack(group_slopes, axis=-1),
+        group_terms=result.specific,
+        quantiles=[at.quantile for at in result.fits] if result.several else None,
+    )
+
+
+def _note_few_clusters(data: Dataset, candidates: int) -> None:
+    """A squared score never exceeds the number of clusters, and needs about Bonferroni's bound to be selected."""
+    if data.clusters is None or not candidates:
+        return
+    if (count := int(data.clusters.max()) + 1) < 2 * (2 * math.log(candidates / ERROR_RATE)):
+        data.account.cautions.append(
+            f"With only {count:,} clusters, even a strong effect can go unselected; "
+            f"to test a column, list it in {option('unpenalized')}."
+        )
+
+
+def _note_gaps(data: Dataset, result: Result) -> None:
+    """Account for the effects that the rows cannot show."""
+    schema, account, estimable = data.schema, data.account, result.fits[0].estimable
+    shared, specific = result.split(estimable)
+    cause = "constant within every source"
+    if len(result.specific) and not result.select_specific:
+        cause += " or explained by the specific columns"
+    account.note_columns([schema.terms[t] for t in result.shared[~shared]], f"{cause}, so without an estimate")
+    if gaps := (len(result.shared) + np.flatnonzero(~specific)).tolist():
+        account.notes.append(
+            f"{counted(len(gaps), 'specific effect')} without an estimate, as the column is constant in that source "
+            f"or explained by the others there: {listing(result.effect_names(schema, gaps))}."
+        )
+    own = 1 + (0 if result.select_specific else specific.sum(axis=1))
+    if small := [source_labels(schema)[source] for source in np.flatnonzero(result.source_rows <= own)]:
+        account.notes.append(
+            f"{counted(len(small), 'source')} with no more rows than effects of its own, "
+            f"so with no say in the shared effects: {listing(small)}."
+        )

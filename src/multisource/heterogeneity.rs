@@ -1,0 +1,86 @@
+//! Each cohort's own estimate of the shared effects, and whether the cohorts agree.
+
+use faer::Mat;
+use statrs::distribution::{ContinuousCDF, FisherSnedecor};
+
+use super::candidates::Candidates;
+use super::correction::{self, was_narrowed};
+use super::data::Data;
+use super::descent::FullModel;
+use super::errors::{Errors, Uncertainty};
+use super::posterior::Task;
+use super::results::Coefficients;
+use super::search::State;
+use crate::error::Result;
+use crate::numeric::simd;
+
+/// For the shared effects in the model, ascending. NaN marks what the rows cannot show.
+pub struct Heterogeneity {
+    /// Cohorts × effects, in the user's units.
+    pub estimates: Mat<f64>,
+    pub errors: Mat<f64>,
+    pub degrees_of_freedom: Mat<f64>,
+    /// That all cohorts have the same effect.
+    pub p_values: Vec<f64>,
+}
+
+impl Heterogeneity {
+    /// Refits the `active` effects with every one free in every cohort that has the rows for it, and so the `confounders`.
+    pub fn new(task: Task, active: &[usize], confounders: &[usize], tied: bool) -> Result<Self> {
+        let (Task { design, monitor, .. }, cohorts) = (task, &task.design.cohorts);
+        let (mut free, shared) = design.columns_of(active);
+        let others: Vec<usize> =
+            confounders.iter().map(|&at| design.data.shared[at]).filter(|column| !free.contains(column)).collect();
+        free.extend(others);
+        let unknown = Mat::full(cohorts.list.len(), shared, f64::NAN);
+        let (estimates, errors, p_values) = (unknown.clone(), unknown.clone(), vec![f64::NAN; shared]);
+        let mut result = Self { estimates, errors, degrees_of_freedom: unknown, p_values };
+        let can_show =
+            |&index: &usize| cohorts.list[index].rows.len() > free.len() + 1 && !cohorts.list[index].is_constant;
+        let able: Vec<usize> = (0..cohorts.list.len()).filter(can_show).collect();
+        if shared == 0 || able.is_empty() {
+            return Ok(result);
+        }
+        let rows: Vec<usize> =
+            able.iter().flat_map(|&index| &cohorts.order[cohorts.list[index].rows.clone()]).copied().collect();
+        let data = Data { rows: &rows, shared: &[], unpenalized: 0, specific: &free, ..design.data };
+        let task = Task { design: &Candidates::new(data, false, monitor)?, ..task };
+        let state = State::empty(task)?;
+        let (model, bandwidth) = correction::refit(task, &state)?;
+        let slopes = Coefficients::new(task, &FullModel::from_sparse(task, &model))?.slopes;
+        let errors = Errors::new(task, &state, &model, bandwidth)?.dense;
+        for effect in 0..shared {
+            let own = (effect..).step_by(free.len()).zip(&able).filter(|&(at, _)| errors[at].error.is_finite());
+            let mut known = Vec::new();
+            for (at, &cohort) in own {
+                let error = errors[at].error * task.design.cohorts.scale;
+                (result.estimates[(cohort, effect)], result.errors[(cohort, effect)]) = (slopes[at], error);
+                result.degrees_of_freedom[(cohort, effect)] = errors[at].degrees_of_freedom;
+                if errors[at].degrees_of_freedom >= 1.0 {
+                    known.push((slopes[at], Uncertainty { error, ..errors[at] }));
+                }
+            }
+            // On tied responses an estimate jumps from one value to the next, which no normal error describes.
+            if known.len() > 1 && !tied && !was_narrowed(bandwidth) {
+                result.p_values[effect] = welch(&known);
+            }
+        }
+        Ok(result)
+    }
+}
+
+/// The p-value that independent estimates have one mean. It is Cochran's test, allowing for the errors' own error:
+/// Welch, "On the comparison of several mean values: an alternative approach".
+fn welch(estimates: &[(f64, Uncertainty)]) -> f64 {
+    let least = estimates.iter().map(|it| it.1.error).fold(f64::INFINITY, f64::min);
+    let weights: Vec<f64> = estimates.iter().map(|it| (least / it.1.error).powi(2)).collect();
+    let (total, count) = (simd::sum(&weights), estimates.len() as f64);
+    let parts = || estimates.iter().zip(&weights).map(|(&(estimate, own), weight)| (estimate, own, weight / total));
+    let mean: f64 = parts().map(|(estimate, _, share)| estimate * share).sum();
+    let scatter: f64 = parts().map(|(estimate, own, _)| ((estimate - mean) / own.error).powi(2)).sum();
+    let doubt = parts().map(|(_, own, share)| (1.0 - share).powi(2) / own.degrees_of_freedom).sum::<f64>();
+    let doubt = doubt / (count * count - 1.0);
+    let statistic = scatter / (count - 1.0) / (1.0 + 2.0 * (count - 2.0) * doubt);
+    let law = FisherSnedecor::new(count - 1.0, 1.0 / (3.0 * doubt)).ok().filter(|_| statistic.is_finite());
+    law.map_or(f64::NAN, |law| law.sf(statistic))
+}
