@@ -69,12 +69,23 @@ pub const SHIFT_FOLDS: usize = 5;
 pub fn descent_gap(share: f64) -> f64 {
     (0.3 * share.powf(1.3)).clamp(2e-5, 0.1)
 }
-/// Folds and starts stop at this many times that gap, which moves the held-out loss by about 0.1%.
-pub const ROUGH_GAP: f64 = 2.0;
+/// Folds and starts stop once a pass moves the fit by this share of its own noise, and the rows' part of the gap is
+/// this share of what noise does to the loss. The least held-out loss is then within about 0.5% of exact folds'.
+pub const ROUGH_MOVEMENT: f64 = 0.06;
+pub const ROUGH_SLACK: f64 = 0.2;
+/// They smooth this much wider, which lets coefficients keep up with a path.
+pub const ROUGH_WIDENING: f64 = 1.5;
+/// Each row's slope goes this many times the way to its new value. Any factor below two is allowed; this one saves
+/// the passes that correlated columns need most.
+pub const RELAXATION: f64 = 1.4;
+/// Before the simplex, the descent may take this long for each cubed effect: a third of what the pivots then take.
+pub const POLISH_NANOSECONDS: f64 = 0.1;
 /// The descent hands over once the columns that want to enter are fewer than this share of those in the fit.
 pub const SETTLED_SHARE: f64 = 0.02;
 pub const MOST_PASSES: usize = 4000;
-/// Measuring the gap costs about four passes.
+/// Folds and starts need about ten. What needs more than this is left to the simplex.
+pub const MOST_ROUGH_PASSES: usize = 120;
+/// Measuring the gap costs about eight passes.
 pub const PASSES_PER_CHECK: usize = 12;
 /// Columns at zero seldom move, so only one pass in this many visits them.
 pub const IDLE_INTERVAL: usize = 4;
@@ -91,10 +102,16 @@ pub const ADMIT_TO_DESCENT: f64 = 0.8;
 pub const HYSTERESIS: f64 = 0.08;
 /// Columns above this share at the last full sweep are looked at before the next.
 pub const SHORTLIST: f64 = 0.65;
-/// A pivot costs the square of the columns and a pass of descent their number, so from this many the descent is the
-/// faster way to get near the optimum; from the second number if they are sparse.
-pub const DESCENT_COLUMNS: usize = 200;
-pub const DESCENT_SPARSE_COLUMNS: usize = 32;
+/// Pivots cost the cube of the effects and passes of descent their number times the rows, so from this many effects the
+/// descent is the faster way to get near the optimum.
+pub fn descent_effects(rows: usize) -> usize {
+    (2 * rows).isqrt().max(100)
+}
+pub const DESCENT_SPARSE_EFFECTS: usize = 32;
+/// In pivots for each effect: what a descent costs, and what it usually does together with the simplex after it. A path
+/// whose steps take more than that starts each anew.
+pub const DESCENT_PIVOTS: f64 = 0.7;
+pub const RESTART_PIVOTS: f64 = 2.5;
 /// A column is held sparse if at most one row in this many differs from its usual value, where indexing overtakes SIMD.
 pub const SPARSE_RATIO: usize = 16;
 /// Shorter columns sit in the cache, so nothing is gained.

@@ -141,3 +141,28 @@ def test_sparse_columns_have_the_sandwich_of_dense_ones():
     model = hr.QuantileRegressor(0.37, penalty="none").fit(X, y)
     expected = reference.kernel_standard_errors(X, y - model.predict(X), 0.37)
     np.testing.assert_allclose(model.coefficients()["std_error"], expected, rtol=1e-6)
+
+
+def test_the_simplex_takes_over_where_correlation_stalls_the_descent():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((400, 170)) + 10 * rng.standard_normal((400, 1))
+    y = X[:, :5].sum(axis=1) + rng.standard_normal(400)
+    model = hr.QuantileRegressor(0.3, penalty="none").fit(X, y)
+    reached = reference.objective(X, y, 0.3, 0.0, model.intercept_, model.coef_)
+    assert_optimal(reached, reference.optimum(X, y, 0.3, 0.0), y)
+
+
+@pytest.mark.parametrize(("shared", "weighted"), [(0, False), (0, True)])
+def test_the_rough_fits_of_cross_validation_keep_up_with_the_exact_path(shared, weighted):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((900, 1500)) + shared * rng.standard_normal((900, 1))
+    y = X[:, :150] @ np.resize([0.2, -0.2], 150) + rng.standard_normal(900)
+    weights = rng.uniform(0.3, 3, 900) if weighted else None
+    rough = lasso(0.5, "cv").fit(X, y, weights)._result.estimates[0].path
+    exact = hr.quantile_path(X, y, alphas=rough.alphas, standardize=False, sample_weight=weights)
+    assert np.count_nonzero(rough.effects[-2]) > 200
+    for at, alpha in enumerate(rough.alphas[:-1]):
+        effects = np.zeros(1500)
+        effects[rough.terms] = rough.effects[at]
+        reached = reference.objective(X, y, 0.5, alpha, rough.intercepts[at], effects, weights)
+        assert reached < 1.01 * reference.objective(X, y, 0.5, alpha, exact.intercepts[at], exact.coef(at), weights)

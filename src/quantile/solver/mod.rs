@@ -2,8 +2,10 @@
 //! lower the objective, and repeat.
 
 mod descent;
+mod narrow;
 mod simplex;
 mod subproblem;
+mod trend;
 mod values;
 
 use std::collections::HashMap;
@@ -11,12 +13,10 @@ use std::sync::Arc;
 
 use simplex::Simplex;
 pub use subproblem::{INTERCEPT, Subproblem, Target};
+use trend::Trend;
 pub use values::{SharedValues, Values};
 
-use super::settings::{
-    ADMIT_TO_DESCENT, ADMIT_TO_SIMPLEX, DESCENT_COLUMNS, DESCENT_SPARSE_COLUMNS, EXACT_GAP, HYSTERESIS, SETTLED_SHARE,
-    SHORTLIST, THINNING,
-};
+use super::settings::*;
 use super::standardised::Standardised;
 use crate::error::{Error, Result};
 use crate::matrix::Estimate;
@@ -81,6 +81,14 @@ pub struct Solver<'a> {
     pub algorithm: Algorithm,
     /// None while the descent, which has no state of its own, is at work.
     simplex: Option<Simplex>,
+    /// Whether the descent has proved slow on these columns.
+    descent_stalls: bool,
+    trend: Trend,
+    /// Of the last solve.
+    level: f64,
+    /// The pivots for each effect that the last new level took: from the vertex before it, and after a descent.
+    warm_pivots: f64,
+    restarted_pivots: f64,
     is_working: Vec<bool>,
     /// None if it would be too long to save any time.
     shortlist: Option<Vec<usize>>,
@@ -90,7 +98,19 @@ impl<'a> Solver<'a> {
     pub fn new(data: &'a Standardised<'a>, target: Arc<Target>) -> Self {
         let simplex = (data.algorithm != Algorithm::Descent).then(Simplex::new);
         let (problem, is_working) = (Subproblem::new(data.matrix.rows(), target), vec![false; data.factors.len()]);
-        Self { data, problem, algorithm: data.algorithm, simplex, is_working, shortlist: Some(Vec::new()) }
+        Self {
+            data,
+            problem,
+            algorithm: data.algorithm,
+            simplex,
+            descent_stalls: false,
+            trend: Trend::default(),
+            level: f64::INFINITY,
+            warm_pivots: 0.0,
+            restarted_pivots: RESTART_PIVOTS,
+            is_working,
+            shortlist: Some(Vec::new()),
+        }
     }
 
     pub fn problem(&self) -> &Subproblem {
@@ -107,6 +127,9 @@ impl<'a> Solver<'a> {
     pub fn solve(&mut self, alpha: f64, shares: &[(usize, f64)]) -> Result<Solution> {
         let level = alpha * sum(&self.problem.target.weights);
         let penalties = Penalties { level, factors: &self.data.factors, shares: shares.iter().copied().collect() };
+        if self.simplex.is_none() && self.algorithm == Algorithm::Quickest {
+            self.trend.extend(&mut self.problem, level);
+        }
         self.problem.columns.iter_mut().for_each(|column| column.penalty = penalties.of(column.index));
         self.dismiss(&penalties);
         self.admit_required(&penalties, shares);
@@ -114,30 +137,38 @@ impl<'a> Solver<'a> {
         // Many columns that have far to go get near by descent. Sparse ones cost it so little that they always do.
         let mut moved_far = self.problem.is_sparse() && self.problem.rows > THINNING * self.problem.columns.len()
             || self.problem.size() == 0;
+        let is_new_level = std::mem::replace(&mut self.level, level) != level;
+        moved_far |= is_new_level && self.warm_pivots > self.restarted_pivots;
+        self.simplex.iter_mut().for_each(|simplex| simplex.pivots = 0);
         let mut finishing = false;
         loop {
             let entering = self.violations(&candidates, &penalties);
             moved_far |= 2 * entering > self.problem.size();
-            if self.is_large() && !finishing && (moved_far || self.algorithm == Algorithm::Quickest) {
+            if self.suits_descent() && !finishing && (moved_far || self.algorithm == Algorithm::Quickest) {
                 self.simplex = None;
             }
             moved_far = false;
             self.admit(candidates, &penalties);
-            match &mut self.simplex {
-                Some(simplex) => simplex.solve(&mut self.problem, self.data.monitor)?,
-                None => descent::solve(&mut self.problem, self.algorithm, self.data.monitor)?,
-            }
-            let shortlisted = self.shortlist.is_some();
-            candidates = self.candidates(&penalties, false)?;
-            if shortlisted && self.violations(&candidates, &penalties) == 0 {
-                candidates = self.candidates(&penalties, true)?;
-            }
+            let stalled = match &mut self.simplex {
+                Some(simplex) => simplex.solve(&mut self.problem, self.data.monitor).map(|()| false)?,
+                None if self.algorithm == Algorithm::Descent => {
+                    descent::solve(&mut self.problem, self.data.monitor).map(|()| false)?
+                }
+                None => !descent::approach(&mut self.problem, self.data.monitor)?,
+            };
             let is_rough = self.simplex.is_none() && self.algorithm != Algorithm::Descent;
             let tolerated = if is_rough { SETTLED_SHARE * self.problem.size() as f64 } else { 0.0 };
-            if self.violations(&candidates, &penalties) as f64 > tolerated {
+            let shortlisted = self.shortlist.is_some();
+            candidates = self.candidates(&penalties, false)?;
+            if shortlisted && self.violations(&candidates, &penalties) as f64 <= tolerated {
+                candidates = self.candidates(&penalties, true)?;
+            }
+            if self.violations(&candidates, &penalties) as f64 > tolerated && !(is_rough && stalled) {
                 continue;
             }
-            if self.simplex.is_none() && self.algorithm == Algorithm::Exact {
+            if is_rough && (stalled || self.algorithm == Algorithm::Exact) {
+                self.descent_stalls = stalled && !self.problem.is_sparse();
+                descent::polish(&mut self.problem, self.data.monitor)?;
                 (self.simplex, finishing) = (Some(Simplex::new()), true);
                 candidates = self.candidates(&penalties, false)?;
                 self.dismiss(&penalties);
@@ -145,6 +176,7 @@ impl<'a> Solver<'a> {
             }
             let certified = match &self.simplex {
                 Some(simplex) => simplex.finish(&self.problem),
+                None if is_rough => self.problem.uncertified(),
                 None => self.problem.certify(self.problem.coefficients()),
             };
             if certified.gap > EXACT_GAP && self.simplex.as_mut().is_some_and(Simplex::refine) {
@@ -152,6 +184,9 @@ impl<'a> Solver<'a> {
             }
             if !certified.gap.is_finite() || !certified.coefficients.iter().all(|value| value.is_finite()) {
                 return Err(Error::Numerical("the coefficients overflowed; rescale the data".into()));
+            }
+            if is_new_level && self.suits_descent() {
+                self.note_pivots(finishing);
             }
             if let (Some(simplex), Algorithm::Quickest) = (&mut self.simplex, self.algorithm) {
                 simplex.shed_rows(&self.problem);
@@ -202,17 +237,24 @@ impl<'a> Solver<'a> {
         }
         let duals = self.problem.folded_duals();
         let is_exact = self.simplex.is_some() || self.algorithm == Algorithm::Descent;
-        let subset = self.shortlist.as_deref().filter(|_| !all);
-        let listed = matrix.sweep(&duals, subset, monitor, |column, gradient| {
+        let shortlist = self.shortlist.as_deref().filter(|_| !all);
+        let is_outside = |&column: &usize| !self.is_working[column];
+        let subset = match shortlist {
+            Some(columns) => Some(Vec::from_iter(columns.iter().copied().filter(is_outside))),
+            // Among very many columns, leaving out the working ones would cost more than it saves.
+            None => (factors.len() < 16 * self.problem.columns.len())
+                .then(|| (0..factors.len()).filter(is_outside).collect()),
+        };
+        let listed = matrix.sweep(&duals, subset.as_deref(), monitor, |column, gradient| {
             let (size, penalty) = (gradient.value.abs(), penalties.level * factors[column]);
-            let doubtful =
-                size + if is_exact { gradient.error } else { 0.0 } >= admit * penalty && !self.is_working[column];
-            (factors[column].is_finite() && (doubtful || size >= SHORTLIST * penalty))
+            let doubtful = size + if is_exact { gradient.error } else { 0.0 } >= admit * penalty;
+            ((doubtful || size >= SHORTLIST * penalty) && factors[column].is_finite() && is_outside(&column))
                 .then_some((column, doubtful.then_some(size)))
         })?;
-        if subset.is_none() {
-            self.shortlist =
-                (3 * listed.len() < factors.len()).then(|| listed.iter().map(|(column, _)| *column).collect());
+        if shortlist.is_none() {
+            let working = self.problem.columns[1..].iter().map(|column| column.index);
+            self.shortlist = (3 * listed.len() < factors.len() - working.len())
+                .then(|| listed.iter().map(|(column, _)| *column).chain(working).collect());
         }
         let (doubtful, estimates): (Vec<_>, Vec<_>) = listed.iter().filter_map(|&(at, size)| Some((at, size?))).unzip();
         let gradients = if is_exact { matrix.products(&doubtful, &duals, monitor)? } else { estimates };
@@ -220,12 +262,23 @@ impl<'a> Solver<'a> {
         Ok(doubtful.into_iter().zip(gradients).filter(near).collect())
     }
 
+    fn note_pivots(&mut self, after_descent: bool) {
+        let Some(simplex) = &self.simplex else { return };
+        let pivots = simplex.pivots as f64 / self.problem.size().max(1) as f64;
+        match after_descent {
+            true => self.restarted_pivots = pivots + DESCENT_PIVOTS,
+            false => self.warm_pivots = pivots,
+        }
+    }
+
     fn admission(&self) -> f64 {
         if self.simplex.is_some() { ADMIT_TO_SIMPLEX } else { ADMIT_TO_DESCENT }
     }
 
-    fn is_large(&self) -> bool {
-        self.problem.columns.len() >= if self.problem.is_sparse() { DESCENT_SPARSE_COLUMNS } else { DESCENT_COLUMNS }
+    fn suits_descent(&self) -> bool {
+        let effects = self.problem.columns.iter().filter(|column| column.coefficient != 0.0 || column.penalty == 0.0);
+        let least = if self.problem.is_sparse() { DESCENT_SPARSE_EFFECTS } else { descent_effects(self.problem.rows) };
+        !self.descent_stalls && effects.count() >= least
     }
 
     fn violations(&self, candidates: &[(usize, f64)], penalties: &Penalties) -> usize {

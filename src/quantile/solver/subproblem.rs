@@ -13,7 +13,7 @@ use super::values::Values;
 use crate::error::Result;
 use crate::loss::total_check;
 use crate::numeric::gram::Tiled;
-use crate::numeric::simd::{add_combination, axpy, dot};
+use crate::numeric::simd::{add_combination, axpy, dot, larger, vectorized};
 use crate::quantile::settings::TASK_ENTRIES;
 use crate::runtime::Monitor;
 
@@ -162,6 +162,12 @@ impl Subproblem {
         1e-10 * (self.rows as f64).sqrt()
     }
 
+    /// The coefficients as they stand, with the gap that holds for any.
+    pub fn uncertified(&self) -> Certified {
+        let coefficients = self.coefficients();
+        Certified { fitted: self.fitted(&coefficients), coefficients, gap: 1.0 }
+    }
+
     /// Measures `coefficients` against the dual values, which are shrunk until they are feasible.
     pub fn certify(&self, coefficients: Vec<f64>) -> Certified {
         let Target { quantile, response, weights } = &*self.target;
@@ -179,11 +185,18 @@ impl Subproblem {
                 unpenalised += (column.gradient * coefficient).abs();
             }
         }
-        for (dual, weight) in self.duals.iter().zip(weights) {
-            if *weight > 0.0 {
-                excess = excess.max(dual / (weight * if *dual > 0.0 { *quantile } else { quantile - 1.0 }));
-            }
-        }
+        // Positive floats order as their bits do, and an integer maximum vectorises.
+        let (above, below) = (quantile.recip(), (quantile - 1.0).recip());
+        let reach = vectorized(
+            #[inline(always)]
+            || {
+                let shares = self.duals.iter().zip(weights).map(|(dual, &weight)| {
+                    if weight > 0.0 { larger(dual * above, dual * below).abs() / weight } else { 0.0 }
+                });
+                shares.fold(0, |most, share| share.to_bits().max(most))
+            },
+        );
+        excess = excess.max(f64::from_bits(reach));
         let dual = (dot(&self.duals, response) - unpenalised) / excess;
         // A perfect fit has objective zero, so the gap is measured against no less than this.
         let floor = 1e-5 * self.rows as f64;

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use rayon::prelude::*;
 
+use super::narrow::Narrow;
 use crate::matrix::Matrix;
 use crate::numeric::simd::{dot, vectorized};
 use crate::numeric::stats::median;
@@ -17,7 +18,7 @@ pub struct Values {
     pub stored: Vec<f64>,
     /// Zero for a dense column.
     pub offset: f64,
-    single: OnceLock<Vec<f32>>,
+    narrow: OnceLock<Narrow>,
 }
 
 impl Values {
@@ -83,12 +84,11 @@ impl Values {
         result
     }
 
-    /// `stored` in single precision, for loops that run at the speed of memory.
-    pub fn single(&self) -> &[f32] {
-        self.single.get().unwrap_or_else(|| {
+    pub fn narrow(&self) -> &Narrow {
+        self.narrow.get().unwrap_or_else(|| {
             // A thread that runs out of memory halts, which it must not do while others wait for it.
-            let single = self.stored.iter().map(|&value| value as f32).collect();
-            self.single.get_or_init(|| single)
+            let narrow = Narrow::new(self);
+            self.narrow.get_or_init(|| narrow)
         })
     }
 }

@@ -48,6 +48,8 @@ pub struct Simplex {
     leverages: Vec<f64>,
     /// How many rows to keep near.
     near: usize,
+    /// A count of its pivots, for the caller to read and reset.
+    pub pivots: usize,
 }
 
 impl Simplex {
@@ -65,6 +67,7 @@ impl Simplex {
             places,
             leverages,
             near: 0,
+            pivots: 0,
         }
     }
 
@@ -113,7 +116,7 @@ impl Simplex {
             if !self.dictionary.is_optimal(problem.rows) {
                 let (overrun, pivots) = self.pivot_on_near_rows(problem, monitor)?;
                 self.read_vertex(problem);
-                (stale, pivoted) = (pivots > 0, true);
+                (stale, pivoted, self.pivots) = (pivots > 0, true, self.pivots + pivots);
                 if stale || overrun {
                     continue;
                 }
@@ -247,9 +250,11 @@ impl Simplex {
         let before = std::mem::replace(&mut problem.duals, slopes.collect());
         rows_among(&self.dictionary.edges).for_each(|(edge, row)| problem.duals[row] = self.dictionary.duals[edge]);
         let mut changes = Vec::new();
-        for (row, (new, old)) in problem.duals.iter().zip(&before).enumerate() {
-            if new != old {
-                changes.push((row, new - old));
+        for (number, (new, old)) in problem.duals.chunks(16).zip(before.chunks(16)).enumerate() {
+            // Most stretches are as they were, which a loop without branches shows soonest.
+            if new.iter().zip(old).fold(false, |differs, (new, old)| differs | (new != old)) {
+                let rows = (16 * number..).zip(new.iter().zip(old)).filter(|(_, (new, old))| new != old);
+                changes.extend(rows.map(|(row, (new, old))| (row, new - old)));
             }
         }
         match are_current && SPARSE_RATIO * changes.len() < problem.rows && !problem.is_sparse() {

@@ -4,6 +4,7 @@ use super::dictionary::{Cost, Outcome, Term};
 use super::reshape::{coefficients_among, rows_among};
 use super::{Place, Simplex};
 use crate::error::Result;
+use crate::numeric::simd::{larger, vectorized};
 use crate::numeric::stats::quantile;
 use crate::quantile::settings::{LEAST_NEAR, MOST_IDLE_ROWS, MOST_NEAR_SHARE, NEAR_PER_CROSSING};
 use crate::quantile::solver::subproblem::Subproblem;
@@ -98,9 +99,8 @@ impl Simplex {
         let limit = if share < MOST_NEAR_SHARE { quantile(&mut sample, share) } else { f64::INFINITY };
         // Rows already in stay a little longer, as taking one in costs as much as many pivots of it.
         let wanted = |row: usize| weights[row] > 0.0 && squared_distance(row) <= 1.5 * limit;
-        let is_new =
-            |&row: &usize| self.places[row] == Place::Far && squared_distance(row) <= limit && weights[row] > 0.0;
-        let new: Vec<usize> = (0..count).filter(is_new).collect();
+        let mut new = self.rows_within(per_column * limit);
+        new.retain(|&row| self.places[row] == Place::Far && weights[row] > 0.0);
         let gone: Vec<usize> =
             rows_among(&self.dictionary.basics).map(|(_, row)| row).filter(|&row| !wanted(row)).collect();
         gone.iter().for_each(|&row| self.places[row] = Place::Far);
@@ -108,6 +108,29 @@ impl Simplex {
         self.dictionary.replace_rows(problem, |row| self.places[row] == Place::Near, &new);
         self.write_basics(problem);
         limit.sqrt()
+    }
+
+    /// The rows whose squared residual is at most `limit` times their leverage.
+    fn rows_within(&self, limit: f64) -> Vec<usize> {
+        let mut rows = Vec::new();
+        for (copy, residuals) in self.residuals.chunks(self.leverages.len()).enumerate() {
+            for (number, (residuals, leverages)) in residuals.chunks(64).zip(self.leverages.chunks(64)).enumerate() {
+                let mut marks = vectorized(
+                    #[inline(always)]
+                    || {
+                        let cells = residuals.iter().zip(leverages).enumerate();
+                        cells.fold(0, |marks, (at, (residual, &leverage))| {
+                            marks | u64::from(residual * residual / larger(leverage, 1.0) <= limit) << at
+                        })
+                    },
+                );
+                while marks != 0 {
+                    rows.push(copy * self.leverages.len() + 64 * number + marks.trailing_zeros() as usize);
+                    marks &= marks - 1;
+                }
+            }
+        }
+        rows
     }
 
     /// Frees the memory of a long tableau.
