@@ -1,13 +1,17 @@
 """Whether a column of a frame holds numbers, categories or ids."""
 
+import re
+
 import polars as pl
 
 from hetreg.data.missing_codes import missing_values_option
 from hetreg.errors import InputError, listing, on_command_line
 from hetreg.serving import frames
+from hetreg.serving.labels import MISSING_MARKERS
 
 FEW_LEVELS = 10
 """Text with no more levels than this is never taken for ids."""
+MAY_BE_NUMBER = re.compile(r"[-+]?(nan.*|inf|infinity|[\d.][-+\d.e]*)", re.IGNORECASE)
 
 
 def is_text(series: pl.Series) -> bool:
@@ -17,6 +21,8 @@ def is_text(series: pl.Series) -> bool:
         if series.dtype.is_integer() and frames.is_id_name(name) and _are_many(series.n_unique(), len(series)):
             raise _ids_error(series)
         return series.dtype in (pl.Categorical, pl.Enum)
+    if _is_few_words(series):
+        return True
     cells = frames.without_markers(series).drop_nulls()
     spellings = cells.unique(maintain_order=True)
     values, levels = spellings.cast(pl.Float64, strict=False), len(spellings)
@@ -40,6 +46,15 @@ def is_text(series: pl.Series) -> bool:
     if levels > FEW_LEVELS and (levels > len(cells) / 2 or (frames.is_id_name(name) and _are_many(levels, len(cells)))):
         raise _ids_error(series)
     return True
+
+
+def _is_few_words(series: pl.Series) -> bool:
+    """The usual case, told without polars' expressions, each of which costs more than a short column does."""
+    counts = frames.unnamed(series).value_counts()
+    if len(counts) > FEW_LEVELS:
+        return False
+    words = {cell.strip() for cell in counts["cell"] if cell is not None}.difference(MISSING_MARKERS)
+    return bool(words) and not any(map(MAY_BE_NUMBER.fullmatch, words))
 
 
 def _are_many(ids: int, rows: int) -> bool:

@@ -117,13 +117,13 @@ def encode_labels(series: pl.Series) -> tuple[Integers, list[str], list[str]]:
         raise InputError(f"column {series.name!r} holds {series.dtype} values; convert it to text or leave it out")
     is_declared = series.dtype in (pl.Categorical, pl.Enum)
     cells = unnamed(series.cast(pl.String) if is_declared or series.dtype == pl.Null else series)
-    spellings = cells.drop_nulls().value_counts().sort("count", "cell", descending=[True, False])["cell"]
+    spellings, counts = cells.drop_nulls().value_counts().get_columns()
     gaps = {"", *TCGA_MARKERS}
     texts = [cell if is_declared and cell.strip() not in gaps else label_text(cell) for cell in spellings]
     key = str if is_declared else folding({text for text in texts if text is not None})
     commonest: dict[str, str] = {}
     level_of, folded = {}, []
-    for cell, text in zip(spellings, texts, strict=True):
+    for _, cell, text in sorted(zip(counts, spellings, texts, strict=True), key=lambda row: (-row[0], row[1])):
         if text is not None:
             folded += [str(cell)] if key(text) in commonest else []
             level_of[text] = commonest.setdefault(key(text), text)
@@ -133,6 +133,9 @@ def encode_labels(series: pl.Series) -> tuple[Integers, list[str], list[str]]:
         levels = sorted(sorted(commonest.values()), key=natural_order)
     code_of = {level: code for code, level in enumerate(levels)}
     found = [MISSING if text is None else code_of[level_of[text]] for text in texts]
+    if cells.dtype == pl.String:  # A cast takes a tenth of the time of an expression.
+        places = cells.cast(pl.Enum(spellings)).to_physical().to_numpy()
+        return np.array([*found, MISSING])[np.nan_to_num(places, nan=len(found)).astype(np.int64)], levels, folded
     codes = cells.replace_strict(spellings, found, default=MISSING, return_dtype=pl.Int64)
     return codes.fill_null(MISSING).to_numpy(), levels, folded
 
