@@ -259,3 +259,16 @@ def test_a_rare_variant_that_lowers_the_trait_is_found_in_the_upper_tail():
     y = -4 * X[:, 0] + rng.standard_normal(1000)
     assert "x0" not in hr.QuantileRegressor(0.9, penalty="lasso").fit(X, y).selected_
     assert hr.QuantileRegressor(0.9).fit(X, y).coef_[0] == pytest.approx(-4, abs=1)
+
+
+def test_the_command_takes_the_number_of_null_entries(command):
+    study = hr.simulate.prior_study("heteroscedastic", p=100)
+    study.table.write_csv("study.csv")
+    sizes = []
+    for entries in (0.05, 20):
+        words = f"--response y --null-entries {entries} --no-fine-map --no-figures --out run{entries}"
+        command("quantile", "study.csv", *words.split())
+        selected = hr.load(f"run{entries}/model.hetreg").selected_
+        assert selected == hr.QuantileRegressor(null_entries=entries).fit(study.table, "y").selected_
+        sizes.append(len(selected))
+    assert sizes[0] + 5 < sizes[1]

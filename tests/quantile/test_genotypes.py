@@ -125,3 +125,20 @@ def test_the_order_of_the_samples_does_not_matter(panel, alpha):
     fits = [hr.QuantileRegressor(0.8, alpha=alpha).fit(X, "hdl") for X in (tied, tied[::-1])]
     assert fits[0].alpha_ == pytest.approx(fits[1].alpha_, rel=1e-9)
     assert fits[0].selected_ == fits[1].selected_
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_stability_counts_a_signal_whose_variants_take_turns(packed, tmp_path):
+    rng = np.random.default_rng(0)
+    X, cause = rng.binomial(2, 0.4, (600, 60)).astype(float), rng.binomial(2, 0.4, 600)
+    X[:, :6] = np.where(rng.random((600, 6)) < 0.06, X[:, :6], cause[:, None])
+    y, names = 0.8 * cause + rng.standard_normal(600), [f"x{number}" for number in range(60)]
+    if packed:
+        variants = {"chromosome": "1", "id": names, "position": range(1, 61), "allele1": "A", "allele2": "G"}
+        hr.simulate.write_plink(tmp_path / "g", X, pl.DataFrame(variants), [f"s{i}" for i in range(600)])
+        X = hr.read_plink(tmp_path / "g")
+    table = hr.stability(hr.QuantileRegressor(), X, y, subsamples=30)
+    locus, others = (table.filter(pl.col("term").is_in(names[:6]) == inside) for inside in (True, False))
+    assert locus["frequency"].max() < 0.8
+    assert locus["signal_frequency"].min() == 1
+    assert others["signal_frequency"].to_list() == others["frequency"].to_list()

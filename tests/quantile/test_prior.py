@@ -92,4 +92,6 @@ def test_a_score_on_genotypes_reaches_the_score_file(tmp_path):
     np.testing.assert_allclose(model.predict(panel), filled @ model.coef_ + model.intercept_, atol=1e-9)
     assert np.mean(y > model.predict(panel)) == pytest.approx(0.5, abs=0.02)
     model.write_score(tmp_path / "score.tsv")
-    assert hr.read_table(tmp_path / "score.tsv")["ID"].n_unique() == 200
+    written = hr.read_prior(tmp_path / "score.tsv").match(panel.variants, signed=True)
+    assert np.count_nonzero(model.coef_) == 200
+    np.testing.assert_allclose(np.sort(written.effects), np.sort(model.coef_), rtol=1e-6)
