@@ -19,9 +19,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-THREADS = sorted({1, os.cpu_count() or 1})
-"""Each peer runs with each of these thread counts, and the fastest counts."""
 COUNT_CPU = os.environ.get("BENCH_CLOCK") == "cpu"
+THREADS = [1] if COUNT_CPU else sorted({1, os.cpu_count() or 1})
+"""Each peer runs with each of these thread counts, and the fastest counts. More threads never save CPU seconds."""
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtr
 
 import hetreg as hr
-from benches.common import print_table
+from benches.common import THREADS, print_table
 from hetreg._util.arrays import Flags
 from hetreg.simulate.quantile import PriorStudy
 
@@ -26,7 +26,7 @@ PUBLISHED = {
 def picks(study: PriorStudy, quantile: float, prior: list[int] | None = None, trusted: bool = False) -> Flags:
     """What is selected with the prior as a prior or, if it is `trusted`, left unpenalised."""
     free = [*study.covariates, *(prior or [])] if trusted else study.covariates
-    model = hr.QuantileRegressor(quantile, prior=None if trusted else prior, unpenalized=free)
+    model = hr.QuantileRegressor(quantile, prior=None if trusted else prior, unpenalized=free, n_jobs=THREADS[-1])
     return model.fit(study.X, study.y).coef_ != 0
 
 
