@@ -66,3 +66,17 @@ def test_mistakes_get_a_message_and_no_folder(command, tmp_path, words, message)
     pl.DataFrame({"patient": ["a", "b"], "age": [1, 2]}).write_csv("other.csv")
     assert message in command(*KNOWN, *words, fails=True)
     assert not (tmp_path / "run").exists()
+
+
+def test_missing_values_hold_in_every_table(command, tmp_path):
+    def marked(name):
+        row = pl.int_range(pl.len())
+        return pl.when(row == 0).then(pl.lit("ND")).when(row == 1).then(pl.lit("9999")).otherwise(name).alias(name)
+
+    STUDY.table.with_columns(marked("z0"), patient=pl.Series(IDS)).write_csv("study.csv")
+    pl.DataFrame({"patient": IDS[::-1], "lung": np.arange(200.0)}).with_columns(marked("lung")).write_csv("lung.csv")
+    pl.DataFrame({"gene": ["z7", "z8", "z0"], "count": [1, 1, 5]}).with_columns(marked("count")).write_csv("counts.csv")
+    files = "--compare-file", "lung.csv", "--prior", "counts.csv"
+    assert "Used 198 of 200 rows" in command(*KNOWN, *files, "--missing", "drop", "--missing-values", "ND", "9999")
+    assert pl.read_csv("run/comparison.csv")["rows"][0] == 196
+    assert json.loads((tmp_path / "run/run.json").read_text())["settings"]["prior"] == ["z0"]

@@ -30,14 +30,14 @@ class PriorOptions(PriorFileOptions):
     prior_names: tuple[str, ...] = ()
     """The names themselves, in place of a file."""
 
-    def for_estimator(self) -> dict[str, Any]:
+    def for_estimator(self, missing_values: tuple[str, ...]) -> dict[str, Any]:
         if self.prior is None:
             if replace(self, prior_names=()) != NO_PRIOR:
                 raise InputError("an option such as --prior-min-count needs --prior, with the prior's file")
             return {"prior": list(self.prior_names) or None}
         if self.prior_names:
             raise InputError("give the prior with --prior or with --prior-names, not both")
-        prior = self.read(self.prior, use="variables")
+        prior = self.read(self.prior, use="variables", missing_values=missing_values)
         counts = prior.table["count"]
         is_chosen = self.prior_min_count is not None or counts.has_nulls()
         return {"prior": prior if is_chosen else dict(zip(prior.names, counts, strict=True))}
@@ -118,7 +118,7 @@ def subgroups(
             start=start,
             criterion=criterion,
             missing=reading.missing,
-            **knowledge.for_estimator(),
+            **knowledge.for_estimator(reading.missing_values),
             **run.for_estimator(),
         ).fit(features, response)
         model.account_.notes += notes
@@ -136,7 +136,9 @@ def _read_outside(
 
     if not ids.width:
         raise InputError("--compare-file needs --id, with the column that both tables are joined by")
-    plain = replace(DEFAULT_TABLE_OPTIONS, id=reading.id, decimal=reading.decimal)
+    plain = replace(
+        DEFAULT_TABLE_OPTIONS, id=reading.id, decimal=reading.decimal, missing_values=reading.missing_values
+    )
     own_ids, columns = plain.split(plain.read(path, needed=names))
     columns = frames.pick(columns, list(dict.fromkeys(names))) if names else columns
     match = match_ids(ids, own_ids, path.name, "check that both tables use the same ids")

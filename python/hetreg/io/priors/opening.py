@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
@@ -53,8 +54,11 @@ def open_prior(request: Request) -> PriorFile:
 
 def _open(request: Request) -> tuple[TextTable | ParquetTable, bool]:
     """The table, and whether it has a header. Lists and files of weights often have none."""
+    opened = partial(
+        open_table, request.path, decimal=request.decimal, sheet=request.sheet, missing_values=request.missing_words
+    )
     try:
-        table = open_table(request.path, decimal=request.decimal, sheet=request.sheet)
+        table = opened()
         names = table.columns
         if isinstance(table, ParquetTable) or any(is_known(name) or name in request.columns.values() for name in names):
             return table, True
@@ -63,7 +67,7 @@ def _open(request: Request) -> tuple[TextTable | ParquetTable, bool]:
             return table, True
     except NoHeaderError:
         pass
-    return open_table(request.path, decimal=request.decimal, sheet=request.sheet, header=False), False
+    return opened(header=False), False
 
 
 def _from_vcf(table: TextTable | ParquetTable, request: Request) -> PriorFile:

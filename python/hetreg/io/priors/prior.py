@@ -13,6 +13,7 @@ from hetreg.io.priors.matching import PriorMatch, match_names, match_variants
 from hetreg.io.priors.request import Request, chosen_columns, named
 from hetreg.io.priors.rows import read_rows
 from hetreg.io.tables import reading
+from hetreg.io.text.missing import MissingValues, words_and_codes
 from hetreg.io.text.source import existing_file
 
 __all__ = ["Prior", "PriorMatch", "read_prior"]
@@ -78,6 +79,7 @@ def read_prior(
     clump: float | None = 0.2,
     decimal: str | None = None,
     sheet: str | None = None,
+    missing_values: MissingValues = (),
 ) -> Prior:
     """Read a list of ids, a table of effects or of literature counts, PLINK or other GWAS results, a GWAS Catalog
     export or a PGS Catalog scoring file. Odds and hazard ratios become their logarithms.
@@ -101,7 +103,7 @@ def read_prior(
         "variables" takes only the names; "effects" requires effects; "auto" reads effects if there are any.
     clump
         In a fit, keep only the strongest of variants whose r² exceeds this; None keeps all. It needs p-values.
-    decimal, sheet
+    decimal, sheet, missing_values
         As in `read_table`.
     """
     require_choice("use", use, ("auto", "variables", "effects"))
@@ -118,6 +120,7 @@ def read_prior(
         use,
         decimal,
         sheet,
+        *words_and_codes(missing_values),
     )
     with reading(request.path):
         prior = Prior(read_rows(request), use, clump, request.notes)

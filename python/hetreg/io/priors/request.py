@@ -34,6 +34,8 @@ class Request:
     use: str
     decimal: str | None
     sheet: str | None
+    missing_words: list[str]
+    missing_codes: list[str]
     notes: list[str] = field(default_factory=list)
 
     @property

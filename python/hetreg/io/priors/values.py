@@ -26,18 +26,23 @@ def as_number(spelled: pl.Expr) -> pl.Expr:
 
 
 def numbers(rows: pl.DataFrame, name: str, request: Request) -> pl.Series:
-    """A column as floats. A stray word is refused by the id of its row."""
+    """A column as floats, without the codes for missing values. A stray word is refused by the id of its row."""
+    values = _parsed(rows, name, request).fill_nan(None)
+    return values.set(values.is_in([float(code) for code in request.missing_codes]), None)
+
+
+def _parsed(rows: pl.DataFrame, name: str, request: Request) -> pl.Series:
     written = rows.get_column(name)
     values = written.cast(pl.Float64, strict=False)
     if written.dtype.is_numeric() or values.null_count() == written.null_count():
-        return values.fill_nan(None)
+        return values
     written = rows.select(as_number(text(name)).alias(name)).to_series()
     values = written.cast(pl.Float64, strict=False)
     if values.count() < written.count():
         readings = cells.Numbering(request.path, request.decimal).readings([name], cells.tally([written]))
         values = cells.convert([written], readings)[0].cast(pl.Float64, strict=False)
     require(rows, name, values.is_not_null() | written.is_null(), "a number", request)
-    return values.fill_nan(None)
+    return values
 
 
 def require(
