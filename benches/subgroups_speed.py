@@ -22,7 +22,7 @@ def flexmix_seconds(study: SubgroupStudy) -> float:
 
 
 def beside_flexmix() -> Iterator[list[object]]:
-    for n in (120, 5000):
+    for n in (120, 1000):
         study = subgroup_study(n, seed=SEED)
         theirs, ours = flexmix_seconds(study), seconds(partial(fit, study), runs=5)
         yield [f"{n:,}", theirs, ours, theirs / ours, theirs / seconds(partial(fit, study, n_jobs=1))]
@@ -35,7 +35,6 @@ def by_size() -> Iterator[list[object]]:
         (50_000, 12),
         (500_000, 12),
         (500, 100),
-        (5000, 100),
         (500, 1000),
         (5000, 1000),
         (500, 20_000),
@@ -47,7 +46,7 @@ def by_size() -> Iterator[list[object]]:
 
 
 def admm() -> Iterator[list[object]]:
-    for n in (120, 500, 1000):
+    for n in (120, 500):
         yield [f"{n:,}", seconds(partial(fit, subgroup_study(n, seed=SEED), solver="admm"), runs=1)]
 
 

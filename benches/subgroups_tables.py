@@ -148,7 +148,7 @@ def false_splits(replicates: int) -> Iterator[list[object]]:
         yield [noise, *(f"{1 - mean_measures(studies)['right count']:.0%}" for studies in designs)]
 
 
-def main(replicates: int = 100) -> None:
+def main(replicates: int = 50) -> None:
     for correlation in CORRELATIONS:
         title = f"Subgroups, {correlation}, {replicates} replicates (published figures in brackets)"
         print_table(title, ["Method", *COLUMNS], table_2(correlation, replicates))

@@ -190,6 +190,8 @@ def multisource_fit(matrix: Matrix, rows: Any, settings: Any, run: Run) -> list[
 class SubgroupEstimates(TypedDict):
     group: int
     coefficients: Floats
+    standard_errors: Floats
+    gate: Floats
     share: float
     scale: float
 
@@ -202,7 +204,12 @@ class SubgroupTuning(TypedDict):
 class SubgroupTrial(TypedDict):
     components: int
     score: float
+    gain: float
+    gain_error: float
+    null_populations: int
+    null_is_flexible: bool
     distinct: bool
+    decided_by: list[int]
 
 class SubgroupSearch(TypedDict):
     subgroups: list[SubgroupEstimates]
@@ -212,7 +219,8 @@ class SubgroupSearch(TypedDict):
     set_aside: NDArray[np.bool_]
     heavy_tails: bool
     trials: list[SubgroupTrial]
-    null_model: tuple[str, float] | None
+    tested_rows: int
+    margin: float
 
 def subgroups_fit(
     matrix: Floats, response: Floats, groups: list[Integers], plan: Any, run: Run

@@ -34,6 +34,8 @@ struct Plan {
 struct SubgroupEstimates {
     group: usize,
     coefficients: Vector,
+    standard_errors: Vector,
+    gate: Vector,
     share: f64,
     scale: f64,
 }
@@ -47,17 +49,21 @@ struct SubgroupSearch {
     set_aside: Vector<bool>,
     heavy_tails: bool,
     trials: Vec<Trial>,
-    null_model: Option<(&'static str, f64)>,
+    tested_rows: usize,
+    margin: f64,
 }
 
 impl From<GroupFit> for SubgroupSearch {
     fn from(fit: GroupFit) -> Self {
-        let estimates = |subgroups::Subgroup { group, coefficients, share, scale }| SubgroupEstimates {
-            group,
-            coefficients: Vector(coefficients),
-            share,
-            scale,
-        };
+        let estimates =
+            |subgroups::Subgroup { group, coefficients, standard_errors, gate, share, scale }| SubgroupEstimates {
+                group,
+                coefficients: Vector(coefficients),
+                standard_errors: Vector(standard_errors),
+                gate: Vector(gate),
+                share,
+                scale,
+            };
         Self {
             subgroups: fit.subgroups.into_iter().map(estimates).collect(),
             tunings: fit.tunings,
@@ -66,7 +72,8 @@ impl From<GroupFit> for SubgroupSearch {
             set_aside: Vector(fit.set_aside),
             heavy_tails: fit.heavy_tails,
             trials: fit.trials,
-            null_model: fit.rival.map(|rival| (rival.name, rival.score)),
+            tested_rows: fit.tested_rows,
+            margin: fit.margin,
         }
     }
 }

@@ -1,205 +1,142 @@
-//! The fit of one known group: a start, the fusion objective, and the result in the user's units.
+//! The fit of one known group: a start, the final estimates, the rows' labels, and all in the user's units.
 
-use super::fusion::Partition;
-use super::guards::{populated_labels, subgroup_flags};
+use super::choice::{Choice, choose};
+use super::collapsed::Members;
+use super::intervals::standard_errors;
 use super::mixture::{Component, Mixture};
 use super::noise::Tails;
 use super::prior::flat_costs;
+use super::refit::refit;
 use super::ridge_start::{lasso_start, ridge_labels};
-use super::rivals::Rival;
-use super::sample::{Sample, Units, position_of_largest};
-use super::search::{Choice, Trial, choose};
+use super::sample::{Sample, Units, leading, position_of_largest};
 use super::settings::PAPER_PARTS;
-use super::tuning::{FusionProblem, Tuned, tune};
-use super::{Options, Start};
+use super::split::{Trial, margin};
+use super::tuning::{FusionProblem, Tuning, tune};
+use super::{Solver, Start, Task};
 use crate::error::Result;
-use crate::runtime::Monitor;
+use crate::numeric::simd::dot;
 
 #[derive(Clone, Debug)]
 pub struct Subgroup {
     /// Its rough group's position in [`GroupFit::tunings`].
     pub group: usize,
     pub coefficients: Vec<f64>,
-    /// Its share of the known group's rows, before outliers are set aside.
+    /// NaN where there is none.
+    pub standard_errors: Vec<f64>,
+    /// The coefficients of its share's logit.
+    pub gate: Vec<f64>,
+    /// Its share of the known group's rows.
     pub share: f64,
     /// The scale of its errors.
     pub scale: f64,
 }
 
-/// What was chosen for one rough group. The penalties are in units of the response.
-#[derive(Clone, Copy, Debug)]
-#[cfg_attr(feature = "python", derive(pyo3::IntoPyObject))]
-pub struct Tuning {
-    pub sparsity: f64,
-    pub fusion: f64,
-    pub prior_weight: f64,
-    pub converged: bool,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct GroupFit {
     pub subgroups: Vec<Subgroup>,
-    /// One entry, or one for each rough group that was found.
+    /// One entry, or one for each rough group that was found. The penalties are in units of the response.
     pub tunings: Vec<Tuning>,
     /// Each row's subgroup, and its probability.
     pub labels: Vec<usize>,
     pub probabilities: Vec<f64>,
-    /// The rows that were left out of the estimates, as outliers or because they did not fuse.
+    /// The rows that had next to no part in the estimates.
     pub set_aside: Vec<bool>,
     pub heavy_tails: bool,
     pub trials: Vec<Trial>,
-    /// The best one-group explanation, if a mixture got far enough to meet it.
-    pub rival: Option<Rival>,
+    /// The number of rows that the trials saw, and what a gain had to exceed.
+    pub tested_rows: usize,
+    pub margin: f64,
 }
 
-pub struct Group<'a> {
-    pub sample: Sample,
-    pub units: Units,
-    pub in_prior: Option<&'a [bool]>,
-    pub all_rows: usize,
-    pub options: &'a Options,
-    pub monitor: &'a Monitor,
+pub fn fit(mut sample: Sample, units: &Units, task: Task) -> Result<GroupFit> {
+    let (mut fit, mut errors) = (GroupFit { set_aside: vec![false; sample.rows()], ..GroupFit::default() }, None);
+    let mut mixture = match task.options.start {
+        Start::Paper => from_ridge(&sample, task, &mut fit)?,
+        Start::Mixture => {
+            let Choice { mixture: chosen, costs, trials, tested_rows } = choose(&sample, task)?;
+            (fit.trials, fit.tested_rows, fit.margin) = (trials, tested_rows, margin(tested_rows));
+            // A wild value that is real fits its row's response; one that is not makes its row an outlier.
+            sample.restore_wild(|j| chosen.components.iter().any(|own| own.terms.iter().any(|term| term.0 == j)));
+            let mixture;
+            (mixture, fit.tunings) = refit(chosen.applied_to(&sample), &sample, &costs, task)?;
+            fit.set_aside = mixture.inliers().into_iter().map(|inlier| inlier < 0.5).collect();
+            mixture
+        }
+    };
+    mixture.open_gate(&sample);
+    // Fusion takes the labels as known.
+    if task.options.start == Start::Mixture && task.options.solver == Solver::Collapsed {
+        errors = Some(standard_errors(&mixture, &sample, units, task.monitor)?);
+    }
+    sample.restore_wild(|_| true);
+    let mixture = mixture.applied_to(&sample);
+    classify(&mixture, &mut fit);
+    let errors = errors.unwrap_or_else(|| vec![vec![f64::NAN; sample.width()]; mixture.components.len()]);
+    let subgroup = |(own, standard_errors): (&Component, Vec<f64>)| Subgroup {
+        group: own.group,
+        coefficients: units.restore_fit(&own.terms),
+        standard_errors,
+        gate: units.restore(&own.gate),
+        share: own.share,
+        scale: own.variance.sqrt() * units.response_scale,
+    };
+    fit.subgroups = mixture.components.iter().zip(errors).map(subgroup).collect();
+    for tuning in &mut fit.tunings {
+        tuning.sparsity *= units.response_scale;
+        tuning.fusion *= units.response_scale;
+    }
+    Ok(GroupFit { heavy_tails: mixture.tails == Tails::Heavy, ..fit })
 }
 
-impl Group<'_> {
-    pub fn fit(&self) -> Result<GroupFit> {
-        let rows = self.sample.rows();
-        let mut fit = GroupFit { labels: vec![0; rows], set_aside: vec![true; rows], ..GroupFit::default() };
-        match self.options.start {
-            Start::Mixture => self.fit_from_mixture(&mut fit)?,
-            Start::Paper => self.fit_from_ridge(&mut fit)?,
+/// The paper's recipe, whose labels are the fused clusters.
+fn from_ridge(unsorted: &Sample, task: Task, fit: &mut GroupFit) -> Result<Mixture> {
+    let mut labels = ridge_labels(unsorted, task.options.subgroups.unwrap_or(PAPER_PARTS));
+    // ADMM passes quickly over blocks of pairs that are all fused or all apart.
+    let mut rows: Vec<usize> = (0..labels.len()).collect();
+    rows.sort_by_key(|&row| labels[row]);
+    labels.sort_unstable();
+    let (sample, costs) = (&unsorted.select(&rows), &flat_costs(unsorted));
+    let (start, variance) = lasso_start(sample, labels, task.monitor)?;
+    let members = Members::of(&start, variance);
+    let tuned = tune(&FusionProblem { sample, start, members, costs, task }, task.options.solver)?;
+
+    let residuals = tuned.partition.residuals(sample, &sample.response);
+    let variance = (dot(&residuals, &residuals) / rows.len() as f64).max(sample.least_variance);
+    let component = |(coefficients, size): (&Vec<f64>, usize)| {
+        let mut own = Component { share: size as f64 / rows.len() as f64, variance, ..Component::default() };
+        own.set_coefficients(coefficients, unsorted);
+        own
+    };
+    let components = tuned.partition.coefficients.iter().zip(tuned.partition.sizes()).map(component).collect();
+    (fit.labels, fit.tunings) = (vec![0; rows.len()], vec![tuned.tuning]);
+    rows.iter().zip(&tuned.partition.labels).for_each(|(&row, &label)| fit.labels[row] = label);
+    Ok(Mixture { components, tails: Tails::Normal, separate_variances: false, objective: 0.0 })
+}
+
+/// Gives every row, outliers too, its most probable subgroup unless it has a label, and that subgroup's probability.
+fn classify(mixture: &Mixture, fit: &mut GroupFit) {
+    let (components, rows) = (&mixture.components, fit.set_aside.len());
+    let heights: Vec<f64> = components.iter().map(|own| -0.5 * own.variance.ln()).collect();
+    let log_joint = |k: usize, row: usize| {
+        let own = &components[k];
+        own.share_of(row).ln() + heights[k] - 0.5 * mixture.tails.deviance(own.residuals[row].powi(2) / own.variance)
+    };
+    let joint: Vec<f64> = (0..rows).flat_map(|row| (0..components.len()).map(move |k| log_joint(k, row))).collect();
+    let joint: Vec<&[f64]> = joint.chunks(components.len()).collect();
+    let probability =
+        |row: usize, k: usize| joint[row].iter().map(|log| (log - joint[row][k]).exp()).sum::<f64>().recip();
+    if fit.labels.is_empty() {
+        fit.labels = joint.iter().map(|logs| position_of_largest(logs.iter().copied())).collect();
+    }
+    // Subgroups that were forced apart may overlap entirely. One without rows takes the row that suits it best.
+    let mut sizes = vec![0; components.len()];
+    fit.labels.iter().for_each(|&label| sizes[label] += 1);
+    for k in 0..components.len() {
+        let spare = (0..rows).filter(|&row| sizes[k] == 0 && sizes[fit.labels[row]] > 1);
+        for row in leading(spare.map(|row| (row, probability(row, k))), 1) {
+            sizes[std::mem::replace(&mut fit.labels[row], k)] -= 1;
+            sizes[k] = 1;
         }
-        self.classify(&mut fit);
-        for subgroup in &mut fit.subgroups {
-            subgroup.coefficients = self.units.restore(&subgroup.coefficients);
-            subgroup.scale *= self.units.response_scale;
-        }
-        Ok(fit)
     }
-
-    /// Labels the rows by Bayes' rule under the final estimates.
-    fn classify(&self, fit: &mut GroupFit) {
-        let component = |own: &Subgroup| Component {
-            terms: own.coefficients.iter().copied().enumerate().filter(|term| term.1 != 0.0).collect(),
-            share: own.share,
-            variance: own.scale.powi(2),
-            ..Component::default()
-        };
-        let components = fit.subgroups.iter().map(component).collect();
-        let tails = if fit.heavy_tails { Tails::Heavy } else { Tails::Normal };
-        let mixture = Mixture { components, tails, separate_variances: true, objective: 0.0 }.applied_to(&self.sample);
-        let likeliest = mixture.labels();
-        // The paper defines subgroups by fusion alone, and subgroups that were forced apart may overlap entirely.
-        let by_fusion = self.options.start == Start::Paper || (0..fit.subgroups.len()).any(|k| !likeliest.contains(&k));
-        for (row, label) in fit.labels.iter_mut().enumerate() {
-            *label = if by_fusion && !fit.set_aside[row] { *label } else { likeliest[row] };
-            fit.probabilities.push(mixture.components[*label].posterior[row]);
-        }
-    }
-
-    fn fit_from_mixture(&self, fit: &mut GroupFit) -> Result<()> {
-        let Choice { mixture, costs, trials, rival } = choose(&self.sample, self.in_prior, self.options, self.monitor)?;
-        (fit.heavy_tails, fit.trials, fit.rival) = (mixture.tails == Tails::Heavy, trials, rival);
-        let mut members = vec![Vec::new(); mixture.components.len()];
-        let asked_for = self.options.subgroups.is_some();
-        let labels = if asked_for { populated_labels(&mixture) } else { mixture.labels() };
-        labels.into_iter().enumerate().for_each(|(row, k)| members[k].push(row));
-        let flags = subgroup_flags(&mixture);
-        let largest = position_of_largest(members.iter().map(|rows| rows.len() as f64));
-        let is_subgroup = |k: usize| !members[k].is_empty() && (flags[k] || asked_for || k == largest);
-        for group in 0..mixture.groups() {
-            let kept = (0..members.len()).filter(|&k| is_subgroup(k) && mixture.components[k].group == group);
-            let kept: Vec<(usize, &[usize])> = kept.map(|k| (k, &members[k][..])).collect();
-            if !kept.is_empty() {
-                self.fuse_components(&mixture, &kept, &costs, fit)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Solves the objective for one rough group's components, each given with its rows.
-    fn fuse_components(
-        &self,
-        mixture: &Mixture,
-        kept: &[(usize, &[usize])],
-        costs: &[f64],
-        fit: &mut GroupFit,
-    ) -> Result<()> {
-        let components: Vec<_> = kept.iter().map(|&(k, _)| &mixture.components[k]).collect();
-        let rows: Vec<usize> = kept.iter().flat_map(|(_, rows)| *rows).copied().collect();
-        let labels: Vec<usize> =
-            kept.iter().enumerate().flat_map(|(k, (_, rows))| rows.iter().map(move |_| k)).collect();
-        let root_weight = |(&row, &k): (&usize, &usize)| {
-            mixture.tails.weight(components[k].residuals[row].powi(2) / components[k].variance).sqrt()
-        };
-        let sample = self.sample.select(&rows).scaled(&rows.iter().zip(&labels).map(root_weight).collect::<Vec<_>>());
-        let variances = labels.iter().map(|&k| components[k].variance).collect();
-        let coefficients = components.iter().map(|component| component.dense_coefficients(sample.width())).collect();
-        let problem = self.problem(sample, Partition { labels, coefficients }, variances, costs);
-        let tuned = tune(&problem, self.options, self.monitor)?;
-
-        // A component lives on as the cluster that holds most of its rows. Only ADMM leaves rows outside it.
-        let Partition { labels: clusters, coefficients } = &tuned.solution.partition;
-        for (k, component) in components.iter().enumerate() {
-            let own = || (0..rows.len()).filter(|&i| problem.start.labels[i] == k);
-            let mut counts = vec![0.0; coefficients.len()];
-            own().for_each(|i| counts[clusters[i]] += 1.0);
-            let cluster = position_of_largest(counts);
-            let members = own().filter(|&i| clusters[i] == cluster).map(|i| rows[i]);
-            self.add_subgroup(fit, members, &coefficients[cluster], component.share, component.variance);
-        }
-        self.add_tuning(fit, &tuned);
-        Ok(())
-    }
-
-    fn fit_from_ridge(&self, fit: &mut GroupFit) -> Result<()> {
-        let count = self.options.subgroups.unwrap_or(PAPER_PARTS);
-        let mut labels = ridge_labels(&self.sample, count);
-        let mut rows: Vec<usize> = (0..labels.len()).collect();
-        rows.sort_by_key(|&row| labels[row]);
-        labels.sort_unstable();
-        let (sample, costs) = (self.sample.select(&rows), flat_costs(&self.sample));
-        let (start, variance) = lasso_start(&sample, labels, self.monitor)?;
-        let problem = self.problem(sample, start, vec![variance; rows.len()], &costs);
-        let tuned = tune(&problem, self.options, self.monitor)?;
-
-        let partition = &tuned.solution.partition;
-        let residuals = partition.residuals(&problem.sample, &problem.sample.response);
-        let variance = residuals.iter().map(|r| r * r / rows.len() as f64).sum::<f64>().max(self.sample.least_variance);
-        for (k, (coefficients, size)) in partition.coefficients.iter().zip(partition.sizes()).enumerate() {
-            let members = rows.iter().zip(&partition.labels).filter(|&(_, &label)| label == k).map(|(&row, _)| row);
-            self.add_subgroup(fit, members, coefficients, size as f64 / rows.len() as f64, variance);
-        }
-        self.add_tuning(fit, &tuned);
-        Ok(())
-    }
-
-    fn problem<'p>(
-        &'p self,
-        sample: Sample,
-        start: Partition,
-        variances: Vec<f64>,
-        costs: &'p [f64],
-    ) -> FusionProblem<'p> {
-        FusionProblem { sample, start, variances, costs, in_prior: self.in_prior, all_rows: self.all_rows }
-    }
-
-    fn add_subgroup(
-        &self,
-        fit: &mut GroupFit,
-        members: impl Iterator<Item = usize>,
-        coefficients: &[f64],
-        share: f64,
-        variance: f64,
-    ) {
-        members.for_each(|row| (fit.labels[row], fit.set_aside[row]) = (fit.subgroups.len(), false));
-        let (coefficients, scale) = (coefficients.to_vec(), variance.sqrt());
-        fit.subgroups.push(Subgroup { group: fit.tunings.len(), coefficients, share, scale });
-    }
-
-    fn add_tuning(&self, fit: &mut GroupFit, tuned: &Tuned) {
-        let [sparsity, fusion] = [tuned.sparsity, tuned.fusion].map(|level| level * self.units.response_scale);
-        let (prior_weight, converged) = (tuned.prior_weight, tuned.solution.converged);
-        fit.tunings.push(Tuning { sparsity, fusion, prior_weight, converged });
-    }
+    fit.probabilities = fit.labels.iter().enumerate().map(|(row, &k)| probability(row, k)).collect();
 }

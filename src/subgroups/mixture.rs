@@ -1,13 +1,16 @@
-//! A sparse mixture of regressions, fitted by expectation-maximisation (EM).
+//! A sparse mixture of regressions and a few outliers, fitted by expectation-maximisation (EM).
 
 use super::noise::Tails;
 use super::sample::{Sample, position_of_largest};
-use super::settings::{COMPONENT_COST, POOLED_ROWS, SCREEN_EVERY, SMALL_SAMPLE};
+use super::settings::{COMPONENT_COST, OUTLIER_SHARE, POOLED_ROWS, SCREEN_EVERY, SMALL_SAMPLE, START_REACH};
 use super::stepwise::Stepwise;
 use crate::error::Result;
 use crate::numeric::simd::{axpy, sum, sum_over, vectorized};
 use crate::numeric::special;
 use crate::runtime::Monitor;
+
+/// Smaller logarithms stand for zero: products of their exponentials would be subnormal, which is slow.
+pub const LEAST_LOG: f64 = -200.0;
 
 /// One regression of the mixture.
 #[derive(Clone, Debug, Default)]
@@ -16,7 +19,11 @@ pub struct Component {
     pub terms: Vec<(usize, f64)>,
     /// Components of one group share their rough coefficients. Groups are numbered without gaps.
     pub group: usize,
+    /// Its share of all rows.
     pub share: f64,
+    /// The terms of its share's logit, the intercept first, and each row's share. Both are empty if that is constant.
+    pub gate: Vec<(usize, f64)>,
+    pub shares: Vec<f64>,
     /// The squared scale of the errors.
     pub variance: f64,
     /// Each row's probability of belonging here (R).
@@ -62,6 +69,24 @@ impl Component {
         sum(&self.posterior)
     }
 
+    pub fn share_of(&self, row: usize) -> f64 {
+        self.shares.get(row).copied().unwrap_or(self.share)
+    }
+
+    /// The inverse of [`Self::dense_coefficients`].
+    pub fn set_coefficients(&mut self, coefficients: &[f64], sample: &Sample) {
+        self.terms =
+            coefficients.iter().copied().enumerate().filter(|&(j, value)| j <= sample.rough || value != 0.0).collect();
+        self.update_residuals(sample);
+    }
+
+    /// Sets the rows' probabilities for a start. No fit can tell outliers yet, so far responses get little weight.
+    pub fn start_from(&mut self, posterior: Vec<f64>, sample: &Sample) {
+        let weight = |(posterior, value): (&f64, &f64)| posterior * (START_REACH / value).powi(2).min(1.0);
+        self.weights = posterior.iter().zip(&sample.response).map(weight).collect();
+        (self.posterior, self.gate, self.shares) = (posterior, Vec::new(), Vec::new());
+    }
+
     pub fn dense_coefficients(&self, width: usize) -> Vec<f64> {
         let mut coefficients = vec![0.0; width];
         self.terms.iter().for_each(|&(j, coefficient)| coefficients[j] = coefficient);
@@ -88,20 +113,21 @@ impl Mixture {
     /// One component without effects, on the scale of the standardised response.
     pub fn empty(sample: &Sample, tails: Tails) -> Self {
         let terms = (0..=sample.rough).map(|j| (j, 0.0)).collect();
-        let (posterior, residuals, weights) = Default::default();
-        let component = Component { terms, group: 0, share: 1.0, variance: 1.0, posterior, residuals, weights };
+        let residuals = sample.response.clone();
+        let mut component = Component { terms, share: 1.0, variance: 1.0, residuals, ..Component::default() };
+        component.start_from(vec![1.0; sample.rows()], sample);
         Self { components: vec![component], tails, separate_variances: false, objective: f64::INFINITY }
-            .applied_to(sample)
     }
 
-    /// The same parameters with the per-row values of other rows, or of other tails. EM must follow.
+    /// The same parameters with the per-row values of other rows.
     pub fn applied_to(mut self, sample: &Sample) -> Self {
         for component in &mut self.components {
             component.update_residuals(sample);
             component.posterior.resize(sample.rows(), 0.0);
             component.weights.resize(sample.rows(), 0.0);
         }
-        self.expect(&mut vec![0.0; sample.rows()]);
+        self.update_shares(sample);
+        self.expect(sample, &mut vec![0.0; sample.rows()]);
         self
     }
 
@@ -115,14 +141,35 @@ impl Mixture {
         (0..self.components[0].posterior.len()).map(label).collect()
     }
 
+    /// Whether every component is the most probable one for this many rows.
+    pub fn is_populated(&self, least: usize) -> bool {
+        let labels = self.labels();
+        (0..self.components.len()).all(|k| labels.iter().filter(|&&label| label == k).count() >= least)
+    }
+
+    /// Each row's probability of not being an outlier.
+    pub fn inliers(&self) -> Vec<f64> {
+        let mut inliers = self.components[0].posterior.clone();
+        self.components[1..].iter().for_each(|own| axpy(&mut inliers, 1.0, &own.posterior));
+        inliers
+    }
+
+    pub fn log_densities(&self, sample: &Sample) -> Vec<f64> {
+        let mut reciprocals = vec![0.0; sample.rows()];
+        self.clone().expect(sample, &mut reciprocals);
+        reciprocals.into_iter().map(|reciprocal| -reciprocal.ln()).collect()
+    }
+
     /// The criterion that mixtures compete on; lower is better.
     pub fn score(&self, sample: &Sample) -> f64 {
         let rows = sample.rows() as f64;
         let per_component = (COMPONENT_COST + f64::from(self.separate_variances)) * rows.ln() + SMALL_SAMPLE / rows;
+        let per_gate_column = (self.components.len() - 1) as f64 * rows.ln() + (sample.width() as f64).ln();
         let extra_rough = ((self.groups() - 1) * sample.rough) as f64;
         self.objective
             + (self.components.len() - 1) as f64 * per_component
             + extra_rough * rows.ln()
+            + self.gate_columns().count() as f64 * per_gate_column
             + self.tails.cost()
     }
 
@@ -146,9 +193,10 @@ impl Mixture {
             stepwise.refit(&mut self.components, crowding);
             self.components.iter_mut().for_each(|component| component.update_residuals(sample));
             self.update_noise(sample);
+            self.update_gate(sample)?;
             let slopes = self.components.iter().flat_map(|component| component.slopes(sample));
             self.objective =
-                self.crowding(sample) * slopes.map(|&(j, _)| costs[j]).sum::<f64>() + self.expect(&mut totals);
+                self.crowding(sample) * slopes.map(|&(j, _)| costs[j]).sum::<f64>() + self.expect(sample, &mut totals);
             settled = (previous - self.objective).abs() < effort.tolerance;
             if settled && saw_all_columns {
                 break;
@@ -159,8 +207,9 @@ impl Mixture {
     }
 
     /// Estimates the shares and variances.
-    fn update_noise(&mut self, sample: &Sample) {
-        let (rows, count) = (sample.rows() as f64, self.components.len() as f64);
+    pub fn update_noise(&mut self, sample: &Sample) {
+        let rows = self.components.iter().map(Component::size).sum::<f64>().max(f64::MIN_POSITIVE);
+        let count = self.components.len() as f64;
         let rough = (self.groups() * sample.rough) as f64;
         let own_terms = |component: &Component| (component.terms.len() - sample.rough) as f64;
         let squares: Vec<f64> = self.components.iter().map(Component::residual_squares).collect();
@@ -175,21 +224,39 @@ impl Mixture {
         }
     }
 
-    /// The E-step: sets posteriors and weights, and returns −2 log likelihood. `totals` is scratch, one per row.
-    fn expect(&mut self, totals: &mut [f64]) -> f64 {
+    /// The E-step: sets posteriors and weights, and returns −2 log likelihood.
+    ///
+    /// `totals` ends as the reciprocals of the rows' densities, which the outliers' part keeps finite.
+    pub fn expect(&mut self, sample: &Sample, totals: &mut [f64]) -> f64 {
         let (tails, components, rows) = (self.tails, &mut self.components, totals.len());
+        let peak = (1.0 - OUTLIER_SHARE) * (-0.5 * tails.deviance_at_zero()).exp();
+        totals.copy_from_slice(&sample.outlier_densities);
         vectorized(
             #[inline(always)]
             || {
-                let offset = match tails {
-                    Tails::Normal => normal_densities(components, totals),
-                    Tails::Heavy => heavy_densities(components, rows),
-                };
-                totals.fill(f64::MIN_POSITIVE);
-                for component in components.iter() {
-                    totals.iter_mut().zip(&component.posterior).for_each(|(total, density)| *total += density);
+                for Component { posterior, residuals, weights, share, shares, variance, .. } in components.iter_mut() {
+                    let height = peak * if shares.is_empty() { *share } else { 1.0 } / variance.sqrt();
+                    let (precision, rows) = (variance.recip(), posterior.iter_mut().zip(weights).zip(&*residuals));
+                    match tails {
+                        Tails::Normal => {
+                            for ((density, weight), residual) in rows {
+                                let log = -0.5 * precision * residual * residual;
+                                let bell = height * special::exp(if log > LEAST_LOG { log } else { LEAST_LOG });
+                                (*density, *weight) = (if log > LEAST_LOG { bell } else { 0.0 }, 1.0);
+                            }
+                        }
+                        Tails::Heavy => {
+                            let height = height / Tails::Heavy.weight(0.0).powi(2);
+                            for ((density, weight), residual) in rows {
+                                *weight = Tails::Heavy.weight(precision * residual * residual);
+                                *density = height * *weight * *weight;
+                            }
+                        }
+                    }
+                    posterior.iter_mut().zip(&*shares).for_each(|(density, share)| *density *= share);
+                    totals.iter_mut().zip(&*posterior).for_each(|(total, density)| *total += density);
                 }
-                let log_likelihood = offset + sum_over(rows, |i| special::ln(totals[i]));
+                let log_likelihood = sum_over(rows, |i| special::ln(totals[i]));
                 totals.iter_mut().for_each(|total| *total = total.recip());
                 for Component { posterior, weights, .. } in components.iter_mut() {
                     for ((posterior, weight), scale) in posterior.iter_mut().zip(weights).zip(&*totals) {
@@ -197,43 +264,8 @@ impl Mixture {
                         *weight *= *posterior;
                     }
                 }
-                rows as f64 * tails.deviance_at_zero() - 2.0 * log_likelihood
+                -2.0 * log_likelihood
             },
         )
     }
-}
-
-/// Puts U into the weights and relative densities into the posteriors; returns the log of what was divided out.
-#[inline(always)]
-fn normal_densities(components: &mut [Component], peaks: &mut [f64]) -> f64 {
-    /// Smaller log densities are raised to this: their products would be subnormal, which is slow.
-    const FLOOR: f64 = -200.0;
-    peaks.fill(f64::NEG_INFINITY);
-    for component in components.iter_mut() {
-        let (height, decay) = (component.share.ln() - 0.5 * component.variance.ln(), 0.5 / component.variance);
-        for ((density, residual), peak) in component.posterior.iter_mut().zip(&component.residuals).zip(&mut *peaks) {
-            *density = height - decay * residual * residual;
-            *peak = if *density > *peak { *density } else { *peak };
-        }
-    }
-    for component in components {
-        component.weights.fill(1.0);
-        for (density, peak) in component.posterior.iter_mut().zip(&*peaks) {
-            *density = special::exp((*density - peak).max(FLOOR));
-        }
-    }
-    sum_over(peaks.len(), |i| peaks[i])
-}
-
-/// As [`normal_densities`], for heavy tails, which need no exponential.
-#[inline(always)]
-fn heavy_densities(components: &mut [Component], rows: usize) -> f64 {
-    for Component { posterior, residuals, weights, share, variance, .. } in components {
-        let (height, precision) = (*share / variance.sqrt(), variance.recip());
-        for ((density, weight), residual) in posterior.iter_mut().zip(weights).zip(&*residuals) {
-            *weight = Tails::Heavy.weight(precision * residual * residual);
-            *density = height * *weight * *weight;
-        }
-    }
-    -2.0 * rows as f64 * Tails::Heavy.weight(0.0).ln()
 }

@@ -1,38 +1,48 @@
 //! Sparse hierarchical subgroups, after "Information-incorporated sparse hierarchical cancer heterogeneity analysis".
 //!
 //! A subject of subgroup k in rough group g has y = xᵀξ_g + a_k + zᵀα_k + noise, with sparse α_k. In each rough group
-//! a sparse mixture finds the subgroups (`search`), and the paper's fusion objective is solved from there (`tuning`).
+//! a sparse mixture proposes subgroups (`search`), one test decides (`split`), and the mixture that stands is refitted
+//! under the paper's penalties (`refit`).
 
 mod admm;
+mod choice;
 mod collapsed;
+mod flexible;
 mod fusion;
+mod gate;
 mod group;
-mod guards;
+mod intervals;
 mod mixture;
 mod noise;
 mod pairs;
 mod prior;
+mod refit;
+mod rescale;
 mod ridge_start;
-mod rivals;
 mod sample;
 mod search;
 mod settings;
 #[cfg(test)]
 mod solver_tests;
+mod spline;
+mod split;
 mod starts;
 mod stepwise;
 mod sweep;
 mod threshold;
+mod ties;
 mod tuning;
+mod two_piece;
+mod unimodal;
 
 use faer::MatRef;
 use rayon::prelude::*;
 
 pub use self::admm::most_bytes as admm_bytes;
-pub use self::group::{GroupFit, Subgroup, Tuning};
-pub use self::rivals::Rival;
+pub use self::group::{GroupFit, Subgroup};
 use self::sample::Sample;
-pub use self::search::Trial;
+pub use self::split::Trial;
+pub use self::tuning::Tuning;
 use crate::error::{Result, require};
 use crate::penalty::Penalty;
 use crate::runtime::Monitor;
@@ -85,6 +95,17 @@ pub struct Data<'a> {
     pub prior: &'a [usize],
 }
 
+/// What the fits of all known groups share.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    /// One flag for each column of a sample, if there is a prior.
+    in_prior: Option<&'a [bool]>,
+    /// The rows of all groups, which the paper's criterion counts.
+    all_rows: usize,
+    options: &'a Options,
+    monitor: &'a Monitor,
+}
+
 /// Fits each known group. Coefficients are in the order rough columns, intercept, sparse columns.
 pub fn fit(data: Data, options: &Options, monitor: &Monitor) -> Result<Vec<GroupFit>> {
     let Data { matrix, response, groups, rough, sparse, prior } = data;
@@ -101,9 +122,9 @@ pub fn fit(data: Data, options: &Options, monitor: &Monitor) -> Result<Vec<Group
 
     monitor.begin("Finding subgroups", groups.len());
     let fit_group = |rows: &Vec<usize>| {
-        let (sample, units) = Sample::standardised(matrix, response, rows, rough, sparse);
-        let group = group::Group { sample, units, in_prior, all_rows: response.len(), options, monitor };
-        let fit = group.fit()?;
+        let (sample, units) =
+            Sample::standardised(matrix, response, rows, rough, sparse, options.start == Start::Mixture);
+        let fit = group::fit(sample, &units, Task { in_prior, all_rows: response.len(), options, monitor })?;
         monitor.step().map(|()| fit)
     };
     groups.par_iter().map(fit_group).collect()

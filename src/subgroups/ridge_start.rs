@@ -1,9 +1,9 @@
 //! The paper's start: ridge fusion, a split at quantiles, and a lasso in each part.
 
-use super::collapsed::Collapsed;
+use super::collapsed::{Collapsed, Members};
 use super::fusion::{Levels, Partition};
 use super::sample::{Sample, quantile_labels};
-use super::settings::PAPER_RIDGE;
+use super::settings::{PAPER_RIDGE, PAPER_ROUNDS};
 use super::sweep::Sweep;
 use crate::error::Result;
 use crate::numeric::simd::{axpy, dot};
@@ -27,16 +27,16 @@ pub fn ridge_labels(sample: &Sample, count: usize) -> Vec<usize> {
 
 /// A lasso fit for each label, at a level that follows the noise, and that noise's variance. The labels are sorted.
 pub fn lasso_start(sample: &Sample, labels: Vec<usize>, monitor: &Monitor) -> Result<(Partition, f64)> {
-    /// Rounds of fitting and of estimating the noise.
-    const ROUNDS: usize = 4;
     let count = labels[labels.len() - 1] + 1;
     let empty = Partition { labels, coefficients: vec![vec![0.0; sample.width()]; count] };
-    let solver = Collapsed::new(sample, &empty)?;
+    let members = Members::of(&empty, 1.0);
+    let solver = Collapsed::new(sample, &empty, &members)?;
+    let targets = solver.targets(&vec![sample.response.clone(); count]);
     let (mut fit, mut variance) = (empty.clone(), 1.0);
-    for _ in 0..ROUNDS {
+    for _ in 0..PAPER_ROUNDS {
         let sparsity = (variance * count as f64 / sample.rows() as f64).sqrt();
         let levels = Levels { penalty: Penalty::Lasso, sparsity, fusion: 0.0, exempt: &[] };
-        fit = solver.solve(&sample.response, levels, monitor)?.partition;
+        fit = solver.solve(&targets, levels, monitor)?.partition;
         let residuals = fit.residuals(sample, &sample.response);
         let degrees = sample.rows().saturating_sub(sample.rough + count + fit.slopes(sample).count()).max(1);
         variance = (dot(&residuals, &residuals) / degrees as f64).max(sample.least_variance);

@@ -5,7 +5,8 @@ use std::ops::Range;
 use faer::MatRef;
 use rayon::prelude::*;
 
-use super::settings::TIE_WIDTH;
+use super::settings::OUTLIER_SHARE;
+use super::ties::ROUNDING;
 use crate::numeric::simd::{axpy, largest_magnitude};
 use crate::numeric::standardise::{Moments, standardise};
 use crate::numeric::stats;
@@ -15,6 +16,10 @@ use crate::numeric::stats;
 pub struct Sample {
     values: Vec<f64>,
     pub response: Vec<f64>,
+    /// Each row's likelihood as an outlier: their share, times a standard Cauchy density.
+    pub outlier_densities: Vec<f64>,
+    /// The column, row and true value of each cell that is clipped.
+    wild: Vec<(usize, usize, f64)>,
     /// The number of rough columns (q), which is also the position of the intercept's column.
     pub rough: usize,
     /// No fit may claim a smaller noise variance.
@@ -33,42 +38,83 @@ pub struct Units {
 /// An exact fit has no likelihood, so the noise is taken to be at least a millionth of the response's spread.
 const LEAST_VARIANCE: f64 = 1e-12;
 
+/// No standardised value is larger, which keeps its powers finite.
+const LARGEST: f64 = 1e30;
+
 impl Sample {
     /// A design as it is, from its columns laid end to end.
     #[cfg(test)]
     pub fn new(values: Vec<f64>, response: Vec<f64>, rough: usize) -> Self {
-        Self { values, response, rough, least_variance: LEAST_VARIANCE }
+        Self {
+            values,
+            response,
+            outlier_densities: Vec::new(),
+            wild: Vec::new(),
+            rough,
+            least_variance: LEAST_VARIANCE,
+        }
     }
 
     /// The given rows, with the columns `rough` and `sparse` of `matrix` centred and scaled.
+    ///
+    /// With `clips`, wild values are drawn in first, so that no row has the leverage to steer a fit.
     pub fn standardised(
         matrix: MatRef<f64>,
         response: &[f64],
         rows: &[usize],
         rough: &[usize],
         sparse: &[usize],
+        clips: bool,
     ) -> (Self, Units) {
         let sources: Vec<_> = rough.iter().map(Some).chain([None]).chain(sparse.iter().map(Some)).collect();
         let mut values = vec![1.0; rows.len() * sources.len()];
         let fill = |(column, source): (&mut [f64], &Option<&usize>)| {
-            let Some(&source) = *source else { return Moments { mean: 0.0, sd: 1.0 } };
+            let Some(&source) = *source else { return (Moments { mean: 0.0, sd: 1.0 }, Vec::new()) };
             column.iter_mut().zip(rows).for_each(|(value, &row)| *value = matrix[(row, source)]);
-            standardise(column)
+            let wild = if clips { clip(column) } else { Vec::new() };
+            (standardise(column), wild)
         };
-        let columns = values.par_chunks_mut(rows.len()).zip(&sources).map(fill).collect();
+        let (columns, wild): (Vec<_>, Vec<_>) = values.par_chunks_mut(rows.len()).zip(&sources).map(fill).unzip();
+        let wild = wild.into_iter().zip(&columns).enumerate().flat_map(|(j, (cells, column))| {
+            let standardised = |value: f64| ((value - column.mean) * column.inverse_sd()).clamp(-LARGEST, LARGEST);
+            cells.into_iter().map(move |(row, value)| (j, row, standardised(value)))
+        });
+        let wild = wild.collect();
 
         let mut response: Vec<f64> = rows.iter().map(|&row| response[row]).collect();
         let response_centre = stats::median(&mut response.clone());
         response.iter_mut().for_each(|value| *value -= response_centre);
         // A robust scale keeps a wild value from flattening the rest; its floor keeps that value's square finite.
-        let spread = stats::robust_scale(&response).max(1e-30 * largest_magnitude(&response));
+        let spread = stats::robust_scale(&response).max(largest_magnitude(&response) / LARGEST);
         let response_scale = if spread >= f64::MIN_POSITIVE { spread } else { 1.0 };
         response.iter_mut().for_each(|value| *value /= response_scale);
 
         // Otherwise each value of a rounded response, such as a score from 1 to 5, is a subgroup without noise.
         let least_variance = (0.5 * resolution(&response)).powi(2).max(LEAST_VARIANCE);
         let units = Units { columns, intercept: rough.len(), response_centre, response_scale };
-        (Self { values, response, rough: rough.len(), least_variance }, units)
+        let outlier_densities = outlier_densities(&response);
+        (Self { values, response, outlier_densities, wild, rough: rough.len(), least_variance }, units)
+    }
+
+    pub fn set_response(&mut self, response: Vec<f64>) {
+        (self.outlier_densities, self.response) = (outlier_densities(&response), response);
+    }
+
+    /// Gives the clipped cells of the `chosen` columns their true values.
+    pub fn restore_wild(&mut self, chosen: impl Fn(usize) -> bool) {
+        for &(j, row, value) in self.wild.iter().filter(|cell| chosen(cell.0)) {
+            self.values[j * self.response.len() + row] = value;
+        }
+    }
+
+    /// The sample with `column` as a first rough column, and again as a last sparse one.
+    pub fn between(&self, column: &[f64]) -> Self {
+        let values = [column, &self.values, column].concat();
+        Self { rough: self.rough + 1, ..self.with(values, self.response.clone()) }
+    }
+
+    fn with(&self, values: Vec<f64>, response: Vec<f64>) -> Self {
+        Self { values, outlier_densities: outlier_densities(&response), response, wild: Vec::new(), ..*self }
     }
 
     /// The given rows, in that order.
@@ -77,7 +123,7 @@ impl Sample {
         for column in self.values.chunks(self.rows()) {
             values.extend(rows.iter().map(|&row| column[row]));
         }
-        Self { values, response: rows.iter().map(|&row| self.response[row]).collect(), ..*self }
+        self.with(values, rows.iter().map(|&row| self.response[row]).collect())
     }
 
     /// Each row times its factor, the intercept's column and the response included.
@@ -116,28 +162,63 @@ impl Sample {
         terms.into_iter().for_each(|(j, coefficient)| axpy(&mut sum, coefficient, self.column(j)));
         sum
     }
+
+    pub fn residuals(&self, terms: &[(usize, f64)]) -> Vec<f64> {
+        let mut residuals = self.response.clone();
+        terms.iter().for_each(|&(j, coefficient)| axpy(&mut residuals, -coefficient, self.column(j)));
+        residuals
+    }
 }
 
 impl Units {
-    /// Coefficients of the standardised design, in the user's units.
-    pub fn restore(&self, coefficients: &[f64]) -> Vec<f64> {
-        let rescale = |(coefficient, column): (&f64, &Moments)| coefficient * column.inverse_sd() * self.response_scale;
-        let mut restored: Vec<f64> = coefficients.iter().zip(&self.columns).map(rescale).collect();
-        let shift: f64 = restored.iter().zip(&self.columns).map(|(slope, column)| slope * column.mean).sum();
-        restored[self.intercept] += self.response_centre - shift;
+    /// What a unit coefficient of standardised column `j` is as a slope of the user's column.
+    pub fn in_slope(&self, j: usize) -> f64 {
+        self.columns[j].inverse_sd()
+    }
+
+    /// What it adds to the intercept of the user's columns.
+    pub fn in_intercept(&self, j: usize) -> f64 {
+        f64::from(j == self.intercept) - self.columns[j].mean * self.in_slope(j)
+    }
+
+    /// The coefficient of each of the user's columns in a combination of standardised ones.
+    pub fn restore(&self, terms: &[(usize, f64)]) -> Vec<f64> {
+        let mut restored = vec![0.0; self.columns.len()];
+        terms.iter().for_each(|&(j, coefficient)| restored[j] = coefficient * self.in_slope(j));
+        restored[self.intercept] = terms.iter().map(|&(j, coefficient)| coefficient * self.in_intercept(j)).sum();
+        restored
+    }
+
+    /// The same for a fit of the standardised response.
+    pub fn restore_fit(&self, terms: &[(usize, f64)]) -> Vec<f64> {
+        let mut restored: Vec<f64> = self.restore(terms).iter().map(|value| value * self.response_scale).collect();
+        restored[self.intercept] += self.response_centre;
         restored
     }
 }
 
+fn outlier_densities(response: &[f64]) -> Vec<f64> {
+    response.iter().map(|value| OUTLIER_SHARE / (std::f64::consts::PI * (1.0 + value * value))).collect()
+}
+
+/// Draws in the values that lie further from the bulk than the bulk is wide, and returns their rows and values.
+fn clip(column: &mut [f64]) -> Vec<(usize, f64)> {
+    let (mut sorted, beyond) = (column.to_vec(), (OUTLIER_SHARE * column.len() as f64).ceil() as usize);
+    let [low, high] =
+        [beyond, column.len() - 1 - beyond].map(|at| *sorted.select_nth_unstable_by(at, f64::total_cmp).1);
+    let bounds = (2.0 * low - high, 2.0 * high - low);
+    // A bulk that is constant, as in a rare indicator, has no width to judge by.
+    let is_measured = Moments::new(low, (high - low).powi(2)).sd > 0.0 && low < high;
+    let wild = column.iter_mut().enumerate().filter(|(_, value)| is_measured && !(bounds.0..=bounds.1).contains(value));
+    wild.map(|(row, value)| (row, std::mem::replace(value, value.clamp(bounds.0, bounds.1)))).collect()
+}
+
 /// How coarsely a response of unit spread is recorded; zero if all its values are equal.
 fn resolution(values: &[f64]) -> f64 {
-    /// Smaller steps are the rounding error of equal values.
-    const ROUNDING: f64 = 1e-9;
     let mut sorted = values.to_vec();
     sorted.sort_unstable_by(f64::total_cmp);
     let steps = sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > ROUNDING);
-    let ties = sorted.chunk_by(|a, b| b - a <= ROUNDING).map(|run| run.len() - 1).max().unwrap_or(0);
-    steps.reduce(f64::min).map_or(0.0, |step| step.max(TIE_WIDTH * ties as f64 / values.len() as f64))
+    steps.reduce(f64::min).unwrap_or(0.0)
 }
 
 /// The position of the largest score; the first of equals.

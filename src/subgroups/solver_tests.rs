@@ -5,7 +5,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::admm::Admm;
-use super::collapsed::Collapsed;
+use super::collapsed::{Collapsed, Members};
 use super::fusion::{Levels, Partition, distance};
 use super::sample::Sample;
 use crate::numeric::linalg::{Cholesky, column_mut};
@@ -115,7 +115,10 @@ fn both_solvers_converge_to_one_solution_and_fuse_a_cluster_that_was_cut_in_two(
             start.coefficients[0][3] += 0.2;
         }
         let (levels, monitor) = (Levels { penalty, sparsity: 0.2, fusion: 0.5, exempt: &[] }, &Monitor::default());
-        let collapsed = Collapsed::new(&sample, &start).unwrap().solve(&sample.response, levels, monitor).unwrap();
+        let members = Members::of(&start, 1.0);
+        let solver = Collapsed::new(&sample, &start, &members).unwrap();
+        let collapsed =
+            solver.solve(&solver.targets(&vec![sample.response.clone(); members.len()]), levels, monitor).unwrap();
         let admm = Admm::new(&sample, &start, &sample.response, levels).unwrap().solve(monitor).unwrap();
         assert!(collapsed.converged && admm.converged);
         assert_eq!([&collapsed.partition.labels, &admm.partition.labels], [&truth.labels; 2]);

@@ -7,7 +7,10 @@ use rand_distr::StandardNormal;
 
 use super::mixture::{Component, Context, Mixture};
 use super::sample::{Sample, leading, position_of_largest, quantile_labels};
-use super::settings::{RANDOM_COLUMNS, SHORTLIST};
+use super::settings::{
+    CLUSTERING_ROUNDS, CLUSTERINGS, ONE_SIDED_STRAYS, RANDOM_COLUMNS, SHORTLIST, SLOPE_DAMPING, SOFT_CLUSTERS,
+    SOFT_CUT, START_REACH, STRAYS,
+};
 use crate::error::Result;
 use crate::numeric::gram::weighted_products;
 use crate::numeric::linalg::symmetric_eigen;
@@ -17,7 +20,7 @@ use crate::numeric::simd::{dot, sum};
 /// Makes starts for one sample.
 pub struct Starts<'a> {
     pub context: Context<'a>,
-    /// Whether components may have rough coefficients of its own.
+    /// Whether components may have rough coefficients of their own.
     pub own_rough: bool,
     pub generator: Generator,
 }
@@ -28,19 +31,27 @@ impl Starts<'_> {
         let (sample, parent) = (self.context.sample, &single.components[0]);
         let shortlist = self.shortlist(parent);
         let mut scores = self.telling_scores(parent, &shortlist)?;
-        for _ in 0..random {
+        for start in 0..random {
             let columns: Vec<usize> = shortlist.sample(&mut self.generator, RANDOM_COLUMNS).copied().collect();
             let direction = sample.combine(columns.into_iter().map(|j| (j, self.generator.sample(StandardNormal))));
-            scores.push(own_slopes(&parent.residuals, &direction));
+            // Lines that cross, or parallel ones that are tilted against the pooled trend.
+            let tilt = self.generator.sample::<f64, _>(StandardNormal)
+                * (parent.variance * sample.rows() as f64 / (dot(&direction, &direction) + f64::MIN_POSITIVE)).sqrt();
+            let tilted = || parent.residuals.iter().zip(&direction).map(|(r, h)| r + tilt * h).collect();
+            scores.push(if start % 2 == 0 { own_slopes(&parent.residuals, &direction) } else { tilted() });
         }
         scores.push((0..sample.rows()).map(|_| self.generator.random()).collect());
         let labellings: Vec<_> = scores.iter().map(|scores| quantile_labels(scores, count)).collect();
         let mut coordinates = sample.columns(parent.slopes(sample).iter().map(|&(j, _)| j));
-        coordinates.push(&sample.response);
-        let clusterings: Vec<_> = (0..2).map(|_| k_means(&coordinates, count, &mut self.generator)).collect();
-        let softened =
-            labellings.iter().map(|labels| (labels, 0.1)).chain(clusterings.iter().map(|labels| (labels, 0.01)));
-        let starts = softened.map(|(labels, softness)| seeded(single, vec![parent.clone(); count], labels, softness));
+        let response: Vec<f64> = sample.response.iter().map(|value| value.clamp(-START_REACH, START_REACH)).collect();
+        coordinates.push(&response);
+        let clusterings: Vec<_> = (0..CLUSTERINGS).map(|_| k_means(&coordinates, count, &mut self.generator)).collect();
+        let softened = labellings
+            .iter()
+            .map(|labels| (labels, SOFT_CUT))
+            .chain(clusterings.iter().map(|labels| (labels, SOFT_CLUSTERS)));
+        let starts =
+            softened.map(|(labels, softness)| seeded(sample, single, vec![parent.clone(); count], labels, softness));
         Ok(if self.own_rough { starts.map(with_own_groups).collect() } else { starts.collect() })
     }
 
@@ -51,22 +62,21 @@ impl Starts<'_> {
             let mut labels = labels.clone();
             members.into_iter().for_each(|row| labels[row] = new);
             let components = previous.components.iter().chain([parent]).cloned().collect();
-            seeded(previous, components, &labels, softness)
+            seeded(self.context.sample, previous, components, &labels, softness)
         };
         let mut starts = Vec::new();
         // The halves of a single component are among the fresh starts.
         for (k, parent) in previous.components.iter().enumerate().filter(|_| new > 1) {
             for scores in self.telling_scores(parent, &self.shortlist(parent))? {
                 let upper = (0..labels.len()).filter(|&row| labels[row] == k && scores[row] > 0.0);
-                starts.push(with_new(parent, upper.collect(), 0.02));
+                starts.push(with_new(parent, upper.collect(), SOFT_CLUSTERS));
             }
         }
         let largest = &previous.components[position_of_largest(previous.components.iter().map(|c| c.share))];
         // The rows that fit worst on both sides, above and below each seed a small and a larger component.
         let residuals = labels.iter().enumerate().map(|(row, &k)| previous.components[k].residuals[row]);
-        for (side, share) in
-            [(None, 0.025), (None, 0.1), (Some(1.0), 0.025), (Some(1.0), 0.25), (Some(-1.0), 0.025), (Some(-1.0), 0.25)]
-        {
+        let sides = [(None, STRAYS), (Some(1.0), ONE_SIDED_STRAYS), (Some(-1.0), ONE_SIDED_STRAYS)];
+        for (side, share) in sides.into_iter().flat_map(|(side, shares)| shares.map(|share| (side, share))) {
             let misfits = residuals.clone().map(|residual| side.map_or(residual.abs(), |sign| sign * residual));
             starts.push(with_new(
                 largest,
@@ -111,11 +121,11 @@ impl Starts<'_> {
 }
 
 /// A mixture whose rows have these labels, apart from the share `softness` that is spread over all components.
-fn seeded(like: &Mixture, mut components: Vec<Component>, labels: &[usize], softness: f64) -> Mixture {
+fn seeded(sample: &Sample, like: &Mixture, mut components: Vec<Component>, labels: &[usize], softness: f64) -> Mixture {
     let (spread, variance) = (softness / components.len() as f64, components[0].variance);
     for (k, component) in components.iter_mut().enumerate() {
-        component.posterior = labels.iter().map(|&label| spread + f64::from(label == k) * (1.0 - softness)).collect();
-        component.weights.clone_from(&component.posterior);
+        let posterior = labels.iter().map(|&label| spread + f64::from(label == k) * (1.0 - softness)).collect();
+        component.start_from(posterior, sample);
         component.variance = variance;
     }
     Mixture { components, separate_variances: false, ..*like }
@@ -148,18 +158,17 @@ fn widest_direction(sample: &Sample, parent: &Component, shortlist: &[usize]) ->
 
 /// Each row's own slope of its residual on `direction`, damped where the direction is near zero.
 fn own_slopes(residuals: &[f64], direction: &[f64]) -> Vec<f64> {
-    let damping = 0.1 * dot(direction, direction) / direction.len() as f64 + f64::MIN_POSITIVE;
+    let damping = SLOPE_DAMPING * dot(direction, direction) / direction.len() as f64 + f64::MIN_POSITIVE;
     residuals.iter().zip(direction).map(|(r, h)| r * h / (h * h + damping)).collect()
 }
 
 /// A few rounds of Lloyd's algorithm from random rows.
 fn k_means(columns: &[&[f64]], count: usize, generator: &mut Generator) -> Vec<usize> {
-    const ROUNDS: usize = 6;
     let rows = columns[0].len();
     let seeds = rand::seq::index::sample(generator, rows, count);
     let mut centres: Vec<Vec<f64>> = seeds.iter().map(|row| columns.iter().map(|c| c[row]).collect()).collect();
     let mut labels = vec![0; rows];
-    for _ in 0..ROUNDS {
+    for _ in 0..CLUSTERING_ROUNDS {
         let mut sums = vec![(0.0, vec![0.0; columns.len()]); count];
         for (row, label) in labels.iter_mut().enumerate() {
             let nearness =

@@ -64,8 +64,12 @@ impl Sweep {
     }
 
     pub fn residual_squares(&self) -> f64 {
-        let response = self.included.len();
-        self.at(response, response).max(LEAST_RESIDUAL * self.squares[response])
+        self.at(self.included.len(), self.included.len()).max(self.least_squares())
+    }
+
+    /// The residual sum of squares of an exact fit.
+    pub fn least_squares(&self) -> f64 {
+        LEAST_RESIDUAL * self.squares[self.included.len()]
     }
 
     /// How the residual sum of squares would change if `variable` entered or left.
@@ -106,10 +110,15 @@ impl Sweep {
         );
     }
 
-    /// The weighted least-squares coefficients of `response` on `columns`; zero for a collinear column.
-    pub fn regress(&mut self, columns: &[&[f64]], response: &[f64], weights: &[f64]) -> Vec<f64> {
+    /// Starts afresh with one variable for each of `columns`, none of them in the model.
+    pub fn load(&mut self, columns: &[&[f64]], response: &[f64], weights: &[f64]) {
         self.reset(columns.len());
         self.add_rows(&[columns, &[response]].concat(), &Vec::from_iter(0..=columns.len()), weights);
+    }
+
+    /// The weighted least-squares coefficients of `response` on `columns`; zero for a collinear column.
+    pub fn regress(&mut self, columns: &[&[f64]], response: &[f64], weights: &[f64]) -> Vec<f64> {
+        self.load(columns, response, weights);
         (0..columns.len()).for_each(|variable| self.toggle(variable));
         (0..columns.len()).map(|variable| self.coefficient(variable)).collect()
     }

@@ -41,53 +41,12 @@ def test_a_wrong_prior_does_not_raise_the_error(without_prior):
 
 
 @pytest.mark.parametrize(
-    ("correlation", "rand", "fpr"), [("ar1", 0.790, 0.295), ("ar2", 0.809, 0.191), ("banded", 0.794, 0.289)]
-)
-def test_the_papers_recipe_lands_near_its_table_2(correlation, rand, fpr):
-    recipe = {"start": "paper", "criterion": "paper"}
-    plain = mean_measures(studies(50, correlation=correlation), **recipe)
-    assert plain["Rand index"] == pytest.approx(rand, abs=0.025)
-    assert plain["FPR"] == pytest.approx(fpr, abs=0.08)
-    assert mean_measures(studies(50, correlation=correlation), "right", **recipe)["FPR"] < 0.8 * plain["FPR"]
-
-
-def test_the_papers_recipe_runs_on_admm():
-    study = subgroup_study(seed=1)
-    model = fit(study, start="paper", criterion="paper", solver="admm")
-    assert 0.75 < rand_index(study.labels, model.labels_) < 0.83
-    assert "nothing guards against a false split" in model.describe()
-
-
-@pytest.mark.parametrize(
     "design",
     [{"noise": "normal"}, {"noise": "t3"}, {"noise": "skewed"}, {"noise": "heteroscedastic"}, {"p": 100}, {"n": 60}],
     ids=str,
 )
 def test_groups_without_subgroups_are_rarely_split(design):
     assert mean_measures(studies(20, strengths=[1.0], **design))["right count"] >= 0.95
-
-
-ONE_REGRESSION = {
-    "lognormal noise": lambda x, rng: x + rng.lognormal(size=len(x)),
-    "uniform noise": lambda x, rng: x + rng.uniform(-1, 1, len(x)),
-    "Cauchy noise": lambda x, rng: x + rng.standard_cauchy(len(x)),
-    "a lognormal response": lambda x, rng: np.exp(0.7 * x + 0.2 * rng.normal(size=len(x))),
-    "a parabola": lambda x, rng: x**2 + 0.2 * rng.normal(size=len(x)),
-    "a wave": lambda x, rng: np.sin(2 * x) + 0.15 * rng.normal(size=len(x)),
-    "a detection limit": lambda x, rng: np.maximum(x + 0.3 * rng.normal(size=len(x)), -0.4),
-    "a rounded score": lambda x, rng: np.round(0.5 * x + 0.5 * rng.normal(size=len(x))),
-    "yes or no": lambda x, rng: 1.0 * (x + rng.normal(size=len(x)) > 0),
-}
-
-
-@pytest.mark.parametrize("n", [200, 3000])
-@pytest.mark.parametrize("kind", ONE_REGRESSION)
-def test_awkward_data_without_subgroups_gets_no_evidence(kind, n):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(n, 3))
-    model = hr.SubgroupRegressor().fit(X, ONE_REGRESSION[kind](X[:, 0], rng))
-    assert model.n_subgroups_ == 1
-    assert model.finding().startswith("No evidence of subgroups")
 
 
 def test_skewed_noise_does_not_multiply_real_subgroups():

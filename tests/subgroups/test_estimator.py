@@ -31,7 +31,7 @@ def test_labels_go_by_group_and_then_size(model):
 
 def test_coefficients_list_every_term_of_every_subgroup(model):
     table = model.coefficients()
-    assert table.columns == ["group", "subgroup", "term", "estimate"]
+    assert table.columns == ["group", "subgroup", "term", "estimate", "std_error", "lower", "upper"]
     assert table.height == 4 * 16
     assert table.filter(term="z1")["estimate"].to_list() == model.coef_[:, 4].tolist()
     assert table.filter(term="(intercept)")["estimate"].to_list() == model.intercept_.tolist()
@@ -193,9 +193,10 @@ def test_plots_show_the_fit(model):
     heat_map, fits, criterion = map(model.plot, ["coefficients", "fits", "criterion"])
     shown = [label.get_text() for label in heat_map.axes[0].get_yticklabels()]
     assert sorted(shown[:4]) == ["z0", "z1", "z2", "z3"]
-    assert shown[-3:] == STUDY.rough
+    assert shown[-3:] == [f"{name} (rough)" for name in STUDY.rough]
     assert sum(len(points.get_offsets()) for panel in fits.axes for points in panel.collections) == 300
-    assert criterion.axes[0].lines[0].get_ydata().argmin() == 1
+    gains = model.criteria().filter(group="A").drop_nulls("gain").select("components", "gain")
+    np.testing.assert_allclose(criterion.axes[0].collections[-1].get_offsets(), gains)
 
 
 def test_names_stay_text(tmp_path):

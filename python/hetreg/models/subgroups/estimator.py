@@ -45,7 +45,7 @@ class SubgroupRegressor(Regressor[Result, Rows]):
     penalty
         "mcp" or "scad".
     solver
-        "collapsed", or "admm" over all pairs of subjects, whose memory grows with the square of a group's size.
+        "collapsed", or "admm", which fuses pairs of subjects, so its memory grows with the square of a group's size.
     start
         "mixture", or "paper" for ridge fusion and a split at quantiles, which has no guard against false splits.
     criterion
@@ -121,7 +121,7 @@ class SubgroupRegressor(Regressor[Result, Rows]):
         with self._running() as run:
             result, rows = fitting.fit(data, plan, run)
         suggested = list(dict.fromkeys(schema.columns[schema.term_columns[term]] for term in plan.prior)) or None
-        weights = result.subgroups.averaged(schema.labels[0] if schema.labels else None)
+        weights = result.subgroups.weights(schema.labels[0] if schema.labels else None)
         vars(self).pop("_encoder", None)
         self._keep_regression(data, weights, result, rows, prior=suggested, min_count=None)
         return self
@@ -189,12 +189,12 @@ class SubgroupRegressor(Regressor[Result, Rows]):
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return Encoder(self._schema, self._result.subgroups.used_terms(), self._scorer.weights.group)
+        return Encoder(self._schema, self._result.subgroups.needed_terms(), self._scorer.weights.group)
 
     def membership(self, X: Any, y: Any = None) -> Floats:
         """rows × subgroups: the probability that each row belongs to each subgroup.
 
-        It is the response that tells subgroups apart, so a row without one gets its group's shares.
+        A row without a response gets its group's shares, which may follow its columns.
         """
         from hetreg.data.inputs import values_beside
 
@@ -222,7 +222,7 @@ class SubgroupRegressor(Regressor[Result, Rows]):
     # ---- Tables
 
     def coefficients(self) -> pl.DataFrame:
-        """`group`, `subgroup`, `term` and `estimate` for every subgroup and term, zeros and the intercept included."""
+        """Every subgroup's effects, zeros and the intercept included, with 95% intervals for those in use."""
         from hetreg.models.subgroups import tables
 
         return tables.coefficients(self._fit)
@@ -234,10 +234,16 @@ class SubgroupRegressor(Regressor[Result, Rows]):
         return tables.subgroups(self._fit)
 
     def criteria(self) -> pl.DataFrame:
-        """The score of each number of subgroups in each group, and of the best one-group model. Lower is better."""
+        """For each group and number of subgroups, the gain over the best model with fewer, and its margin."""
         from hetreg.models.subgroups import tables
 
         return tables.criteria(self._fit)
+
+    def shares(self) -> pl.DataFrame:
+        """How the shares follow the columns: the change in a subgroup's log odds against its group's first one."""
+        from hetreg.models.subgroups import tables
+
+        return tables.shares(self._fit)
 
     def compare(self, table: Any) -> pl.DataFrame:
         """Test whether each column of `table`, which has the rows given to `fit`, differs between the subgroups."""
@@ -249,13 +255,19 @@ class SubgroupRegressor(Regressor[Result, Rows]):
         return compare(table, labels, self._result.subgroups.groups, used, self.settings_["random_state"])
 
     def tables(self) -> dict[str, pl.DataFrame]:
-        return {"subgroups": self.subgroups(), "coefficients": self.coefficients(), "criteria": self.criteria()}
+        tables = {"subgroups": self.subgroups(), "coefficients": self.coefficients(), "criteria": self.criteria()}
+        return tables if self._result.subgroups.gates is None else tables | {"shares": self.shares()}
 
     def highlights(self) -> dict[str, pl.DataFrame]:
         from hetreg.models.subgroups import tables
 
         caption = f"Change in {self.response_name_} for one unit of each feature, by subgroup"
-        return {"The subgroups": self.subgroups(), caption: tables.effects_side_by_side(self._fit)}
+        shown = {"The subgroups": self.subgroups(), caption: tables.effects_side_by_side(self._fit)}
+        if (intervals := tables.effects_with_intervals(self._fit)).height:
+            shown["The effects in use, with 95% intervals"] = intervals
+        if self._result.subgroups.gates is not None:
+            shown["Change in a subgroup's log odds, against its group's first, for one unit"] = self.shares()
+        return shown
 
     def row_table(self) -> pl.DataFrame:
         """Each row's group, subgroup, its probability, whether it is an outlier, and its fitted value and residual."""
@@ -272,5 +284,5 @@ class SubgroupRegressor(Regressor[Result, Rows]):
         return wording.details(self._fit)
 
     def plot_kinds(self) -> list[str]:
-        searched = any(len(search.trials) > 1 for search in self._result.searches)
+        searched = any(search.mixtures() for search in self._result.searches)
         return ["coefficients", *["fits"] * (self._fit.per_row is not None), *["criterion"] * searched]

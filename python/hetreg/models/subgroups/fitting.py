@@ -17,6 +17,7 @@ from hetreg.errors import InputError, counted, option
 from hetreg.models.subgroups.result import Result, RoughGroup, Rows, Search, Subgroups, Trial
 
 ONLY_GROUP = "all"
+FLEXIBLE = "flexible population"
 LEAST_ROWS = 10
 """Fewer rows cannot estimate both a regression and its noise."""
 ROWS_PER_SUBGROUP = 4
@@ -26,7 +27,7 @@ MOST_ROUGH = 200
 OUTLYING = 6.0
 """A row this many noise scales from its subgroup's fit is an outlier; half as many, if the fit had set it aside."""
 DESIGN_COPIES = 2
-"""The standardised copy of the input, and the copy that is sorted by subgroup."""
+"""The standardised copy of the input, and one more that some searches make."""
 
 
 @dataclass
@@ -50,8 +51,8 @@ def fit(data: Dataset, plan: Plan, run: Run) -> tuple[Result, Rows]:
     _require_fittable(data, members, plan)
     matrix = data.X.dense()
     fits = _core.subgroups_fit(matrix, data.response, list(members.values()), plan, run)
-    searches = [_search(name, len(rows), fit) for (name, rows), fit in zip(members.items(), fits, strict=True)]
-    subgroups, groups = _collect(fits, searches, plan, len(data.schema.terms))
+    searches = [_search(name, fit, plan) for name, fit in zip(members, fits, strict=True)]
+    subgroups, groups = _collect(fits, searches, plan)
 
     order = np.argsort(np.concatenate(list(members.values())), kind="stable")
     firsts = np.searchsorted(subgroups.searches, range(len(fits)))
@@ -64,6 +65,7 @@ def fit(data: Dataset, plan: Plan, run: Run) -> tuple[Result, Rows]:
     distances = np.abs(data.response - per_row["fitted"]) / subgroups.scales[labels]
     outliers = distances > np.where(set_aside, OUTLYING / 2, OUTLYING)
     _note_oddities(data, matrix, labels, len(subgroups))
+    in_split = (np.bincount(subgroups.searches) > 1)[subgroups.searches][labels]
     result = Result(
         subgroups,
         sizes=np.bincount(labels),
@@ -72,8 +74,8 @@ def fit(data: Dataset, plan: Plan, run: Run) -> tuple[Result, Rows]:
         searches=searches,
         rough_terms=np.array(plan.rough, np.int64),
         prior_terms=np.array(plan.prior, np.int64),
-        standard_deviations=values.std(axis=0),
-        certainty=float(probabilities.mean()),
+        standard_deviations=(values if outliers.all() else values[~outliers]).std(axis=0),
+        certainty=float(probabilities[in_split].mean()) if in_split.any() else 1.0,
     )
     axes = per_row.pop("axes")
     per_row |= {"labels": labels, "outliers": outliers, "probabilities": probabilities, "response": data.response}
@@ -124,28 +126,34 @@ def _require_fittable(data: Dataset, members: dict[str, Integers], plan: Plan) -
         data.account.note_columns(constant if data.labels else [], f"constant{where}, so without effect there")
 
 
-def _search(name: str, rows: int, fit: _core.SubgroupSearch) -> Search:
-    null_model, null_score = fit["null_model"] or (None, None)
-    return Search(name, rows, fit["heavy_tails"], [Trial(**trial) for trial in fit["trials"]], null_model, null_score)
+def _search(name: str, fit: _core.SubgroupSearch, plan: Plan) -> Search:
+    terms = [*plan.rough, -1, *plan.sparse]
+    trials = [Trial("one regression", 1, single["score"], True) for single in fit["trials"][:1]]
+    for trial in fit["trials"][1:]:
+        count, kind = trial["null_populations"], FLEXIBLE if trial["null_is_flexible"] else "regression"
+        null_model = f"one {kind}" if count == 1 else counted(count, kind)
+        outcome = trial["distinct"], null_model, trial["gain"], trial["gain_error"]
+        trials.append(
+            Trial("mixture", trial["components"], trial["score"], *outcome, [terms[j] for j in trial["decided_by"]])
+        )
+    return Search(name, fit["tested_rows"], fit["heavy_tails"], trials, fit["margin"])
 
 
 def _collect(
-    fits: list[_core.SubgroupSearch], searches: list[Search], plan: Plan, terms: int
+    fits: list[_core.SubgroupSearch], searches: list[Search], plan: Plan
 ) -> tuple[Subgroups, list[RoughGroup]]:
     """The subgroups and rough groups of all known groups, in the core's order."""
     groups: list[RoughGroup] = []
     records = []
     for position, (fit, search) in enumerate(zip(fits, searches, strict=True)):
-        records += [
-            (len(groups) + own["group"], position, own["share"], own["scale"], search.heavy_tails, own["coefficients"])
-            for own in fit["subgroups"]
-        ]
+        for own in fit["subgroups"]:
+            place = len(groups) + own["group"], position, own["share"], own["scale"], search.heavy_tails
+            records.append((*place, [own["coefficients"], own["standard_errors"], own["gate"]]))
         groups += [RoughGroup(search.name, position, **tuning) for tuning in fit["tunings"]]
-    in_group, in_search, shares, scales, heavy_tails, coefficients = map(np.array, zip(*records, strict=True))
-    slopes = np.zeros((len(records), terms))
-    slopes[:, plan.rough + plan.sparse] = np.delete(coefficients, len(plan.rough), axis=1) + 0.0
-    intercepts = coefficients[:, len(plan.rough)].copy()
-    return Subgroups(in_group, in_search, shares, scales, heavy_tails, intercepts, slopes), groups
+    in_group, in_search, shares, scales, heavy_tails, tables = map(np.array, zip(*records, strict=True))
+    lines, errors, gates = tables[:, :, np.argsort([*plan.rough, -1, *plan.sparse])].swapaxes(0, 1) + 0.0
+    estimates = lines[:, 0], lines[:, 1:], errors, gates if gates[:, 1:].any() else None
+    return Subgroups(in_group, in_search, shares, scales, heavy_tails, *estimates), groups
 
 
 def _in_order(
@@ -177,7 +185,7 @@ def _describe_rows(
         slopes, block = subgroups.slopes[own][:, used], values[rows]
         parts, shared = (slopes * ~is_rough) @ block.T, block @ (slopes[0] * is_rough)
         fitted[rows] = subgroups.intercepts[labels[rows]] + shared + parts[labels[rows] - own[0], np.arange(len(rows))]
-        rough_part[rows] = shared - shared.mean()
+        rough_part[rows] = shared - np.median(shared)
         drawn = used[slopes.any(axis=0) & ~is_rough].tolist() or plan.sparse[:1] or plan.rough[:1]
         axes.append(drawn[0] if len(drawn) == 1 else None)
         position[rows] = matrix[rows, drawn[0]] if len(drawn) == 1 else _main_score(parts)

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from hetreg._util.arrays import Integers
+from hetreg._util.arrays import Floats, Integers
 from hetreg.models.subgroups.result import Rows, Search, SubgroupFit
 from hetreg.report.style import DIVERGING, MUTED, colour, literal, panels, say_empty
 
@@ -21,8 +20,7 @@ MOST_NUMBERED = 12
 
 def coefficients(fit: SubgroupFit, most: int = 25) -> Figure:
     """Each column is a subgroup, and each cell the change in the response when that feature rises by one standard
-    deviation. Blank cells have no effect. Features that tell subgroups apart come first; those below the line have one
-    effect in each rough group.
+    deviation. Features that tell subgroups apart come first.
 
     `most` is the number of features shown.
     """
@@ -40,7 +38,8 @@ def coefficients(fit: SubgroupFit, most: int = 25) -> Figure:
     limit = max(np.abs(effects).max(), result.subgroups.scales.max())
     image = panel.imshow(np.ma.masked_equal(effects, 0), DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
     figure.colorbar(image, label=f"change in {literal(fit.response, 18)}\nper SD of the feature")
-    panel.set_yticks(range(len(terms)), [literal(fit.scorer.schema.terms[term]) for term in terms])
+    names = [literal(fit.scorer.schema.terms[term]) + " (rough)" * (term in result.rough_terms) for term in terms]
+    panel.set_yticks(range(len(terms)), names)
     if count <= MOST_NUMBERED:
         panel.set_xticks(range(count), [f"{number}\nn = {size:,}" for number, size in enumerate(result.sizes)])
         for row, column in np.argwhere(effects):
@@ -77,25 +76,26 @@ def _mark_groups(panel: Axes, groups: Integers, names: list[str]) -> None:
 
 
 def fits(fit: SubgroupFit) -> Figure:
-    """Each point is a subject, coloured by its subgroup, and each line that subgroup's trend. Crosses are outliers.
-    Where lines meet, the data cannot tell the subgroups apart, and points are paler. A feature score is the combination
-    of the selected features that matters most in that group."""
-    result, rows = fit.result, fit.rows("the plot of fits")
+    """Each point is a subject, coloured by its subgroup and paler where that is uncertain. Each line is a subgroup's
+    trend."""
+    result, rows, terms = fit.result, fit.rows("the plot of fits"), fit.scorer.schema.terms
     shown = min(len(result.groups), MOST_PANELS)
     figure, axes = panels(shown, 2, (4.4, 3.6) if shown > 1 else (6.5, 4.2))
     for group, panel in enumerate(axes):
         axis = rows.axes[group]
         # A rough column that serves as the axis must keep its effect in the picture.
         adjusted = len(result.rough_terms) > 0 and axis not in result.rough_terms.tolist()
-        for subgroup in np.flatnonzero(result.subgroups.groups == group):
+        own = np.flatnonzero(result.subgroups.groups == group)
+        response = rows.response - adjusted * rows.rough_part
+        for subgroup in own:
             _draw_subgroup(panel, rows, int(subgroup), adjusted)
-        panel.set_xlabel("feature score (SD)" if axis is None else literal(fit.scorer.schema.terms[axis]))
+        if len(outlying := np.flatnonzero(rows.outliers & np.isin(rows.labels, own))[:MOST_POINTS]):
+            _draw_outliers(panel, rows.position[outlying], response[outlying])
+        panel.set_xlabel("combination of selected features (SD)" if axis is None else literal(terms[axis]))
         panel.set_ylabel(literal(fit.response, 20) + (", adjusted for rough columns" if adjusted else ""))
-        for handle in panel.legend(frameon=False, fontsize=9).legend_handles:
-            if handle is not None:
-                handle.set_alpha(1)
-        if len(result.groups) > 1:
-            panel.set_title(f"Group {literal(result.groups[group].name)}", fontsize=11)
+        # Above the panel, where it hides no point.
+        title = f"Group {literal(result.groups[group].name)}" if len(result.groups) > 1 else None
+        panel.legend(title=title, frameon=False, fontsize=9, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
     if shown < len(result.groups):
         figure.suptitle("Rough groups" + _shown(shown, len(result.groups)))
     return figure
@@ -104,26 +104,33 @@ def fits(fit: SubgroupFit) -> Figure:
 def _draw_subgroup(panel: Axes, rows: Rows, subgroup: int, adjusted: bool) -> None:
     members = np.flatnonzero(rows.labels == subgroup)
     label = f"subgroup {subgroup} (n = {len(members):,})"
+    members = members if rows.outliers[members].all() else members[~rows.outliers[members]]
     members = members[:: -(-len(members) // MOST_POINTS)]
-    position, outlying = rows.position[members], rows.outliers[members]
+    position, shade = rows.position[members], colour(subgroup)
     response, fitted = (
         values[members] - adjusted * rows.rough_part[members] for values in (rows.response, rows.fitted)
     )
-    size, shade = 16 if len(rows.labels) < 1000 else 5, colour(subgroup)
-    if not outlying.all():
-        opacity: Any = 0.1 + 0.75 * rows.probabilities[members][~outlying] ** 2
-        panel.scatter(position[~outlying], response[~outlying], size, color=shade, alpha=opacity, linewidths=0)
-    panel.scatter(position[outlying], response[outlying], 24, color=shade, marker="x", linewidths=1)
+    opacity: Any = 0.1 + 0.75 * rows.probabilities[members] ** 2
+    panel.scatter(position, response, 16 if len(rows.labels) < 1000 else 5, color=shade, alpha=opacity, linewidths=0)
     centred = position - position.mean()
     slope = centred @ fitted / (centred @ centred) if centred @ centred > 0 else 0.0
     ends = np.array([centred.min(), centred.max()])
     panel.plot(position.mean() + ends, fitted.mean() + slope * ends, color=shade, linewidth=1.5, label=label)
 
 
+def _draw_outliers(panel: Axes, position: Floats, response: Floats) -> None:
+    """Those beyond the other points are put on the frame, so that they do not squeeze the picture."""
+    limits = {"xlim": panel.get_xlim(), "ylim": panel.get_ylim()}
+    x, y = np.clip(position, *limits["xlim"]), np.clip(response, *limits["ylim"])
+    label = "outlier" if (x == position).all() and (y == response).all() else "outlier (on the frame if beyond it)"
+    panel.scatter(x, y, 24, color="black", marker="x", linewidths=1, clip_on=False, label=label)
+    panel.set(**limits)
+
+
 def criterion(fit: SubgroupFit) -> Figure:
-    """How well each number of subgroups explains the data, against one regression; lower is better. A split counts
-    only if its subgroups are distinct (filled points) and it beats the best one-group explanation (dashed line), such
-    as skewed noise."""
+    """Each point is the gain of a mixture over the best model with fewer populations, with its 95% interval where that
+    is known. A mixture counts if its gain is above the dashed margin and its point is filled, which means that its
+    parts are distinct and not decided by the columns."""
     searches = fit.result.searches
     shown = min(len(searches), MOST_PANELS)
     figure, axes = panels(shown, 2, (4.4, 3.0) if shown > 1 else (6.5, 3.2))
@@ -137,17 +144,16 @@ def criterion(fit: SubgroupFit) -> Figure:
 
 
 def _draw_search(panel: Axes, search: Search) -> None:
-    counts = [trial.components for trial in search.trials]
-    scores = [trial.score - search.trials[0].score for trial in search.trials]
-    faces = [colour(0) if trial.distinct else "white" for trial in search.trials]
-    panel.plot(counts, scores, color=MUTED, linewidth=1)
-    panel.scatter(counts, scores, 40, faces, edgecolors=colour(0), zorder=3)
-    if search.null_score is not None:
-        level = search.null_score - search.trials[0].score
-        panel.axhline(level, color=colour(1), linestyle="--", linewidth=1, label=f"one group with {search.null_model}")
-        panel.legend(frameon=False, fontsize=9)
-    panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    panel.set(xlabel="subgroups and sets of outliers", ylabel="score against one regression")
+    trials = search.mixtures()
+    if not trials:
+        say_empty(panel, "Too few rows to look for subgroups.")
+        return
+    counts, gains = [trial.components for trial in trials], [trial.gain or 0.0 for trial in trials]
+    panel.errorbar(counts, gains, [1.96 * (trial.gain_error or 0.0) for trial in trials], fmt="none", ecolor=MUTED)
+    faces = [colour(0) if trial.distinct else "white" for trial in trials]
+    panel.scatter(counts, gains, 40, faces, edgecolors=colour(0), zorder=3)
+    panel.axhline(search.margin, color=colour(1), linestyle="--", linewidth=1)
+    panel.set(xticks=counts, xlim=(1.5, counts[-1] + 0.5), xlabel="subgroups", ylabel="gain in log likelihood")
 
 
 PLOTS = {"coefficients": coefficients, "fits": fits, "criterion": criterion}

@@ -1,6 +1,7 @@
 """What a subgroup fit leaves behind, and what follows from it for new rows. NumPy only."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,14 +9,26 @@ from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg.models.fit import RegressionFit
 from hetreg.serving.scorer import Weights
 
+NEVER = -1e100
+"""The logit of a subgroup that a group does not have."""
+
 
 @dataclass
 class Trial:
-    """The best mixture with a given number of components."""
+    """The best model with a given number of components, and how it did against those with fewer."""
 
+    model: str
     components: int
     score: float
     distinct: bool
+    """Whether every component has enough members, and the columns leave open which rows those are."""
+    null_model: str | None = None
+    """The best model with fewer populations; None for one regression, which is not tested."""
+    gain: float | None = None
+    """In log likelihood over the null model, after the costs of both."""
+    gain_error: float | None = None
+    decided_by: list[int] = field(default_factory=list)
+    """The terms that all but decide a row's component."""
 
 
 @dataclass
@@ -24,12 +37,27 @@ class Search:
 
     name: str
     rows: int
+    """The number that the trials saw."""
     heavy_tails: bool
     trials: list[Trial]
     """Empty under the paper's start."""
-    null_model: str | None
-    """The best one-group explanation, if a mixture got far enough to meet it."""
-    null_score: float | None
+    margin: float
+    """What a gain must exceed."""
+
+    def mixtures(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.components > 1]
+
+    def passes(self, trial: Trial) -> bool:
+        return trial.distinct and (trial.gain is None or trial.gain > self.margin)
+
+    def accepted(self) -> Trial:
+        return max(filter(self.passes, self.trials), key=lambda trial: trial.components)
+
+    def challenger(self) -> Trial | None:
+        """The first larger mixture that scored better than the accepted one, and yet failed the test."""
+        accepted = self.accepted()
+        larger = (trial for trial in self.trials if trial.components > accepted.components)
+        return next((trial for trial in larger if trial.score < accepted.score), None)
 
 
 @dataclass
@@ -40,7 +68,7 @@ class RoughGroup:
     sparsity: float
     """λ₁."""
     fusion: float
-    """λ₂."""
+    """λ₂; zero if nothing was fused."""
     prior_weight: float
     """τ."""
     converged: bool
@@ -61,43 +89,67 @@ class Subgroups:
     intercepts: Floats
     slopes: Floats
     """subgroups × terms, the rough terms included."""
+    standard_errors: Floats | None
+    """subgroups × (1 + terms), the intercept first; NaN where there is none."""
+    gates: Floats | None
+    """The coefficients of the shares' logits, in the same shape; None if no share follows a column."""
 
     def __len__(self) -> int:
         return len(self.groups)
 
     def take(self, order: Integers) -> "Subgroups":
         """These subgroups in this order, with shares that sum to one again."""
-        taken = Subgroups(**{name: values[order] for name, values in vars(self).items()})
+        taken = replace(self, **{name: values[order] for name, values in vars(self).items() if values is not None})
         taken.shares = taken.shares / np.bincount(taken.searches, taken.shares)[taken.searches]
         return taken
 
     def used_terms(self) -> Integers:
         return np.flatnonzero(self.slopes.any(axis=0))
 
-    def membership(self, search: int, values: Floats, response: Floats) -> tuple[Integers, Floats]:
-        """A known group's subgroups, and their probabilities for rows with these values of `used_terms`.
+    def gate_terms(self, own: Any = slice(None)) -> Integers:
+        """The terms that the shares of the subgroups `own` follow."""
+        return np.empty(0, np.int64) if self.gates is None else np.flatnonzero(self.gates[own, 1:].any(axis=0))
 
-        A row without a response gets the subgroups' shares.
+    def needed_terms(self) -> Integers:
+        return np.union1d(self.used_terms(), self.gate_terms())
+
+    def membership(self, search: int, values: Floats, response: Floats) -> tuple[Integers, Floats]:
+        """A known group's subgroups, and their probabilities for rows with these values of `needed_terms`.
+
+        A row without a response gets the shares for its values.
         """
-        own = np.flatnonzero(self.searches == search)
-        fitted = self.slopes[own][:, self.used_terms()] @ values.T + self.intercepts[own, None]
+        own, terms = np.flatnonzero(self.searches == search), self.needed_terms()
+        fitted = self.slopes[own][:, terms] @ values.T + self.intercepts[own, None]
+        logits = np.log(self.shares[own, None])
+        if self.gates is not None:
+            logits = self.gates[own][:, 1 + terms] @ values.T + self.gates[own, :1]
         with np.errstate(over="ignore"):
             squares = np.minimum(((response - fitted) / self.scales[own, None]) ** 2, 1e300)
         misfit = 2 * np.log1p(squares / 3) if self.heavy_tails[own[0]] else squares / 2
-        evidence = np.where(np.isnan(response), 0, -misfit - np.log(self.scales[own, None]))
-        odds = self.shares[own, None] * np.exp(evidence - evidence.max(axis=0))
+        evidence = logits + np.where(np.isnan(response), 0, -misfit - np.log(self.scales[own, None]))
+        odds = np.exp(evidence - evidence.max(axis=0))
         return own, (odds / odds.sum(axis=0)).T
 
-    def averaged(self, group_column: str | None) -> Weights:
-        """The prediction for a subject whose subgroup is unknown: the mean over its group's subgroups."""
-        starts, used = np.flatnonzero(np.diff(self.searches, prepend=-1)), self.used_terms()
-        intercepts = np.add.reduceat(self.shares * self.intercepts, starts)[:, None]
-        slopes = np.add.reduceat(self.shares[:, None] * self.slopes, starts)[:, :, None]
+    def weights(self, group_column: str | None) -> Weights:
+        """The prediction for a subject whose subgroup is unknown: the mean over its group's subgroups, by share."""
+        starts, terms = np.flatnonzero(np.diff(self.searches, prepend=-1)), self.needed_terms()
+        lines = np.column_stack([self.intercepts, self.slopes[:, terms]])
+        if self.gates is None:
+            table = np.add.reduceat(self.shares[:, None] * lines, starts)[:, :, None]
+        else:
+            places, most = np.arange(len(self)) - starts[self.searches], np.bincount(self.searches).max()
+            table = np.zeros((len(starts), 1 + len(terms), 2 * most))
+            table[:, 0, most:] = NEVER
+            table[self.searches, :, places] = lines
+            table[self.searches, :, most + places] = self.gates[:, np.r_[0, 1 + terms]]
+        slopes = np.zeros((self.slopes.shape[1], table.shape[2]))
         if group_column is None:
-            return Weights.from_dense(intercepts, slopes[0])
-        return Weights.from_dense(
-            intercepts, np.zeros_like(slopes[0]), group=group_column, group_slopes=slopes[:, used], group_terms=used
-        )
+            slopes[terms] = table[0, 1:]
+            return Weights.from_dense(table[:, 0].copy(), slopes)
+        else:
+            return Weights.from_dense(
+                table[:, 0].copy(), slopes, group=group_column, group_slopes=table[:, 1:], group_terms=terms
+            )
 
 
 @dataclass
@@ -113,18 +165,22 @@ class Result:
     standard_deviations: Floats
     """The standard deviation of each of `subgroups.used_terms()`."""
     certainty: float
-    """The mean probability of a row's label."""
+    """The mean probability of a row's label, in the known groups that split."""
 
     def standardized_effects(self) -> Floats:
         """subgroups × `used_terms`: the change in the response for one standard deviation of a term."""
         return self.subgroups.slopes[:, self.subgroups.used_terms()] * self.standard_deviations
 
     def contrasts(self) -> Floats:
-        """For each of `used_terms`, the widest range of its effects within a rough group, in rough standard errors."""
-        effects, errors = self.standardized_effects(), self.subgroups.scales / np.sqrt(self.sizes)
-        members = (self.subgroups.groups == group for group in range(len(self.groups)))
+        """For each of `used_terms`, the widest range of its effects within a rough group, in standard errors."""
+        found, effects = self.subgroups, self.standardized_effects()
+        # An effect of zero has no standard error; this is what it would have if the labels were known.
+        errors = np.broadcast_to((found.scales / np.sqrt(self.sizes))[:, None], effects.shape)
+        if found.standard_errors is not None:
+            errors = np.fmax(errors, found.standard_errors[:, 1 + found.used_terms()] * self.standard_deviations)
+        members = (found.groups == group for group in range(len(self.groups)))
         widest: Floats = np.max(
-            [np.ptp(effects[own], axis=0) / (2**0.5 * errors[own].max()) for own in members], axis=0
+            [np.ptp(effects[own], axis=0) / (2**0.5 * errors[own].max(axis=0)) for own in members], axis=0
         )
         return widest
 
@@ -146,7 +202,7 @@ class Rows:
     fitted: Floats
     """By the row's own subgroup."""
     rough_part: Floats
-    """What the rough columns' deviations from their group's means add to `fitted`."""
+    """What the rough columns' deviations from their group's typical values add to `fitted`."""
     position: Floats
     """On the axis along which the group's subgroups are drawn."""
     axes: list[int | None]

@@ -1,7 +1,10 @@
 """A subgroup fit's tables."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
+from scipy import special
 
 from hetreg._util.arrays import Integers
 from hetreg.models.subgroups.result import Result, SubgroupFit
@@ -14,17 +17,33 @@ def _group_names(result: Result, subgroups: Integers | pl.Series) -> pl.Series:
 
 
 def coefficients(fit: SubgroupFit) -> pl.DataFrame:
-    result, terms = fit.result, fit.scorer.schema.terms
-    estimates = np.column_stack([result.subgroups.intercepts, result.subgroups.slopes])
+    result, found = fit.result, fit.result.subgroups
+    estimates = np.column_stack([found.intercepts, found.slopes])
+    errors = np.full(estimates.shape, np.nan) if found.standard_errors is None else found.standard_errors
+    degrees = np.maximum(result.sizes - np.count_nonzero(estimates, axis=1), 1)
+    reach = special.stdtrit(degrees, 0.975)[:, None] * errors
     subgroup, term = np.divmod(np.arange(estimates.size), estimates.shape[1])
+    numbers = {"estimate": estimates, "std_error": errors, "lower": estimates - reach, "upper": estimates + reach}
+    names = pl.Series([INTERCEPT, *fit.scorer.schema.terms]).gather(term)
     return pl.DataFrame(
-        {
-            "group": _group_names(result, subgroup),
-            "subgroup": subgroup,
-            "term": pl.Series([INTERCEPT, *terms]).gather(term),
-            "estimate": estimates.ravel(),
-        }
+        {"group": _group_names(result, subgroup), "subgroup": subgroup, "term": names}
+        | {name: values.ravel() for name, values in numbers.items()},
+        nan_to_null=True,
     )
+
+
+def effects_with_intervals(fit: SubgroupFit) -> pl.DataFrame:
+    return coefficients(fit).filter(pl.col("std_error").is_not_null(), pl.col("term") != INTERCEPT).drop("std_error")
+
+
+def shares(fit: SubgroupFit) -> pl.DataFrame:
+    found, terms, records = fit.result.subgroups, fit.scorer.schema.terms, []
+    for subgroup, search in enumerate(found.searches):
+        own = np.flatnonzero(found.searches == search)
+        if found.gates is not None and subgroup != own[0]:
+            name, log_odds = fit.result.groups[found.groups[subgroup]].name, found.gates[subgroup] - found.gates[own[0]]
+            records += [(name, subgroup, terms[term], log_odds[1 + term]) for term in found.gate_terms(own)]
+    return pl.DataFrame(records, {"group": str, "subgroup": int, "term": str, "log_odds": float}, orient="row")
 
 
 def subgroups(fit: SubgroupFit) -> pl.DataFrame:
@@ -53,15 +72,16 @@ def effects_side_by_side(fit: SubgroupFit) -> pl.DataFrame:
 
 
 def criteria(fit: SubgroupFit) -> pl.DataFrame:
-    records: list[tuple[str, str, int, float, bool]] = []
-    for search in fit.result.searches:
-        for trial in search.trials:
-            model = "mixture" if trial.components > 1 else "one regression"
-            records.append((search.name, model, trial.components, trial.score, trial.distinct))
-        if search.null_model is not None and search.null_score is not None:
-            records.append((search.name, f"one regression with {search.null_model}", 1, search.null_score, True))
-    schema = {"group": str, "model": str, "components": int, "score": float, "distinct": bool}
-    return pl.DataFrame(records, schema, orient="row")
+    records = [
+        vars(trial)
+        | {"group": search.name, "margin": None if trial.gain is None else search.margin}
+        | {"decided_by": [fit.scorer.schema.terms[term] for term in trial.decided_by]}
+        for search in fit.result.searches
+        for trial in search.trials
+    ]
+    schema: dict[str, Any] = {"group": str, "model": str, "components": int, "score": float, "distinct": bool}
+    schema |= {"null_model": str, "gain": float, "gain_error": float, "margin": float, "decided_by": pl.List(str)}
+    return pl.DataFrame(records, schema)
 
 
 def rows(fit: SubgroupFit) -> pl.DataFrame:

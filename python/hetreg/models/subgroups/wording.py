@@ -5,47 +5,61 @@ from typing import Any
 import numpy as np
 
 from hetreg.errors import counted, listing
-from hetreg.models.subgroups.result import Result, RoughGroup, Search, SubgroupFit
+from hetreg.models.subgroups.result import Result, RoughGroup, Search, SubgroupFit, Trial
 
 CLEAR_CONTRAST = 2.5
 """Effects that are fewer standard errors apart are not said to differ."""
+SEPARATE = 0.95
+"""Subgroups whose labels are less certain on average are said to overlap."""
 MOST_GROUPS = 8
 """Further groups are left to the tables."""
 
 
 def finding(fit: SubgroupFit) -> str:
-    result, terms, response, settings = fit.result, fit.scorer.schema.terms, fit.response, fit.settings
-    counts = np.bincount(result.subgroups.groups)
-    rows = counted(result.sizes.sum(), "subject")
+    result, terms = fit.result, fit.scorer.schema.terms
+    counts, rows = np.bincount(result.subgroups.groups), counted(result.sizes.sum(), "subject")
+    outliers = counted(result.outliers.sum(), "subject is an outlier", "subjects are outliers")
+    ending = f"; {outliers}." if result.outliers.any() else "."
     if counts.max() == 1:
-        sentences = [_no_subgroups(result, rows, response, settings)]
         sparse = [terms[term] for term in result.ranked_terms() if term not in result.rough_terms]
-        sentences.append(f"It depends on {listing(sparse)}." if sparse else "No feature was selected.")
-    else:
-        verb = "Found" if settings["n_subgroups"] == "auto" else "Fitted"
-        sentences = [f"{verb} {len(result.subgroups)} subgroups among {rows}{_sizes(result, counts)}."]
-        differing = [
-            terms[term] for term in result.ranked_terms()[: np.count_nonzero(result.contrasts() > CLEAR_CONTRAST)]
-        ]
-        sentences.append(
-            f"They differ in how {response!r} depends on {listing(differing)}."
-            if differing
-            else f"They differ mainly in the level of {response!r}."
-        )
-        sentences.append(f"On average a subject's subgroup is {result.certainty:.0%} certain.")
-    if outliers := result.outliers.sum():
-        sentences.append(f"{counted(outliers, 'subject is an outlier', 'subjects are outliers')}.")
-    return " ".join(sentences)
+        selected = f"{fit.response!r} depends on {listing(sparse)}" if sparse else "No feature was selected"
+        return f"{_no_subgroups(fit, rows)} {selected}{ending}"
+    verb = "Found" if fit.settings["n_subgroups"] == "auto" else "Fitted"
+    differing = result.ranked_terms()[: np.count_nonzero(result.contrasts() > CLEAR_CONTRAST)]
+    difference = f"in how {fit.response!r} depends on {listing(terms[term] for term in differing)}"
+    difference = difference if len(differing) else f"mainly in the level of {fit.response!r}"
+    if len(followed := result.subgroups.gate_terms()):
+        difference += f", and their shares follow {listing(terms[term] for term in followed)}"
+    certainty = f"a subject's subgroup is {result.certainty:.0%} certain on average"
+    certainty = f"They overlap: {certainty}" if result.certainty < SEPARATE else certainty.capitalize()
+    opening = f"{verb} {len(result.subgroups)} subgroups among {rows}{_sizes(result, counts)}"
+    return f"{opening}. They differ {difference}. {certainty}{ending}"
 
 
-def _no_subgroups(result: Result, rows: str, response: str, settings: dict[str, Any]) -> str:
-    groups = counted(len(result.groups), "rough group")
-    if settings["find_groups"] and len(result.groups) > 1:
+def _no_subgroups(fit: SubgroupFit, rows: str) -> str:
+    result, groups = fit.result, counted(len(fit.result.groups), "rough group")
+    if fit.settings["find_groups"] and len(result.groups) > 1:
         sizes = _series([f"{size:,}" for size in result.sizes])
-        return f"Found {groups}, of {sizes} subjects, and no evidence of subgroups within them for {response!r}."
-    where = f" in each of the {groups}" if len(result.groups) > 1 else ""
-    opening = "No evidence of subgroups" if settings["n_subgroups"] == "auto" else "No subgroups"
-    return f"{opening} among {rows}: one regression{where} describes {response!r}."
+        return f"Found {groups}, of {sizes} subjects, and no evidence of subgroups within them."
+    opening = f"{'No evidence of' if fit.settings['n_subgroups'] == 'auto' else 'No'} subgroups among {rows}"
+    challengers = [(search, trial) for search in result.searches if search.trials and (trial := search.challenger())]
+    if not challengers:
+        where = f" in each of the {groups}" if len(result.groups) > 1 else ""
+        return f"{opening}: one regression{where} describes {fit.response!r}."
+    search, trial = challengers[0]
+    where = f"In group {search.name!r}, a" if len(result.searches) > 1 else "A"
+    if trial.decided_by:
+        reason = f"{_deciding(trial, fit)}: that is an interaction or a bend, with nothing hidden"
+    elif trial.distinct:
+        reason = "not clearly better than one population with a curve or uneven noise; subgroups may overlap unseen"
+    else:
+        reason = "its parts are not distinct enough to be subgroups"
+    return f"{opening}. {where} mixture fits better than one straight regression, but {reason}."
+
+
+def _deciding(trial: Trial, fit: SubgroupFit) -> str:
+    terms = listing(fit.scorer.schema.terms[term] for term in trial.decided_by)
+    return f"{terms} all but decide{'s' * (len(trial.decided_by) == 1)} which part a subject is in"
 
 
 def _sizes(result: Result, counts: np.ndarray[Any, Any]) -> str:
@@ -71,15 +85,18 @@ def details(fit: SubgroupFit) -> list[str]:
         return f"Group {name!r}" if several else "All rows"
 
     result, terms, settings = fit.result, fit.scorer.schema.terms, fit.settings
-    lines, counts = [], np.bincount(result.subgroups.searches).tolist()
     if settings["start"] == "paper":
-        lines.append("The paper's start was used. It splits every group, and nothing guards against a false split.")
+        lines = ["The paper's start was used. It splits every group, and nothing guards against a false split."]
     else:
-        lines += [
-            f"{place(search.name, len(result.searches) > 1)}: {_outcome(search, counts[position], settings)}; "
+        lines = [
+            f"{place(search.name, len(result.searches) > 1)}: {_outcome(search, fit)}; "
             f"the errors are {'heavy-tailed' if search.heavy_tails else 'normal'}."
-            for position, search in enumerate(result.searches[:MOST_GROUPS])
+            for search in result.searches[:MOST_GROUPS]
         ]
+        if any(search.mixtures() for search in result.searches):
+            lines.append("A gain is in log likelihood, after the parameters' costs, ± its standard error.")
+        if settings["solver"] == "collapsed":
+            lines.append("The estimates are those of a mixture refitted under the paper's penalty, without fusion.")
     if len(result.prior_terms):
         used = np.isin(result.prior_terms, result.subgroups.used_terms())
         suggested = listing(terms[term] for term in result.prior_terms)
@@ -90,35 +107,33 @@ def details(fit: SubgroupFit) -> list[str]:
     ]
     if len(result.groups) > MOST_GROUPS:
         lines.append(f"The other {counted(len(result.groups) - MOST_GROUPS, 'group')}: see the tables.")
-    solver = "ADMM" if settings["solver"] == "admm" else "The collapsed solver"
+    solver = "ADMM" if settings["solver"] == "admm" else "The final fit"
     if stuck := [group.name for group in result.groups if not group.converged]:
         return [*lines, f"{solver} did not converge in group {listing(stuck)}; the estimates there are approximate."]
     return [*lines, f"{solver} converged."]
 
 
-def _outcome(search: Search, subgroups: int, settings: dict[str, Any]) -> str:
-    single, mixtures = search.trials[0], search.trials[1:]
-    if settings["n_subgroups"] != "auto":
-        if not mixtures:
-            return "one regression was asked for"
-        gain = single.score - mixtures[-1].score
-        return f"the mixture asked for scores {abs(gain):,.1f} {'better' if gain > 0 else 'worse'} than one regression"
+def _outcome(search: Search, fit: SubgroupFit) -> str:
+    mixtures, asked = search.mixtures(), fit.settings["n_subgroups"] != "auto"
     if not mixtures:
-        return f"{counted(search.rows, 'row')} are too few to look for subgroups"
-    if search.null_score is None:
-        if any(trial.score < single.score for trial in mixtures):
-            return "a mixture scores better than one regression, but its parts are not distinct enough to be subgroups"
-        return "no mixture scores better than one regression"
-    best = min((trial for trial in mixtures if trial.distinct), key=lambda trial: trial.score)
-    if search.null_score < best.score:
-        return f"one regression with {search.null_model} scores better than any mixture"
-    gain = min(single.score, search.null_score) - best.score
-    strays = counted(best.components - subgroups, "set of outliers", "sets of outliers")
-    mixture = counted(subgroups, "regression") + f" and {strays}" * (best.components > subgroups)
-    return f"a mixture of {mixture} scores {gain:,.1f} better than any one-group model (10 is strong evidence)"
+        return "one regression was asked for" if asked else f"{search.rows:,} rows are too few to look for subgroups"
+    accepted, challenger = search.accepted(), search.challenger()
+    shown = [mixtures[-1]] if asked else [accepted] * (accepted.components > 1) + [challenger] * bool(challenger)
+    return "; ".join(_trial(trial, search, fit) for trial in shown or mixtures[:1] if trial)
+
+
+def _trial(trial: Trial, search: Search, fit: SubgroupFit) -> str:
+    gain = f"{trial.gain:,.1f}".replace("-", "−") + ("" if trial.gain_error is None else f" ± {trial.gain_error:,.1f}")
+    text = f"{trial.components} regressions gain {gain} over {trial.null_model}"
+    if (trial.gain or 0) <= search.margin:
+        return f"{text}, short of the margin of {search.margin:.1f}"
+    if trial.distinct:
+        return f"{text}, beyond the margin of {search.margin:.1f}"
+    reason = f"{_deciding(trial, fit)} (an interaction or a bend)" if trial.decided_by else "they are not distinct"
+    return f"{text}, but {reason}"
 
 
 def _tuning(group: RoughGroup, settings: dict[str, Any], has_prior: bool) -> str:
-    penalty = settings["penalty"].upper()
-    text = f"{penalty} with sparsity penalty {group.sparsity:.3g} and fusion penalty {group.fusion:.3g}"
+    text = f"{settings['penalty'].upper()} with sparsity penalty {group.sparsity:.3g}"
+    text += f" and fusion penalty {group.fusion:.3g}" if group.fusion else ""
     return f"{text}, prior weight {group.prior_weight:g}" if has_prior else text
