@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benches.common import print_table
+from benches.common import COUNT_CPU, THREADS, print_table, require_fast_blas
 
 SAMPLES = 8000
 SCAN = """
@@ -29,7 +29,7 @@ FORMATS = {
 
 
 def measure(words: list[str], folder: Path) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak megabytes. Linux only."""
+    """Wall seconds, CPU seconds and the peak megabytes of the largest process. Linux only."""
     start = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL).pid, 0)
     if status:
@@ -49,12 +49,14 @@ def rows(variants: int, folder: Path) -> Iterator[list[object]]:
             if export:
                 plink(f"--pfile d --snps snp0-snp{variants // divisor - 1} --export {export} --out d")
             source = source if dosages else source.removesuffix(" dosage=DS")
-            theirs = plink(f"{source} --pheno trait.tsv --pheno-name y --glm allow-no-covars --out o")
+            glm = f"{source} --pheno trait.tsv --pheno-name y --glm allow-no-covars --out o"
+            theirs = min((plink(f"{glm} --threads {count}") for count in THREADS), key=lambda times: times[COUNT_CPU])
             ours = measure([sys.executable, "-c", SCAN, name], folder)
             yield [format, values, f"{variants // divisor:,}", (folder / name).stat().st_size / 1e6, *ours, *theirs[:2]]
 
 
 def main(variants: int = 60_000) -> None:
+    require_fast_blas()
     headers = ["Format", "Values", "Variants", "File, MB", "Seconds", "CPU seconds", "Peak MB"]
     with tempfile.TemporaryDirectory() as folder:
         print_table("Formats", [*headers, "PLINK, seconds", "PLINK, CPU seconds"], rows(variants, Path(folder)))

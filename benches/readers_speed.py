@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 import hetreg
-from benches.common import peak_megabytes, print_table, seconds
+from benches.common import COUNT_CPU, peak_megabytes, print_table, seconds
 
 RNG = np.random.default_rng(0)
 REPEATS = 10
@@ -135,8 +135,9 @@ JOBS: dict[str, tuple[Callable[[Path, int], str], str, str | None]] = {
 
 def measure(call: str, folder: Path) -> tuple[float, float]:
     """Seconds and peak megabytes in a new process. The time includes what the reader imports on first use."""
-    code = "import time, pathlib, polars as pl, hetreg\nfrom hetreg.io import anndata, tables\npath = 'input'\n"
-    code += f"start = time.perf_counter()\n{call}\npathlib.Path('time').write_text(str(time.perf_counter() - start))"
+    code = "import pathlib, polars as pl, hetreg\nfrom hetreg.io import anndata, tables\npath = 'input'\n"
+    code += f"from time import {'process_time' if COUNT_CPU else 'perf_counter'} as clock\nstart = clock()\n{call}\n"
+    code += "pathlib.Path('time').write_text(str(clock() - start))"
     megabytes = peak_megabytes(code, folder)
     return float((folder / "time").read_text()), megabytes
 
