@@ -2,6 +2,7 @@
 
 import gc
 import gzip
+import logging
 import pickle
 import shutil
 import subprocess
@@ -18,6 +19,8 @@ import pytest
 
 import hetreg as hr
 from hetreg.data import storage
+from hetreg.data.inputs import prepare
+from hetreg.io.genotypes import idle, pgen
 
 NAN = np.nan
 FILES = ["d.pgen", "d.bgen", "zstd.bgen", "d.vcf", "d.vcf.gz", "gzip.vcf.gz", "d.bcf"]
@@ -174,6 +177,26 @@ def test_workers_read_the_files_themselves(folder, small_blocks):
         assert hr.scan(panel, "y", 0.5, executor=client).table.equals(hr.scan(panel, "y", 0.5).table)
 
 
+def test_readers_stay_open_between_blocks_and_then_close(folder, small_blocks, monkeypatch):
+    opened, open_one = [], pgen.PgenFile._open
+    monkeypatch.setattr(pgen.PgenFile, "_open", lambda file: (opened.append(file), open_one(file))[1])
+    monkeypatch.setattr(idle, "_idle", {})
+    monkeypatch.setattr(idle, "IDLE_SECONDS", 60)
+    panel = hr.read_genotypes(folder / "d.pgen")
+    hr.variant_statistics(panel)
+    assert len(opened) == 1 < len(list(panel.blocks()))
+    for timer in list(idle._idle):
+        timer.function()
+    assert not idle._idle
+
+
+def test_reading_a_bgen_leaves_logging_unconfigured(folder):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(logging.root, "handlers", [])
+        hr.read_genotypes(folder / "d.bgen").to_numpy()
+        assert not logging.root.handlers
+
+
 def test_a_long_vcf_is_listed_in_parts(tmp_path):
     notes = np.random.default_rng(0).bytes(5_000_000).hex()
     panel = read_vcf(tmp_path, *(f"1 {j} . A C . . N={notes[j::100]} GT 0/0 0/1 {j % 2}/1" for j in range(100)))
@@ -304,11 +327,36 @@ def test_damage_within_is_noticed(copy, name, small_blocks):
         hr.read_genotypes(copy / name).to_numpy()
 
 
+def test_a_vcf_may_have_spaces_at_the_ends_of_lines(copy):
+    (copy / "d.vcf").write_text((copy / "d.vcf").read_text().replace("\n", " \n"))
+    np.testing.assert_allclose(hr.read_genotypes(copy / "d.vcf").to_numpy(), truth(copy), atol=2e-4)
+
+
 def test_a_pvar_may_have_notes_and_more_columns(copy):
     clean, (header, *lines) = hr.read_genotypes(copy / "d").variants, (copy / "d.pvar").read_text().splitlines()
     lines = ["##note=a b" * 9] * 4000 + [f"{header}\tINFO", *(f'{line}\tA="b c"' for line in lines)]
     (copy / "d.pvar").write_text("\r\n".join(lines))
     assert hr.read_genotypes(copy / "d").variants.equals(clean)
+
+
+@pytest.mark.parametrize("header", ['"#IID" "SEX"', "iid\tsex", '"IID"\t"SEX"'])
+def test_a_psam_as_r_or_pandas_saves_it(copy, header):
+    (copy / "d.psam").write_text("\n".join([header, *(f"per{i} {1.0 + i % 2}" for i in range(203))]))
+    assert hr.read_genotypes(copy / "d").samples.rows()[:2] == [("0", "per0", "male"), ("0", "per1", "female")]
+
+
+def test_a_model_that_takes_no_genotypes_says_so(folder):
+    with pytest.raises(hr.InputError, match="does not take genotypes"):
+        prepare(joined(folder, "d.pgen"), "y")
+
+
+@pytest.mark.filterwarnings("ignore:Training means", "ignore:Most of the prediction")
+def test_a_fit_with_a_polygenic_term_and_fine_mapping_take_dosages(folder):
+    panel = joined(folder, "d.bgen")
+    assert hr.fine_map(panel, "y").leads()["term"].to_list() == ["snp7"]
+    model = hr.QuantileRegressor(polygenic=True).fit(panel[:150], "y")
+    other = joined(folder, "d.vcf.gz")[150:]
+    assert np.corrcoef(model.predict(other), other.samples["y"])[0, 1] > 0.7
 
 
 def test_a_pvar_of_other_variants_is_refused(copy):

@@ -25,12 +25,12 @@ from hetreg._util.memory import amount, memory_limit
 from hetreg._util.runtime import current_run
 from hetreg.errors import InputError, counted
 
-MAPPED_BLOCK, DECODED_BLOCK, LEAST_BLOCK_VARIANTS = 2**30, 2**26, 256
-"""The genotypes of a block: enough to pay for its set-up, and few enough to leave memory again."""
+MAPPED_BLOCK, DECODED_BLOCK, LEAST_BLOCK_VARIANTS = 2**30, 15_000_000, 256
+"""The genotypes of a block: enough to pay for its set-up. Below 32 MB, glibc gives each block the last one's memory."""
 CHUNK = 2**18
 """The genotypes that a thread decodes at a time, which stay in its cache."""
-LEAST_FOR_A_THREAD = 2**22
-"""The genotypes that pay for another thread's opening the file."""
+LEAST_FOR_A_THREAD = 2**20
+"""The genotypes that pay for starting another thread."""
 MOST_BYTES_IN_MEMORY = 2**29
 """A larger copy is a temporary file."""
 

@@ -70,13 +70,13 @@ def filter_variants(
     }
     whole = panel.unrestricted()
     statistics = variant_statistics(whole, hwe=hwe > 0, n_jobs=n_jobs)
-    verdicts = statistics.select("name", **{reason: rule.fill_null(True) for reason, rule in passes.items()})
+    passed = statistics.select("name", **{reason: rule.fill_null(True) for reason, rule in passes.items()})
     if panel.genome:
-        whole = whole.at_variants(np.flatnonzero(verdicts.select(pl.all_horizontal(*passes))))
+        whole = whole.at_variants(np.flatnonzero(passed.select(pl.all_horizontal(*passes))))
         panel = replace(panel, genome=(whole.packed, whole.variants))
-        verdicts = panel.variants.select("name").join(verdicts, on="name", maintain_order="left")
+        passed = panel.variants.select("name").join(passed, on="name", maintain_order="left")
     for reason in passes:
-        panel, verdicts = panel.keep_variants(verdicts[reason], reason), verdicts.filter(reason)
+        panel, passed = panel.keep_variants(passed[reason], reason), passed.filter(reason)
     return panel
 
 

@@ -48,6 +48,8 @@ def is_sparse(X: Any) -> bool:
 
 def as_table_array(X: Any) -> Any:
     """`X` as a two-dimensional array, or an error that says what it is instead."""
+    if is_genotypes(X):
+        raise InputError("this model does not take genotypes; keep a few variants, and expand them with to_numpy()")
     try:
         array = X.tocsc() if is_sparse(X) and X.ndim == 2 else np.asarray(X)
     except ValueError:

@@ -56,7 +56,7 @@ impl Scale {
 
 /// `text` is a VCF line from its FORMAT column on. `allele` counts from the reference's 0.
 pub fn from_text(text: &str, allele: usize, target: &mut [f32]) -> Result<()> {
-    let (keys, cells) = text.split_once('\t').unwrap_or_default();
+    let (keys, cells) = text.trim_end().split_once('\t').unwrap_or_default();
     let place = |wanted| keys.split(':').position(|key| key == wanted);
     let (call_field, dosage_field) = (place("GT"), place("DS"));
     let last_field = call_field.max(dosage_field).ok_or_else(no_genotypes)?;

@@ -1,8 +1,9 @@
 """Reading BGEN files, with the package bgen."""
 
-import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -11,9 +12,10 @@ import polars as pl
 from hetreg._util.identity import InputFile
 from hetreg.data.storage import GenotypeFile, Read
 from hetreg.errors import InputError, counted, option
-from hetreg.io.genotypes.bgen_decoding import decoder
+from hetreg.io.genotypes.bgen_decoding import Decoder, Helper, open_bgen
 from hetreg.io.genotypes.contents import Contents, blaming, named_samples, reader_package, split_alleles
 from hetreg.io.genotypes.filesets import Fileset
+from hetreg.io.genotypes.idle import borrowed
 from hetreg.io.genotypes.plink import fields, sex_label, trait
 
 LISTED_AT_ONCE = 2**16
@@ -24,13 +26,20 @@ class BgenFile(GenotypeFile):
     @contextmanager
     def reader(self, in_parallel: bool) -> Iterator[Read]:
         reader_package("bgen", "bgen")  # a cluster's worker may lack it
-        with blaming(self.path.path), decoder(self.path, in_parallel) as read:
-            yield read
+        with blaming(self.path.path):
+            # Where Python is embedded, as in a web server, the executable is another program.
+            if in_parallel and Path(sys.executable or "").name.lower().startswith("python"):
+                with borrowed(Helper, Helper) as helper:
+                    yield partial(helper.read, self.path)
+            else:
+                with borrowed(self.path, partial(Decoder, self.path)) as decoder:
+                    yield decoder.read
 
 
 def read_bgen(fileset: Fileset, sample: Path | None) -> Contents:
     path = InputFile.at(fileset.genotypes)
-    with blaming(path.path), reader_package("bgen", "bgen").BgenReader(os.fspath(path), delay_parsing=True) as reader:
+    reader_package("bgen", "bgen")
+    with blaming(path.path), open_bgen(path) as reader:
         header = reader.header
         if not header.nvariants or not header.nsamples:
             raise InputError(f"{fileset.genotypes} has no {'variants' if header.nsamples else 'samples'}")

@@ -3,7 +3,7 @@
 A helper runs this module, which therefore imports little.
 """
 
-import atexit
+import logging
 import os
 import pickle
 import signal
@@ -11,10 +11,9 @@ import subprocess
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import lru_cache, partial
-from pathlib import Path
+import weakref
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,20 +22,23 @@ from hetreg._util.arrays import Integers
 from hetreg._util.identity import InputFile
 from hetreg.errors import InputError
 
-IDLE_SECONDS = 2.0
-"""A helper waits this long for the next block, and then ends."""
-
 _silencing = threading.Lock()
-_idle: list["Helper"] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def open_bgen(path: InputFile) -> Any:
+    from bgen import BgenReader
+
+    # It logs to the root logger, which without a handler would configure the user's logging.
+    logging.root.addHandler(handler := logging.NullHandler())
+    try:
+        return BgenReader(os.fspath(path), delay_parsing=True)
+    finally:
+        logging.root.removeHandler(handler)
 
 
 class Decoder:
     def __init__(self, path: InputFile) -> None:
-        from bgen import BgenReader
-
-        self._reader: Any = BgenReader(os.fspath(path), delay_parsing=True)
+        self._reader = open_bgen(path)
         # Indexing a reader would list the whole file again. A variant's pickled form makes one from any offset.
         with _silencing, warnings.catch_warnings(action="ignore"):
             self._variant_at, (self._handle, _, *self._layout) = next(self._reader).__reduce__()
@@ -65,13 +67,14 @@ def _copies(variant: Any, allele: int) -> Any:
 
 
 class Helper:
-    """A `Decoder` in another process, which ends when its input closes. Unlike a pool it imports no user's script."""
+    """A `Decoder` in another process, which ends with this object. Unlike a pool it imports no user's script."""
 
     def __init__(self) -> None:
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
         words = [sys.executable, "-P", "-m", __name__]
         process: Any = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         self._process = process
+        weakref.finalize(self, _end, process)
         with suppress(ImportError, AttributeError, OSError):  # a wider pipe spares most of the switching
             import fcntl
 
@@ -87,44 +90,10 @@ class Helper:
                 return
         raise RuntimeError(f"the process that decoded it ended with status {self._process.wait()}")
 
-    def close(self) -> None:
-        self._process.kill()
-        self._process.communicate()
 
-    def rest(self) -> None:
-        self.timer = threading.Timer(IDLE_SECONDS, self.retire)
-        self.timer.daemon = True
-        self.timer.start()
-        _idle.append(self)
-
-    def retire(self) -> None:
-        with suppress(ValueError):  # it has just been taken
-            _idle.remove(self)
-            self.close()
-
-
-@atexit.register
-def _retire_all() -> None:
-    for helper in _idle.copy():
-        helper.retire()
-
-
-@contextmanager
-def decoder(path: InputFile, in_parallel: bool) -> Iterator[Callable[[Integers, Integers, Any], None]]:
-    # Where Python is embedded, as in a web server, the executable is another program.
-    if not in_parallel or not Path(sys.executable or "").name.lower().startswith("python"):
-        yield Decoder(path).read
-        return
-    try:
-        (helper := _idle.pop()).timer.cancel()
-    except IndexError:
-        helper = Helper()
-    try:
-        yield partial(helper.read, path)
-    except BaseException:
-        helper.close()
-        raise
-    helper.rest()
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(BrokenPipeError), process:
+        process.kill()
 
 
 def _serve() -> None:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hetreg._util.files import PathLike, expanded
-from hetreg.errors import InputError, listing
+from hetreg.errors import InputError, listing, on_command_line
 from hetreg.serving.labels import natural_order
 
 Names = PathLike | Sequence[PathLike]
 
 ENDINGS = {"bed": (".bed",), "pgen": (".pgen",), "bgen": (".bgen",), "vcf": (".vcf.gz", ".vcf", ".vcf.bgz", ".bcf")}
+FLAGS = {"bed": "--bfile", "pgen": "--pfile", "bgen": "--bgen", "vcf": "--vcf"}
 COMPANIONS = {"bed": ((".bim",), (".fam",)), "pgen": ((".pvar", ".pvar.zst", ".bim"), (".psam", ".fam"))}
 """The files of variants and of samples, each with its alternatives."""
 
@@ -60,8 +61,10 @@ def _matches(name: str, format: str | None) -> list[Fileset]:
     if format is None and Path(name).is_file():
         raise InputError(f"the format of {name} is not known; its name should end with {listing(endings, 7)}")
     wanted = next(iter(paths)) if format in COMPANIONS else name
-    others = [name + ending for kind in ENDINGS for ending in ENDINGS[kind] if Path(name + ending).is_file()]
-    hint = f"; {others[0]} is for read_genotypes, or for --bfile, --pfile, --bgen or --vcf" if others else ""
+    others = [(name + end, kind) for kind in ENDINGS for end in ENDINGS[kind] if Path(name + end).is_file()]
+    hint = (
+        f"; read {others[0][0]} with {FLAGS[others[0][1]] if on_command_line() else 'read_genotypes'}" if others else ""
+    )
     raise InputError(f"there is no file {wanted!r}{hint}")
 
 

@@ -15,6 +15,7 @@ from hetreg.data.storage import Copies, GenotypeFile, Read
 from hetreg.errors import InputError
 from hetreg.io.genotypes.contents import Contents, blaming, reader_package, split_alleles
 from hetreg.io.genotypes.filesets import Fileset
+from hetreg.io.genotypes.idle import borrowed
 from hetreg.io.genotypes.plink import read_samples, read_variants
 
 
@@ -26,30 +27,32 @@ class PgenFile(GenotypeFile):
 
     @contextmanager
     def reader(self, in_parallel: bool) -> Iterator[Read]:
-        pgenlib, records = reader_package("pgenlib", "pgen"), int(self.records[-1]) + 1
-
         def read(numbers: Integers, alleles: Integers, copies: Copies) -> None:
             reader.read_dosages_list(numbers.astype(np.uint32), copies)
             for row in np.flatnonzero(alleles > 1):
                 reader.read_dosages(numbers[row], copies[row], alleles[row])
 
-        with blaming(self.path.path):
-            try:
-                reader = pgenlib.PgenReader(
-                    os.fsencode(self.path), self.sample_count, records, allele_idx_offsets=self.allele_offsets
-                )
-            except RuntimeError as error:
-                if "was called with" not in str(error):
-                    raise
-                raise InputError(
-                    f"{self.path.path} does not hold the .pvar's {records:,} variants for the .psam's "
-                    f"{self.sample_count:,} samples; one is cut short, or the three files do not belong together"
-                ) from None
-            with reader:
-                yield read
+        key = self.path, self.sample_count, len(self.records)
+        with blaming(self.path.path), borrowed(key, self._open) as reader:
+            yield read
+
+    def _open(self) -> Any:
+        records = int(self.records[-1]) + 1
+        try:
+            return reader_package("pgenlib", "pgen").PgenReader(
+                os.fsencode(self.path), self.sample_count, records, allele_idx_offsets=self.allele_offsets
+            )
+        except RuntimeError as error:
+            if "was called with" not in str(error):
+                raise
+            raise InputError(
+                f"{self.path.path} does not hold the .pvar's {records:,} variants for the .psam's "
+                f"{self.sample_count:,} samples; one is cut short, or the three files do not belong together"
+            ) from None
 
 
 def read_pgen(fileset: Fileset) -> Contents:
+    reader_package("pgenlib", "pgen")  # before a long .pvar is read
     path, (pvar, psam) = InputFile.at(fileset.genotypes), fileset.companions
     samples, notes = read_samples(psam)
     records = read_variants(pvar).with_columns(pl.col("allele1").str.split(","))

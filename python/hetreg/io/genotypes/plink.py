@@ -16,6 +16,9 @@ from hetreg.io.genotypes.filesets import Fileset
 from hetreg.io.text.source import Source
 from hetreg.serving import frames
 
+_SAMPLE_KEYWORDS = ("FID", "IID", "SID", "PAT", "MAT", "SEX")
+_KEYWORDS = (*_SAMPLE_KEYWORDS, "CHROM", "POS", "ID", "REF", "ALT")
+
 
 def read_bed(fileset: Fileset) -> Contents:
     bed, (bim, fam) = InputFile.at(fileset.genotypes), fileset.companions
@@ -38,9 +41,12 @@ def _headed(path: Path, first: bytes, wanted: int | None = None) -> tuple[pl.Dat
         start += block
         if not all(line.startswith(b"#") for line in block.splitlines()):
             break
-    if not (header := re.search(rb"(?m)^#((?:" + first + rb")[ \t].*|IID)\n", start)):
+    # R quotes the names, and drops the #.
+    if not (header := re.search(rb'(?mi)(?:^"?#|\A"?)((?:%b)"?(?:[ \t].*)?)\n' % first, start)):
         return _split(b"".join([start, *blocks]), path), False
-    names = header[1].decode().split()
+    names = [
+        name.upper() if name.upper() in _KEYWORDS else name for name in header[1].decode().replace('"', "").split()
+    ]
     rows: Iterable[bytes] = chain([start[header.end() :]], blocks)
     if len(set(names)) < len(names):
         raise InputError(f"{path} repeats a column's name")
@@ -79,13 +85,8 @@ def read_samples(path: Path) -> tuple[pl.DataFrame, tuple[str, ...]]:
         table.columns = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO", *(f"PHENO{k}" for k in range(2, table.width - 4))]
     if "IID" not in table.columns:
         raise InputError(f"{path} has no column IID")
-    table = table.rename(lambda name: "SEX" if name.upper() == "SEX" else name)
     table = table.with_columns(pl.lit("0").alias(name) for name in ("FID", "PAT", "MAT", "SEX") if name not in table)
-    traits = [
-        trait(cells).alias(cells.name)
-        for cells in table
-        if cells.name not in ("FID", "IID", "SID", "PAT", "MAT", "SEX")
-    ]
+    traits = [trait(cells).alias(cells.name) for cells in table if cells.name not in _SAMPLE_KEYWORDS]
     samples = table.select("FID", "IID", sex_label(pl.col("SEX"))).hstack(traits)
     if not (children := table.filter(pl.any_horizontal(~pl.col("PAT", "MAT").is_in(["0", "NA", "-9"]))).height):
         return samples, ()
@@ -100,7 +101,7 @@ def own_traits(samples: pl.DataFrame) -> list[str]:
 
 def sex_label(code: pl.Expr) -> pl.Expr:
     """ "male", "female" or null, from PLINK's 1 and 2, a letter or the word."""
-    labels = dict.fromkeys(["1", "m", "male"], "male") | dict.fromkeys(["2", "f", "female"], "female")
+    labels = dict.fromkeys(["1", "1.0", "m", "male"], "male") | dict.fromkeys(["2", "2.0", "f", "female"], "female")
     return code.cast(pl.String).str.to_lowercase().replace_strict(labels, default=None, return_dtype=pl.String)
 
 
