@@ -66,7 +66,7 @@ class Results:
         model.save(self.folder / "model.hetreg")
         section = model.report_section(self.figures)
         section.tables |= dict((extras or {}).values())
-        self.add_report(section := section if first is None else section.led_by(first))
+        self.add_report(section := section if first is None else section.led_by(first, model.account_.cautions))
         return section
 
     def add_report(self, section: Section) -> None:
@@ -74,7 +74,8 @@ class Results:
 
         page.write(self.folder / "report.html", section.title, [section])
         self.settings = section.settings
-        self.summary = summary_text(section.title, section.finding, section.details, section.account)
+        findings = "\n\n".join(filter(None, [section.finding, section.second_finding]))
+        self.summary = summary_text(section.title, findings, section.details, section.account)
         self.reports = [Path("report.html")]
 
     @contextmanager

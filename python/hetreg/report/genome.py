@@ -30,8 +30,8 @@ def label_peaks(panel: Axes, across: Floats, heights: Floats, names: list[str]) 
     """Name points in the order given, passing over any whose label would overprint another. Set the limits first."""
     middle, taken = np.mean(panel.get_xlim()), list[Bbox]()
     for place, height, name in zip(across, heights, names, strict=True):
-        side = "right" if place > middle else "left"
-        label = panel.annotate(literal(name), (place, height), (0, 6), textcoords="offset points", fontsize=8, ha=side)
+        side, offset = ("right", (-7, -3)) if place > middle else ("left", (7, -3))
+        label = panel.annotate(literal(name), (place, height), offset, textcoords="offset points", fontsize=8, ha=side)
         box = label.get_window_extent().padded(3)
         if box.count_overlaps(taken):
             label.remove()
@@ -48,8 +48,9 @@ def draw_locus(
         across[order], heights[order], 16, linkage[order], cmap="viridis_r", vmin=0, vmax=1, linewidths=0
     )
     side = "right" if across[0] > (across.min() + across.max()) / 2 else "left"
-    panel.annotate(literal(lead), (across[0], heights[0]), (0, 7), textcoords="offset points", fontsize=8, ha=side)
+    panel.annotate(literal(lead), (across[0], heights[0]), (0, 9), textcoords="offset points", fontsize=8, ha=side)
     where = "order in the file" if chromosome is None else f"chromosome {literal(chromosome, 16)}, Mb"
     panel.set(xlabel=where, ylabel="−log10 p", ylim=(0, 1.18 * heights.max() + 0.5))
+    panel.locator_params(axis="x", nbins=5)
     panel.ticklabel_format(axis="x", useOffset=False)
     return points

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -29,13 +29,16 @@ class Section:
     tables: dict[str, pl.DataFrame]
     account: list[str]
     settings: dict[str, Any] = field(default_factory=dict)
+    second_finding: str = ""
+    """That of an analysis which another leads."""
 
-    def led_by(self, first: Section) -> Section:
-        """This analysis behind another of the same data."""
+    def led_by(self, first: Section, cautions: Sequence[str] = ()) -> Section:
+        """This analysis behind another of the same data. The `cautions` that end its finding hold for both."""
         return replace(
             self,
-            finding=first.finding,
-            details=[self.finding, *first.details, *self.details],
+            finding=" ".join([first.finding, *cautions]),
+            second_finding=self.finding.removesuffix(" ".join(cautions)).rstrip(),
+            details=[*first.details, *self.details],
             figures=first.figures | self.figures,
             tables=first.tables | self.tables,
         )

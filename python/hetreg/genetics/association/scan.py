@@ -75,7 +75,7 @@ class Scan(ScanResult):
 
         clumps = clump(self.panel, self) if clumps is None else clumps
         caption, table = (
-            "Independent loci",
+            "Clumps of linked hits; neighbours may mark one signal",
             clumps.with_columns(pl.col("members").list.len()).rename({"members": "linked"}),
         )
         if not clumps.height:
@@ -83,8 +83,8 @@ class Scan(ScanResult):
                 "The strongest variants",
                 self.table.drop_nulls("p_value").bottom_k(10, by="p_value").sort("p_value"),
             )
-        wanted = "name", "chromosome", "position", "allele1", "frequency", "beta", "std_error", "p_mean", "p_combined"
-        shown = [name for name in (*wanted, "p_heterogeneity", "p_value", "linked") if name in table.columns]
+        wanted = "name", "chromosome", "position", "allele1", "frequency", "beta", "std_error", "p_value", "p_mean"
+        shown = [name for name in (*wanted, "p_combined", "p_heterogeneity", "linked") if name in table.columns]
         kinds = self.plot_kinds()[: None if clumps.height else 2]
         images = drawn(self, [self._plots()[kind] for kind in kinds]) if figures else {}
         tables, account = {caption: table.select(shown)}, self.account.lines()

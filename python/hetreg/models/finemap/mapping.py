@@ -51,11 +51,16 @@ class FineMap(Signals):
         from hetreg.report.page import Section, drawn
 
         leads, images = self.leads(), {}
-        if figures and leads.height:
+        # In a table, a column without a rival would be one full bar.
+        rivalled = self.linked.filter(pl.col("signal").is_duplicated())["signal"].implode()
+        drawable = leads if self.adjustment else leads.filter(pl.col("signal").is_in(rivalled))
+        if figures and drawable.height:
             from hetreg.models.finemap import plots
 
             most = MOST_DRAWN if len(self.quantiles) <= 9 else plots.PANELS
-            numbers = sorted(leads.sort(pl.int_range(pl.len()).over("quantile"), maintain_order=True)["signal"][:most])
+            numbers = sorted(
+                drawable.sort(pl.int_range(pl.len()).over("quantile"), maintain_order=True)["signal"][:most]
+            )
             images = drawn(self, [plots.shares if self.adjustment is None else plots.loci], numbers=numbers)
         shown = leads.drop("std_error", "allele2", strict=False).rename({"term": "lead", "size": "set_size"})
         tables = {"Signals, each by its likeliest member": shown}

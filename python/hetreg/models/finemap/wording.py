@@ -27,19 +27,19 @@ def finding(signals: Signals) -> str:
 
 
 def _strongest(lead: dict[str, Any], signals: Signals) -> str:
-    place, unit = "", "unit"
+    place, unit = "", ""
     if signals.adjustment is not None:
         place = f", on chromosome {lead['chromosome']}" + (
             f" at {lead['position'] / 1e6:.1f} Mb," if lead["position"] else ","
         )
-        unit = f"{lead['allele1']} allele"
+        unit = f" for each {lead['allele1']} allele"
     cause = (
         lead["term"] if lead["size"] == 1 else f"one of {counted(lead['size'], signals.noun)}, led by {lead['term']}"
     )
     interval = "" if lead["lower"] is None else f" ({lead['lower']:.3g} to {lead['upper']:.3g})"
     return (
-        f"The strongest{place} points to {cause}, which moves quantile {lead['quantile']:g} by "
-        f"{lead['estimate']:+.3g}{interval} for each {unit}."
+        f"The strongest{place} points to {cause}, whose effect on quantile {lead['quantile']:g} is "
+        f"{lead['estimate']:+.3g}{interval}{unit}."
     )
 
 
@@ -50,11 +50,14 @@ def details(signals: Signals) -> list[str]:
     ]
     if signals.adjustment is not None:
         lines.append(signals.adjustment.detail())
-    if signals.enrichment:
+    if signals.enrichment and signals.table.height:
         least, most = (f"{pick(signals.enrichment.values()):,.0f}" for pick in (min, max))
         times = least if least == most else f"{least} to {most}"
+        leads = signals.leads()
+        inside = int(leads["in_prior"].sum())
         lines.append(
-            f"The prior's {signals.noun}s are estimated to be {times} times as likely as others to hold a signal."
+            f"{inside:,} of {counted(leads.height, 'signal')} {'lies' if inside == 1 else 'lie'} among the prior's "
+            f"{signals.noun}s, which were given {times} times the prior probability of others."
         )
     if not signals.is_complete:
         lines.append(
