@@ -1,4 +1,4 @@
-"""Error rates of QuantileRegressor under clusters, limits and ties: python benches/clinical.py [SEED] [REPEATS]."""
+"""Error rates of QuantileRegressor under clusters, limits and ties: python -m benches.clinical [SEED] [REPEATS]."""
 
 import sys
 
@@ -60,6 +60,33 @@ def shifts(rows, columns, quantiles, noise=rng.standard_normal):
     return plain(quantiles).fit(X, X[:, 0] + noise(rows)).compare_quantiles()["p_value"]
 
 
+def tail(rows, columns, noise):
+    return slopes(plain(0.9).fit(rng.standard_normal((rows, columns)), noise(size=rows)))
+
+
+def inside(rows, columns):
+    """The share of new rows between the 0.05 and 0.95 fits, with and without the shift."""
+    X = rng.standard_normal((rows + 1000, columns))
+    y = X[:, :4].sum(axis=1) + rng.standard_normal(len(X))
+    model = hr.QuantileRegressor([0.05, 0.95], n_jobs=1).fit(X[:rows], y[:rows])
+    fits = model.predict(X[rows:])
+    return [np.mean((low < y[rows:]) & (y[rows:] < high)) for low, high in (fits.T, (fits - model.shift_).T)]
+
+
+def noise_selected():
+    """Of 50 null columns, with and without the clusters."""
+    ids, _, y = visits(400, 6)
+    X = rng.standard_normal((400, 50))[ids]
+    return [len(hr.QuantileRegressor(cluster=given, n_jobs=1).fit(X, y).selected_) for given in (ids, None)]
+
+
+def slope_under_a_limit():
+    """Its true value is 1. With and without the limit."""
+    x = rng.standard_normal((500, 1))
+    y = np.maximum(x[:, 0] + rng.standard_normal(500), -0.35)
+    return [plain(lower_limit=limit).fit(x, y).coef_[0] for limit in (-0.35, None)]
+
+
 def after_selection():
     X = rng.standard_normal((300, 50))
     tests = hr.QuantileRegressor(THREE, n_jobs=1).fit(X, X[:, 0] + rng.standard_normal(300)).compare_quantiles()
@@ -72,6 +99,13 @@ def rare(count):
 
 THREE, HEAPS = [0.25, 0.5, 0.75], [0, 0, 0, 1, 2, 4, 6, 12, 12, 24, 52, 52, 104, 156, 260, 364]
 NULLS = {
+    "Normal noise, 500 rows": lambda: slopes(plain().fit(mixed(500), rng.standard_normal(500))),
+    "Normal noise, 500 rows, quantile 0.9": lambda: tail(500, 3, rng.normal),
+    "Log-normal noise, 500 rows, quantile 0.9": lambda: tail(500, 10, rng.lognormal),
+    "Log-normal noise, 150 rows, quantile 0.9": lambda: tail(150, 3, rng.lognormal),
+    "Log-normal columns and noise, 300 rows, quantile 0.9": lambda: slopes(
+        plain(0.9).fit(rng.lognormal(size=(300, 3)), rng.lognormal(size=300))
+    ),
     "Ratings 1 to 4, 1,000 rows": lambda: slopes(plain().fit(mixed(1000), rng.integers(1, 5, 1000))),
     "Ratings 1 to 4, 100 rows": lambda: slopes(plain().fit(mixed(100), rng.integers(1, 5, 100))),
     "Ratings beside a real effect": lambda: slopes(
@@ -106,3 +140,12 @@ if __name__ == "__main__":
     print("| True null | p < 0.05 | p < 0.01 | Withheld |\n|---|---|---|---|")
     for label, draw in NULLS.items():
         report(label, draw)
+    print("\n| Mean of | With | Without |\n|---|---|---|")
+    for label, draw in {
+        "New rows between the 0.05 and 0.95 fits, 100 × 150: the shift": lambda: inside(100, 150),
+        "The same, 500 × 150": lambda: inside(500, 150),
+        "Null columns selected of 50, six visits each: `cluster`": noise_selected,
+        "A slope of 1, 40% censored: `lower_limit`": slope_under_a_limit,
+    }.items():
+        means = np.mean([draw() for _ in range(REPEATS // 4)], axis=0)
+        print(f"| {label} | {means[0]:.3g} | {means[1]:.3g} |", flush=True)

@@ -126,6 +126,7 @@ class QuantileErrors(TypedDict):
     root: Floats
     by_unit: bool
     degrees_of_freedom: Floats
+    widening: Floats
 
 class QuantileSearch(TypedDict):
     prior_p_value: float | None

@@ -129,6 +129,7 @@ struct Errors {
     root: Table,
     by_unit: bool,
     degrees_of_freedom: Vector,
+    widening: Vector,
 }
 
 #[derive(IntoPyObject)]
@@ -183,6 +184,7 @@ fn quantile_fit(problem: Problem<'_>, tuning: Tuning<'_>, run: Run) -> PyResult<
                 root: Table(errors.root),
                 by_unit: errors.by_unit,
                 degrees_of_freedom: Vector(errors.degrees_of_freedom),
+                widening: Vector(errors.widening),
             }),
         };
         Ok(Fits {

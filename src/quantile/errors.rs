@@ -6,7 +6,7 @@ use std::sync::Arc;
 use faer::{Mat, MatRef};
 
 use super::clusters;
-use super::settings::{INTERPOLATED, LEAST_ROWS_BEYOND};
+use super::settings::{INTERPOLATED, LEAST_OTHERS, LEAST_ROWS_BEYOND};
 use super::solver::{Solver, Subproblem, Target};
 use super::standardised::{Coefficients, Standardised};
 use super::ties::{self, Ties};
@@ -16,7 +16,7 @@ use crate::matrix::Block;
 use crate::numeric::limits::Limits;
 use crate::numeric::linalg::{Cholesky, product};
 use crate::numeric::simd::{dot, sum, vectorized};
-use crate::numeric::special::{FRAC_1_SQRT_TAU, exp};
+use crate::numeric::special::{FRAC_1_SQRT_TAU, exp, normal_pdf_cdf, normal_quantile};
 use crate::numeric::stats;
 
 /// Added to the curvature under limits, for each row, so that effects which the rows leave open can be told.
@@ -34,6 +34,9 @@ pub struct Errors {
     pub by_unit: bool,
     /// Zero where too few rows carry an effect for an error, and NaN where the limits hide the effect itself.
     pub degrees_of_freedom: Vec<f64>,
+    /// How many times larger each error is without the rows that the fit passes through, which say nothing of the
+    /// density there. In a thin tail they are much of the kernel's sum.
+    pub widening: Vec<f64>,
 }
 
 impl Errors {
@@ -78,7 +81,7 @@ impl Errors {
         curvature.solve(bread.as_mut());
 
         let by_unit = is_censored || data.clusters.is_some();
-        let (mut root, mut degrees_of_freedom) =
+        let (mut root, mut degrees_of_freedom, widening) =
             by_rows(data, &problem, bread.as_ref(), &residuals, &densities, by_unit)?;
         if !by_unit {
             let variance =
@@ -92,7 +95,7 @@ impl Errors {
                 *degrees = f64::NAN;
             }
         }
-        Ok(root.is_all_finite().then_some(Self { estimates, ties_spread, root, by_unit, degrees_of_freedom }))
+        Ok(root.is_all_finite().then_some(Self { estimates, ties_spread, root, by_unit, degrees_of_freedom, widening }))
     }
 }
 
@@ -134,6 +137,13 @@ fn densities(target: &Target, residuals: &[f64], limits: Limits, ties_spread: bo
     Some(densities)
 }
 
+/// The share of a normal density that the kernel finds. Near the median it finds too little, which widens the errors.
+fn flattening(rows: usize, quantile: f64) -> f64 {
+    let (span, z) = (hall_sheather(rows, quantile), normal_quantile(quantile));
+    let spread = (normal_quantile(quantile + span) - normal_quantile(quantile - span)).hypot(1.0);
+    (normal_pdf_cdf(z / spread).0 / spread / normal_pdf_cdf(z).0).min(1.0)
+}
+
 /// The map from the coefficients of the problem's columns to the user's, transposed.
 fn to_user(data: &Standardised, problem: &Subproblem) -> Mat<f64> {
     let mut map = Mat::zeros(problem.columns.len(), problem.columns.len());
@@ -146,7 +156,7 @@ fn to_user(data: &Standardised, problem: &Subproblem) -> Mat<f64> {
     map
 }
 
-/// From each row's share in each estimate: the units' influence, if wanted, and the degrees of freedom.
+/// From each row's share in each estimate: the units' influence, if wanted, the degrees of freedom and the widening.
 ///
 /// An estimate rests on the rows or clusters that carry it, which for a rare category are few however many there are.
 fn by_rows(
@@ -156,7 +166,7 @@ fn by_rows(
     residuals: &[f64],
     densities: &[f64],
     by_unit: bool,
-) -> Result<(Mat<f64>, Vec<f64>)> {
+) -> Result<(Mat<f64>, Vec<f64>, Vec<f64>)> {
     let (Target { quantile, weights, .. }, count) = (&*problem.target, bread.ncols());
     let rows = weights.iter().filter(|&&weight| weight > 0.0).count() as f64;
     let slope =
@@ -164,6 +174,8 @@ fn by_rows(
     let own = Vec::from_iter(0..if by_unit { weights.len() } else { 0 });
     let units = data.clusters.unwrap_or(&own);
     let (mut influence, mut degrees) = (Mat::zeros(clusters::count(units), count), Vec::new());
+    let on_fit = Vec::from_iter((0..residuals.len()).filter(|&row| residuals[row].abs() < INTERPOLATED));
+    let (mut widening, flattening) = (Vec::new(), flattening(rows as usize, *quantile));
     let width = BLOCK_ENTRIES.div_ceil(weights.len());
     for first in (0..count).step_by(width) {
         let block = bread.submatrix(1, first, count - 1, width.min(count - first));
@@ -179,9 +191,19 @@ fn by_rows(
             let carriers =
                 FRAC_PI_2 * shares.iter().map(|share| share.abs()).sum::<f64>().powi(2) / dot(shares, shares);
             // The error is only as good as the density, which comes from those of these rows that are near the fit.
-            let near = shares.iter().zip(densities).map(|(share, density)| share * share * density);
-            let (total, squares) = near.fold((0.0, 0.0), |sums, part| (sums.0 + part, sums.1 + part * part));
-            let mut freedom = (total * total / squares).min(rows - count as f64);
+            let near = Vec::from_iter(shares.iter().zip(densities).map(|(share, density)| share * share * density));
+            let (total, interpolated) = (sum(&near), on_fit.iter().map(|&row| near[row]).sum::<f64>());
+            let others = (1.0 - interpolated / total) * rows / (rows - count as f64);
+            widening.push((flattening / others.max(f64::EPSILON)).max(1.0));
+            let even = || shares.iter().zip(weights).map(|(share, weight)| share * share * weight);
+            let mean = total / even().sum::<f64>();
+            let deviations = near.iter().zip(even()).map(|(part, even)| (part - mean * even) / total);
+            let deviations = match data.clusters {
+                Some(clusters) => clusters::sums(clusters, influence.nrows(), deviations),
+                None => deviations.collect(),
+            };
+            // Satterthwaite: an error with ν degrees of freedom has a relative variance of 1 / 2ν.
+            let mut freedom = (0.5 / dot(&deviations, &deviations)).min(rows - count as f64);
             let mut unbiased = rows / (rows - count as f64);
             if data.clusters.is_some() {
                 // Carter, Schnepel and Steigerwald, "Asymptotic behavior of a t-test robust to cluster heterogeneity".
@@ -191,12 +213,13 @@ fn by_rows(
                 let spare = sum(&parts).powi(2) / dot(&parts, &parts) - 1.0;
                 (freedom, unbiased) = (freedom.min(spare), unbiased * (1.0 + 1.0 / spare.max(1.0)));
             }
-            degrees.push(if is_enough(carriers, *quantile) && freedom >= 1.0 { freedom } else { 0.0 });
+            let is_known = is_enough(carriers, *quantile) && freedom >= 1.0 && others > LEAST_OTHERS;
+            degrees.push(if is_known { freedom } else { 0.0 });
             let (factor, influence) = (data.scale * unbiased.sqrt(), influence.col_as_slice_mut(k));
             for ((&unit, share), residual) in units.iter().zip(&*shares).zip(residuals) {
                 influence[unit] += factor * share * slope(residual);
             }
         }
     }
-    Ok((influence, degrees))
+    Ok((influence, degrees, widening))
 }

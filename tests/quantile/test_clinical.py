@@ -142,6 +142,9 @@ def test_intervals_cover_under_a_limit_and_a_hidden_effect_is_null():
     X[:, 1] = np.arange(500) < 100
     table = plain(lower_limit=-0.3).fit(X, np.where(X[:, 1], -0.3, y)).coefficients()
     assert table["estimate"].is_null().to_list() == table["lower"].is_null().to_list() == [False, False, True]
+    below = plain(0.05, lower_limit=2).fit(X, y)
+    assert below.coefficients()["estimate"].is_null().all()
+    assert "limit hides any effect" in below.finding()
 
 
 def test_ratings_give_honest_p_values_and_keep_their_exact_estimates():
@@ -183,9 +186,38 @@ def test_quantiles_are_compared_as_quantreg_does(tmp_path):
     tests = hr.load(tmp_path / "m.hetreg").compare_quantiles()
     # anova(rq(foodexp ~ income + wave, c(.25, .5, .75)), se = "ker"), with joint = FALSE and TRUE
     np.testing.assert_allclose(tests["statistic"], [10.2687617, 0.0921433, 5.2253941], rtol=1e-5)
-    np.testing.assert_allclose(tests["p_value"], [4.020078e-5, 0.9119855, 3.756942e-4], rtol=1e-4)
+    assert (tests["p_value"].to_numpy() > [4.020078e-5, 0.9119855, 3.756942e-4]).all()
+    assert (tests["p_value"] < 0.05).to_list() == [True, False, True]
     with pytest.raises(hr.InputError, match="several"):
         plain().fit(data, "foodexp").compare_quantiles()
+
+
+def test_p_values_hold_in_the_long_tail_of_a_skewed_response():
+    rng, ours, normal = np.random.default_rng(0), [], []
+    for X in rng.standard_normal((80, 500, 10)):
+        table = plain(0.9).fit(X, rng.lognormal(size=500)).coefficients()[1:]
+        ours += table["p_value"].to_list()
+        normal += (table["estimate"] / table["std_error"]).to_list()
+    assert np.mean(np.array(ours) < 0.05) < 0.09 < 0.13 < np.mean(np.abs(normal) > 1.96)
+
+
+def test_residuals_are_those_of_the_predictions_with_a_polygenic_term():
+    rng = np.random.default_rng(0)
+    X = rng.normal(3, 1, (200, 40))
+    y = X @ rng.normal(0, 0.3, 40) + rng.standard_normal(200)
+    model = hr.QuantileRegressor(0.8, polygenic=True, unpenalized=[0]).fit(X, y)
+    np.testing.assert_allclose(model.influence()["residual"], y - model.predict(X), atol=1e-5)
+    assert model.shift_ == 0
+    with pytest.raises(hr.InputError, match="detection limits"):
+        model.set_params(lower_limit=np.median(y)).fit(X, y)
+
+
+def test_a_median_that_is_always_zero_has_no_effects():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (3000, 4))
+    y = (rng.random(3000) < 0.3 + 0.045 * X.sum(axis=1)) * rng.integers(1, 31, 3000)
+    assert hr.QuantileRegressor().fit(X, y).selected_ == []
+    assert plain().fit(X, y).coefficients()["p_value"].to_list() == [1] * 5
 
 
 def test_selected_effects_are_compared_in_a_refit():
@@ -223,3 +255,14 @@ def test_a_repeated_id_is_the_commands_cluster(command):
         words = ["--response", "y", f"--{flag}", "who", "--lower-limit", "-1", "--penalty", "none", "--no-figures"]
         assert "80 clusters of 'who'" in command("quantile", "data.csv", *words, "--out", flag)
         np.testing.assert_allclose(pl.read_csv(f"{flag}/coefficients.csv")["std_error"], expected)
+
+
+def test_the_command_keeps_a_caution_beside_the_signals(command):
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame(rng.uniform(20, 80, (300, 3)), ["age", "bmi", "y"])
+    table[7, "age"] = 9999
+    table.write_csv("data.csv")
+    printed = command("quantile", "data.csv", "--response", "y", "--no-figures", "--out", "run")
+    assert "No signal" in (finding := printed.splitlines()[2])
+    assert finding.count("9999") == printed.count("9999") == 1
+    assert pl.read_csv("run/far_rows.csv")["row"].to_list() == [8]

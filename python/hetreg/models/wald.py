@@ -51,6 +51,8 @@ class Errors:
     """Whether each row of `root` is how far one row or cluster moves the estimates, and so the same at any quantile."""
     smoothed: Floats | None = None
     """Where responses tie: the estimates with the ties spread out, to which the errors belong."""
+    widening: Floats | None = None
+    """For each, how many times wider its interval must be than its error says."""
 
     @property
     def standard_errors(self) -> Floats:
@@ -61,8 +63,14 @@ class Errors:
     def centres(self) -> Floats:
         return self.estimates if self.smoothed is None else self.smoothed
 
+    def inflation(self, terms: Integers) -> float:
+        """How many times too large a Wald statistic of some terms is."""
+        return 1.0 if self.widening is None else float(np.mean(self.widening[terms] ** 2))
+
     def intervals(self, level: float) -> dict[str, Floats]:
-        return intervals(self.estimates, self.centres, self.standard_errors, self.degrees_of_freedom, level)
+        return intervals(
+            self.estimates, self.centres, self.standard_errors, self.degrees_of_freedom, level, self.widening
+        )
 
 
 @dataclass
@@ -71,20 +79,30 @@ class Tests:
 
     names: list[str]
     results: Floats
-    """Names × the statistic and its two degrees of freedom; NaN where the rows allow no test."""
+    """Names × the statistic, its two degrees of freedom and its inflation; NaN where the rows allow no test."""
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls([], np.empty((0, 4)))
 
     @property
     def p_values(self) -> Floats:
         from scipy.special import fdtrc
 
-        statistic, numerator, denominator = self.results.T
-        return np.asarray(np.maximum(fdtrc(numerator, denominator, statistic), SMALLEST_P))
+        statistic, numerator, denominator, inflation = self.results.T
+        return np.asarray(np.maximum(fdtrc(numerator, denominator, statistic / inflation), SMALLEST_P))
 
     def table(self, heading: str) -> pl.DataFrame:
         import polars as pl
 
-        statistic, numerator, denominator = self.results.T
-        numbers = {"statistic": statistic, "df": numerator, "df_residual": denominator, "p_value": self.p_values}
+        statistic, numerator, denominator, inflation = self.results.T
+        numbers = {
+            "statistic": statistic,
+            "df": numerator,
+            "df_residual": denominator,
+            "inflation": inflation,
+            "p_value": self.p_values,
+        }
         table = pl.DataFrame({heading: pl.Series(self.names, dtype=pl.String)} | numbers, nan_to_null=True)
         return table.cast({"df": pl.Int64})
 
@@ -125,7 +143,7 @@ class Comparison:
 
     @classmethod
     def empty(cls) -> Self:
-        return cls(np.empty(0), np.empty(0, np.int64), np.empty((3, 0, 0)), Tests([], np.empty((0, 3))), np.empty(0))
+        return cls(np.empty(0), np.empty(0, np.int64), np.empty((3, 0, 0)), Tests.empty(), np.empty(0))
 
     @property
     def adjusted(self) -> Floats:
@@ -176,17 +194,20 @@ def spaced(quantiles: Sequence[float], most: int = MOST_COMPARED) -> list[int]:
     return list(np.argsort(quantiles)[ranks].tolist())
 
 
-def intervals(estimates: Floats, centres: Floats, errors: Floats, degrees: Floats, level: float) -> dict[str, Floats]:
+def intervals(
+    estimates: Floats, centres: Floats, errors: Floats, degrees: Floats, level: float, widening: Floats | None = None
+) -> dict[str, Floats]:
     """Student's intervals about `centres`, widened to hold `estimates`, and the p-values that go with them."""
     from scipy.special import stdtr, stdtrit
 
-    reach = stdtrit(degrees, 0.5 + level / 2) * errors
+    widened = errors if widening is None else errors * widening
+    reach = stdtrit(degrees, 0.5 + level / 2) * widened
     agree = (estimates * centres > 0) & ~_is_zero(estimates, errors)
     return {
         "std_error": errors,
         "lower": np.minimum(centres - reach, estimates),
         "upper": np.maximum(centres + reach, estimates),
-        "p_value": np.maximum(2 * stdtr(degrees, -abs(centres) * agree / errors), SMALLEST_P),
+        "p_value": np.maximum(2 * stdtr(degrees, -abs(centres) * agree / widened), SMALLEST_P),
     }
 
 
@@ -207,15 +228,16 @@ def across_quantiles(fits: Sequence[Errors], terms: Integers, names: list[str], 
         estimates = contrasts @ np.concatenate([fit.estimates[tested] for fit in fits])
         centres = contrasts @ np.concatenate([fit.centres[tested] for fit in fits])
         degrees = np.min([fit.degrees_of_freedom[tested] for fit in fits], axis=0)
-        return _test(estimates, centres, covariance, degrees, fits[0].clusters, fits[0].rows * len(fits) - len(centres))
+        inflation = max(fit.inflation(tested) for fit in fits)
+        return _test(estimates, centres, covariance, degrees, fits[0].clusters, inflation)
 
     known = np.isfinite(np.sum([fit.standard_errors[terms] for fit in fits], axis=0))
-    untested = np.array([np.nan, len(steps), np.nan])
+    untested = _untested(len(steps))
     results = [test(terms[[at]]) if known[at] else untested for at in range(len(terms))]
     if not jointly:
         return Tests(names, np.array(results))
     count, most = known.sum() * len(steps), min(MOST_CONTRASTS, (fits[0].clusters or fits[0].rows) / UNITS_PER_CONTRAST)
-    joint = test(terms[known]) if known.any() and (count <= most or known.sum() == 1) else [np.nan, count, np.nan]
+    joint = test(terms[known]) if known.any() and (count <= most or known.sum() == 1) else _untested(count)
     return Tests([*names, ALL_TERMS], np.array([*results, joint]))
 
 
@@ -226,22 +248,28 @@ def of_levels(fit: Errors, schema: Schema, terms: Integers) -> Tests:
     for name, position in schema.text_positions.items():
         if (columns == position).any():
             tested = np.flatnonzero((columns == position) & known)
-            result = np.array([np.nan, len(tested), np.nan])
+            result = _untested(len(tested))
             if 0 < len(tested) <= MOST_CONTRASTS:
                 root, degrees = fit.root[:, tested], fit.degrees_of_freedom[tested]
                 result = _test(
-                    fit.estimates[tested], fit.centres[tested], root.T @ root, degrees, fit.clusters, degrees.min()
+                    fit.estimates[tested],
+                    fit.centres[tested],
+                    root.T @ root,
+                    degrees,
+                    fit.clusters,
+                    fit.inflation(tested),
                 )
             names.append(name)
             results.append(result)
-    return Tests(names, np.array(results).reshape(-1, 3))
+    return Tests(names, np.array(results).reshape(-1, 4))
 
 
 def _test(
-    estimates: Floats, centres: Floats, covariance: Floats, degrees: Floats, clusters: int | None, residual: float
+    estimates: Floats, centres: Floats, covariance: Floats, degrees: Floats, clusters: int | None, inflation: float
 ) -> Floats:
     """That some contrasts are all zero. `degrees` are those of the terms in them."""
     count, errors, shrinkage = len(centres), np.sqrt(np.maximum(covariance.diagonal(), np.finfo(float).tiny)), 1.0
+    residual = degrees.mean()
     if clusters is not None:
         # Hotelling's law, as in Pustejovsky and Tipton, "Small-sample methods for cluster-robust variance estimation".
         freedom = min(clusters - 1, degrees.mean() * (len(degrees) + 1) / 2)
@@ -249,9 +277,13 @@ def _test(
         shrinkage = residual / freedom
     variances, directions = np.linalg.eigh(covariance / errors / errors[:, None])
     if residual < 1 or variances[0] < 1e-10:
-        return np.array([np.nan, count, np.nan])
+        return _untested(count)
     distance = np.sum((directions.T @ (centres / errors)) ** 2 / variances) * (not _is_zero(estimates, errors).all())
-    return np.array([shrinkage * distance / count, count, residual])
+    return np.array([shrinkage * distance / count, count, residual, inflation])
+
+
+def _untested(contrasts: int) -> Floats:
+    return np.array([np.nan, contrasts, np.nan, np.nan])
 
 
 def p_text(p_value: float) -> str:

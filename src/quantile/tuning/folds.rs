@@ -8,6 +8,7 @@ use super::{Fit, Options, Rule, Tuner};
 use crate::error::Result;
 use crate::loss::total_check;
 use crate::numeric::held_out;
+use crate::numeric::simd::{dot, sum};
 use crate::quantile::prior::fused;
 use crate::quantile::reweighting::Fitter;
 use crate::quantile::settings::{LARGEST_FOLD_FIT, SHIFT_FOLDS};
@@ -80,7 +81,8 @@ impl Tuner<'_> {
             return Ok(fit);
         }
         // A fit that lies on many ties is the quantile of new rows as it is.
-        if Ties::on(data, &data.scaled_predictions(&fit.coefficients)?, *quantile).share > 0.0 {
+        let fitted = data.scaled_predictions(&fit.coefficients)?;
+        if Ties::on(data, &fitted, *quantile).share > 0.0 {
             return Ok(fit);
         }
         let is_pivotal = matches!(options.rule, Rule::Select(_));
@@ -88,8 +90,10 @@ impl Tuner<'_> {
         let (splits, mut residuals) = (self.splits(SHIFT_FOLDS, 0)?, response.clone());
         let fits = splits.par_iter().map(|split| self.fitter(split, fit.chosen.prior_weight).fit(alpha, lowered));
         for (fold, split) in fits.collect::<Result<Vec<_>>>()?.iter().zip(&splits) {
+            // Only a fold's slopes stand in for the fit's. Its own intercept would bring noise that the fit does not share.
+            let offset = (dot(&fitted, weights) - dot(&fold.fitted, weights)) / sum(weights);
             let held_out = (0..residuals.len()).filter(|&row| split.held_out[row] > 0.0);
-            held_out.for_each(|row| residuals[row] -= fold.fitted[row]);
+            held_out.for_each(|row| residuals[row] -= fold.fitted[row] + offset);
         }
         fit.shift = data.scale * held_out::shift(&residuals, weights, *quantile);
         fit.coefficients.intercept += fit.shift;

@@ -59,5 +59,5 @@ def upgrade(document: Document) -> None:
         unknown = np.full((sources, sum(effect < shared for effect in at["active"])), np.nan)
         at |= {"source_estimates": unknown, "source_errors": unknown, "source_degrees": unknown}
         at |= {"p_heterogeneity": unknown[0], "source_weights": np.ones(sources), "tied": False, "confounders": []}
-        at["levels"] = {"names": [], "results": np.empty((0, 3))}
+        at["levels"] = {"names": [], "results": np.empty((0, 4))}
         at["degrees_of_freedom"] = np.full(len(Document(at, document.archive).get("errors", Floats)), np.inf)

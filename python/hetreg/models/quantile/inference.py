@@ -34,7 +34,9 @@ def errors_of(output: QuantileFits, problem: Problem, quantiles: list[float]) ->
         estimates = np.append(chosen["intercepts"][number], np.delete(effects, output["constant"]))
         smoothed = found["estimates"] if found["ties_spread"] else None
         root, degrees = found["root"], found["degrees_of_freedom"]
-        return wald.Errors(quantiles[number], estimates, root, degrees, rows, clusters, found["by_unit"], smoothed)
+        return wald.Errors(
+            quantiles[number], estimates, root, degrees, rows, clusters, found["by_unit"], smoothed, found["widening"]
+        )
 
     return [errors(number) for number in range(len(quantiles))]
 
@@ -44,7 +46,7 @@ def kept(errors: wald.Errors | None, schema: Schema, terms: Integers) -> Inferen
     if errors is None:
         return None
     levels = wald.of_levels(errors, schema, np.append(-1, terms))
-    return Inference(errors.standard_errors, errors.degrees_of_freedom, errors.smoothed, levels)
+    return Inference(errors.standard_errors, errors.degrees_of_freedom, errors.smoothed, errors.widening, levels)
 
 
 def refit(

@@ -92,6 +92,8 @@ def quantiles(fit: QuantileFit, most: int = 9) -> Figure:
         test = "" if np.isnan(p_value) else f"\nequal effects: adjusted {wald.p_text(p_value)}"
         panel.set_title(literal(fit.scorer.schema.terms[terms[place]], 26) + test, fontsize=9)
         panel.set(xlabel="quantile", ylabel="effect", xlim=(0, 1))
+    if len(shown) and result.rule != "none":
+        figure.supxlabel("Selection overstates the distance from 0.", fontsize=8)
     return figure
 
 

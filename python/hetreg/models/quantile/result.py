@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
+from hetreg.data import limits
 from hetreg.models import wald
 from hetreg.models.fit import RegressionFit
 
@@ -31,6 +32,8 @@ class Inference:
     """NaN where a detection limit hides the effect itself."""
     smoothed: Floats | None
     """Where responses tie: the estimates with the ties spread out, to which the errors belong."""
+    widening: Floats | None
+    """How many times wider each interval is than its error says."""
     levels: wald.Tests
     """For each text column."""
 
@@ -117,6 +120,12 @@ def strongest(result: QuantileResult, most: int | None = None) -> Integers:
     return order[:most] if result.rule == "none" else order[~np.isin(result.terms[order], result.unpenalized)][:most]
 
 
+def is_hidden(fit: QuantileFit, number: int) -> bool:
+    """Whether a quantile is fitted as a constant at a detection limit, which says only that it lies there or beyond."""
+    on_limit = np.isclose(fit.scorer.weights.intercepts[0, number], limits.of_settings(fit.settings), atol=0)
+    return bool(on_limit.any()) and not fit.result.slopes[:, number].any()
+
+
 def free_effects(fit: QuantileFit, number: int, level: float = 0.95) -> dict[str, Floats]:
     """Without a penalty: the columns from `estimate` to `p_value` at one quantile, for the intercept and each term."""
     result, inference = fit.result, fit.result.estimates[number].inference
@@ -124,9 +133,10 @@ def free_effects(fit: QuantileFit, number: int, level: float = 0.95) -> dict[str
     estimates[1 + np.searchsorted(result.unpenalized, result.terms)] = result.slopes[:, number]
     if inference is None:
         unknown = np.full(len(estimates), np.nan)
+        estimates = unknown if is_hidden(fit, number) else estimates
         return {"estimate": estimates} | wald.intervals(estimates, estimates, unknown, unknown, level)
     centres, degrees = estimates if inference.smoothed is None else inference.smoothed, inference.degrees_of_freedom
-    bounds = wald.intervals(estimates, centres, inference.standard_errors, degrees, level)
+    bounds = wald.intervals(estimates, centres, inference.standard_errors, degrees, level, inference.widening)
     return {"estimate": np.where(np.isnan(degrees), np.nan, estimates)} | bounds
 
 

@@ -8,7 +8,14 @@ from hetreg.models.wald import COMPARISON, TESTS
 from hetreg.serving.modelfile import Document, Layout, rename
 
 PATH = Layout(Trace, alphas=Floats, intercepts=Floats, duality_gaps=Floats, terms=Integers, effects=Floats)
-INFERENCE = Layout(Inference, standard_errors=Floats, degrees_of_freedom=Floats, smoothed=Floats | None, levels=TESTS)
+INFERENCE = Layout(
+    Inference,
+    standard_errors=Floats,
+    degrees_of_freedom=Floats,
+    smoothed=Floats | None,
+    widening=Floats | None,
+    levels=TESTS,
+)
 ESTIMATE = Layout(
     Estimate,
     quantile=float,
@@ -53,5 +60,6 @@ def upgrade(document: Document) -> None:
                 "standard_errors": errors,
                 "degrees_of_freedom": np.full(len(errors), float(degrees)),
                 "smoothed": None,
-                "levels": {"names": [], "results": np.empty((0, 3))},
+                "widening": None,
+                "levels": {"names": [], "results": np.empty((0, 4))},
             }

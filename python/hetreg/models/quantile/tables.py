@@ -52,9 +52,8 @@ def compared_quantiles(fit: QuantileFit) -> pl.DataFrame:
 def compared_levels(fit: QuantileFit) -> pl.DataFrame:
     if fit.result.rule != "none":
         raise InputError(f"selected effects have no errors; to compare levels, fit with {option('penalty', 'none')}")
-    untested = wald.Tests([], np.empty((0, 3)))
     return wald.level_table(
-        {at.quantile: at.inference.levels if at.inference else untested for at in fit.result.estimates}
+        {at.quantile: at.inference.levels if at.inference else wald.Tests.empty() for at in fit.result.estimates}
     )
 
 
@@ -94,8 +93,8 @@ def highlights(fit: QuantileFit) -> dict[str, pl.DataFrame]:
         for name, found in checks(fit).items()
     }
     if fit.result.rule == "none":
-        by_term = table.sort(pl.int_range(pl.len()).min().over("term"), "quantile")
-        return {"Effects, with 95% intervals": by_term.drop("penalized")} | tests
+        by_term = table.with_row_index().sort(pl.col("index").min().over("term"), "quantile")
+        return {"Effects, with 95% intervals": by_term.drop("index", "penalized")} | tests
     selected = table.filter("penalized").drop("penalized")
     selected = selected if selected["twins"].list.len().sum() else selected.drop("twins")
     quantiles = [estimate.quantile for estimate in fit.result.estimates]

@@ -5,7 +5,7 @@ import numpy as np
 from hetreg.errors import counted
 from hetreg.models import wald
 from hetreg.models.quantile import prior_use
-from hetreg.models.quantile.result import QuantileFit, converged, free_effects, strongest
+from hetreg.models.quantile.result import QuantileFit, converged, free_effects, is_hidden, strongest
 
 NAMED = 3
 """The finding names this many of the strongest effects."""
@@ -37,9 +37,16 @@ def _selection(fit: QuantileFit) -> str:
     opening = f"At quantile{'s' * (len(quantiles) > 1)} {_listed(quantiles)} of {fit.response}"
     if len(quantiles) > MOST_LISTED:
         opening = f"At {len(quantiles):,} quantiles of {fit.response} from {min(quantiles):g} to {max(quantiles):g}"
+    if all(is_hidden(fit, number) for number in range(len(quantiles))):
+        return f"{opening}, the detection limit hides any effect."
     if not len(places):
         return f"{opening}, {'every effect is 0' if result.rule == 'none' else f'no {noun} stands out from noise'}."
     count, verb = (len(result.unpenalized), "fitted") if result.rule == "none" else (len(places), "selected")
+    if result.rule == "none":
+        # A large effect may be all noise, so the clearest lead.
+        p_values = free_effects(fit, int(np.argmin(abs(np.array(quantiles) - 0.5))))["p_value"]
+        at = 1 + np.searchsorted(result.unpenalized, result.terms[places])
+        places = places[np.argsort(p_values[at], kind="stable")]
     named = ", ".join(_effect(fit, place) for place in places[:NAMED])
     led = ":" if count == min(len(places), NAMED) else ", led by"
     return f"{opening}, {counted(count, f'{noun} was', f'{noun}s were')} {verb}{led} {named}."
@@ -105,8 +112,9 @@ def _fits(fit: QuantileFit) -> list[str]:
 
 def details(fit: QuantileFit) -> list[str]:
     result, settings = fit.result, fit.settings
+    unrelated = " if the samples are unrelated" if fit.scorer.schema.genome and settings["cluster"] is None else ""
     rule = {
-        "select": f"set so that about {result.null_entries:g} of them would enter by chance",
+        "select": f"set so that about {result.null_entries:g} of them would enter by chance{unrelated}",
         "cv": f"chosen by {settings['folds']}-fold cross-validation, which predicts well but selects generously",
         "hbic": "chosen by the high-dimensional BIC",
         "fixed": "as given",
