@@ -21,6 +21,8 @@ pub const NORMAL_COLUMNS: usize = 1000;
 pub const GRID_RATIO: f64 = 0.87;
 /// The grid ends this many steps after its best level, once it is below the level at which noise enters.
 pub const PATIENCE: usize = 4;
+/// By then this many more columns must have entered, or a quarter of those left. Independent ones do so far sooner.
+pub const LEAST_GROWTH: f64 = 10.0;
 /// It ends after half as many if the log of the loss has risen by this much, since the last steps cost the most.
 pub const CLEAR_RISE: f64 = 0.02;
 /// Six decades.

@@ -152,7 +152,7 @@ def test_the_simplex_takes_over_where_correlation_stalls_the_descent():
     assert_optimal(reached, reference.optimum(X, y, 0.3, 0.0), y)
 
 
-@pytest.mark.parametrize(("shared", "weighted"), [(0, False), (0, True)])
+@pytest.mark.parametrize(("shared", "weighted"), [(0, False), (0.3, True)])
 def test_the_rough_fits_of_cross_validation_keep_up_with_the_exact_path(shared, weighted):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((900, 1500)) + shared * rng.standard_normal((900, 1))
@@ -166,3 +166,10 @@ def test_the_rough_fits_of_cross_validation_keep_up_with_the_exact_path(shared, 
         effects[rough.terms] = rough.effects[at]
         reached = reference.objective(X, y, 0.5, alpha, rough.intercepts[at], effects, weights)
         assert reached < 1.01 * reference.objective(X, y, 0.5, alpha, exact.intercepts[at], exact.coef(at), weights)
+
+
+def test_cross_validation_goes_on_past_a_factor_that_all_columns_share():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((400, 300)) + 10 * rng.standard_normal((400, 1))
+    y = X[:, :20] @ np.resize([0.5, -0.5], 20) + rng.standard_normal(400)
+    assert np.count_nonzero(hr.QuantileRegressor(penalty="lasso", alpha="cv").fit(X, y).coef_[:20]) >= 18

@@ -4,7 +4,7 @@ use super::{Fit, Trial, Tuner, best};
 use crate::error::Result;
 use crate::quantile::prior::fused;
 use crate::quantile::reweighting::Fitter;
-use crate::quantile::settings::{CLEAR_RISE, GRID_RATIO, MOST_GRID_STEPS, PATIENCE};
+use crate::quantile::settings::{CLEAR_RISE, GRID_RATIO, LEAST_GROWTH, MOST_GRID_STEPS, PATIENCE};
 use crate::quantile::solver::Solver;
 
 impl Tuner<'_> {
@@ -32,10 +32,7 @@ impl Tuner<'_> {
                     break;
                 }
                 trials.push(Trial { alpha, prior_weight, criterion, size });
-                let stalled =
-                    trials[best(&trials)..].iter().skip(1).filter(|trial| trial.alpha <= 1.01 * self.pivotal).count();
-                let rise = criterion - trials[best(&trials)].criterion;
-                if stalled >= if rise > CLEAR_RISE { PATIENCE / 2 } else { PATIENCE } {
+                if self.is_past_the_best(&trials[best(&trials)..]) {
                     break;
                 }
             }
@@ -66,5 +63,19 @@ impl Tuner<'_> {
             null_entries: self.null_entries,
             shift: 0.0,
         })
+    }
+
+    /// `trials` run from the best so far to the last.
+    fn is_past_the_best(&self, trials: &[Trial]) -> bool {
+        let [best, .., last] = trials else { return false };
+        let stalled = trials[1..].iter().filter(|trial| trial.alpha <= 1.01 * self.pivotal).count();
+        if last.criterion - best.criterion > CLEAR_RISE {
+            return stalled >= PATIENCE / 2;
+        }
+        // Columns that share a factor enter long after the first of them, and until then a flat loss says nothing.
+        let left = self.data.usable as f64 - best.size;
+        let has_grown = last.size - best.size >= LEAST_GROWTH.min(0.25 * left);
+        // A fit that is still empty this far down lies on ties.
+        stalled >= PATIENCE && (has_grown || last.size == 0.0)
     }
 }
