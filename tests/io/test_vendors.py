@@ -95,6 +95,22 @@ def test_merscope_ids_too_long_for_a_number(tmp_path, first, second):
     assert_is_the_slide(read_slide(tmp_path), ids)
 
 
+def test_merscope_saved_again_with_row_numbers(tmp_path):
+    (tmp_path / "cell_by_gene.csv").write_text(",cell,KRT17,CD3E\n0,71,3,0\n1,72,0,5\n2,73,7,1\n")
+    (tmp_path / "cell_metadata.csv").write_text(",center_x,center_y,EntityID\n0,5.5,6,73\n1,1.5,2,71\n2,3.5,4,72\n")
+    assert_is_the_slide(read_slide(tmp_path), ["71", "72", "73"])
+
+
+def test_visium_positions_after_a_spreadsheet(tmp_path):
+    write_matrix(tmp_path / "filtered_feature_bc_matrix.h5")
+    positions = tmp_path / "tissue_positions_list.csv"
+    positions.write_text("cc-1,1,0,1,6,5.5,\naa-1,,0,2,2,1.5,\nbb-1,1,0,3,4,3.5,\n")
+    assert_is_the_slide(read_slide(tmp_path))
+    positions.write_text(positions.read_text().replace("bb-1,1", "bb-1,yes"))
+    with pytest.raises(InputError, match="column 'in_tissue', row 3: 'yes' is not a number"):
+        read_slide(tmp_path)
+
+
 def test_missing_values_reach_the_tables_of_cells(tmp_path):
     folder = xenium(tmp_path / "xenium", "cell_feature_matrix")
     (clusters := folder / "analysis/clustering/gene_expression_graphclust").mkdir(parents=True)

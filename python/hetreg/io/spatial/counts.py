@@ -45,16 +45,20 @@ def read_counts(
     return pl.concat(keys), matrix
 
 
+def numbers(column: pl.Series, path: Path) -> pl.Series:
+    try:
+        return frames.numbers(column)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
 def placed(keys: pl.DataFrame, rest: pl.DataFrame, choices: Sequence[tuple[str, str]], path: Path) -> pl.DataFrame:
     """The cells' `keys`, then `x` and `y` from the first of the `choices` that is among the `rest`, then the rest."""
     pairs = ([find_column(rest.columns, name) for name in pair] for pair in choices)
     x, y = next((pair for pair in pairs if all(pair)), (None, None))
     if not (x and y):
         raise InputError(f"{path} needs the columns {listing(choices[0])}, the cells' positions on the slide")
-    try:
-        cells = keys.with_columns(x=frames.numbers(rest.get_column(x)), y=frames.numbers(rest.get_column(y)))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    cells = keys.with_columns(x=numbers(rest.get_column(x), path), y=numbers(rest.get_column(y), path))
     return cells.hstack([each.alias(f"{each.name}_metadata") if each.name in cells else each for each in rest])
 
 

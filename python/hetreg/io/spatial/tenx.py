@@ -10,7 +10,7 @@ from scipy import sparse
 
 from hetreg._util.memory import require_memory
 from hetreg.errors import InputError, counted, listing
-from hetreg.io.spatial.counts import matched, placed
+from hetreg.io.spatial.counts import matched, numbers, placed
 from hetreg.io.spatial.exports import Export
 from hetreg.io.spatial.slide import Slide, find_column, measured_genes
 from hetreg.io.tables import read_table
@@ -39,10 +39,11 @@ def read(export: Export, missing_values: MissingValues) -> Slide:
     cells = (_cells if export.platform == "Xenium" else _spots)(export.cells, missing_values)
     keys = pl.DataFrame({"cell_id": barcodes}, {"cell_id": pl.String})
     if "in_tissue" in cells:
-        off = cells.filter(pl.col("in_tissue") == 0)["cell_id"].implode()
+        is_off = (numbers(cells["in_tissue"], export.cells) == 0).fill_null(False)
+        off = cells.filter(is_off)["cell_id"].implode()
         on = keys.with_row_index().filter(~pl.col("cell_id").is_in(off))["index"].to_numpy()
         notes += [f"Dropped {counted(len(keys) - len(on), 'spot')} off the tissue."] * (len(on) < len(keys))
-        keys, matrix, cells = keys[on], matrix[on], cells.filter(pl.col("in_tissue") != 0)
+        keys, matrix, cells = keys[on], matrix[on], cells.filter(~is_off)
     cells, matrix = matched(keys, matrix[:, kept], cells, [export.counts, export.cells], notes)
     matrix.sum_duplicates()
     slide = Slide(cells, genes, matrix, notes)
@@ -101,8 +102,8 @@ def _spots(path: Path, missing_values: MissingValues) -> pl.DataFrame:
     table = (
         read_table(path, header=False, missing_values=missing_values) if "positions_list" in path.name.lower() else None
     )
-    if table is None or str(table.item(0, 0)).lower() == "barcode" or table.width != len(_SPOT_COLUMNS):
+    if table is None or str(table.item(0, 0)).lower() == "barcode" or table.width < len(_SPOT_COLUMNS):
         table = read_table(path, missing_values=missing_values)
     else:
-        table.columns = _SPOT_COLUMNS
+        table = table.rename(dict(zip(table.columns, _SPOT_COLUMNS, strict=False)))
     return _keyed(table, "barcode", ("pxl_col_in_fullres", "pxl_row_in_fullres"), path)
