@@ -4,6 +4,7 @@
 //!   slopes on log depth, v their variances, H = Σh and U = Σv, that leaves h·hᵀ·U/H² − (v·hᵀ + h·vᵀ)/H in each type.
 //! - Spillover. A cell that takes a share of a neighbour's transcripts moves along the difference of their types'
 //!   profiles. The shares vary, and the covariates remove only their mean.
+//! - Background. Stray counts fall on all genes alike, and on some cells more: spillover from a flat profile.
 //! - Leftovers: the part of a fine pattern that the neighbours could not predict.
 //!
 //! `factors` finds how much of each pattern a tissue has.
@@ -12,7 +13,7 @@ use faer::{Accum, Mat, MatMut, MatRef};
 
 use super::cells::{Cells, Surroundings, log_and_step};
 use super::field::{Class, Field};
-use super::settings::{DONORS, SPILLOVER_SHARES};
+use super::settings::{DONORS, SPILLOVER_SHARES, WHOLE_PANEL};
 use crate::numeric::linalg::par_multiply;
 use crate::numeric::simd::{axpy, vectorized};
 use crate::numeric::special::ln;
@@ -28,10 +29,11 @@ pub enum Pattern {
     LargeSpillover,
     /// Of taking from the neighbours' average.
     MeanSpillover,
+    Background,
     Leftover,
 }
 
-pub const PATTERNS: usize = 6;
+pub const PATTERNS: usize = 7;
 
 /// One class, as far as depth and spillover go.
 struct Recipients {
@@ -51,6 +53,8 @@ struct Recipients {
 /// What a field's patterns are made from, in the genes' own units.
 pub struct Sources {
     are_counts: bool,
+    /// A gene's share of the background, if the whole panel was counted.
+    flat_share: Option<f64>,
     classes: Vec<Recipients>,
     /// Genes by fine patterns.
     leftovers: Mat<f64>,
@@ -105,7 +109,8 @@ impl Sources {
             }
         };
         let classes = classes.iter().zip(variances).map(of_class).collect();
-        Self { are_counts: all.are_counts(), classes, leftovers, counting_noise }
+        let flat_share = all.panel.filter(|panel| panel.genes >= WHOLE_PANEL).map(|panel| 1.0 / panel.genes as f64);
+        Self { are_counts: all.are_counts(), flat_share, classes, leftovers, counting_noise }
     }
 
     /// How far a cell's values move per unit, when it takes this `share` from a cell with the `donor`'s profile.
@@ -155,6 +160,10 @@ impl Loadings {
                 push((Pattern::OwnNoise, within), -2.0 * weight, variances, &class.slopes);
             }
             let own = || profiles.col_as_slice(field.classes[number].kind);
+            if let Some(share) = sources.flat_share {
+                let shift = sources.shift(SPILLOVER_SHARES[0], class.size, own(), &vec![share; own().len()]);
+                push((Pattern::Background, within), cells, &shift, &shift);
+            }
             let shift_at = |share, donor| sources.shift(share, class.size, own(), profiles.col_as_slice(donor));
             let shifts: Vec<Vec<f64>> =
                 class.donors.iter().map(|&donor| shift_at(SPILLOVER_SHARES[0], donor)).collect();

@@ -90,7 +90,8 @@ impl Surroundings {
         let types = cells.slides.iter().flatten().map(|&cell| cells.kind(cell) + 1).max().unwrap_or(1);
         let depths = cells.totals.map(|totals| depths(cells, totals));
         if types == 1 {
-            return Ok(Self { depths, neighbour_types: None, profiles: vec![Mat::new(); cells.slides.len()] });
+            let profiles = cells.slides.par_iter().map(|members| profiles(cells, members, types)).collect();
+            return Ok(Self { depths, neighbour_types: None, profiles });
         }
         let of_slide = |members: &Vec<usize>| {
             let places: Vec<Point> = members.iter().map(|&cell| cells.positions[cell]).collect();

@@ -15,18 +15,22 @@ use super::settings::{
 use crate::error::Result;
 use crate::runtime::Monitor;
 
+const SPILLOVER: &[Pattern] = &[Pattern::Spillover, Pattern::LargeSpillover, Pattern::MeanSpillover];
+/// The patterns of which a type may give more or less than the others, as large cells do.
+const DONATED: [Pattern; 2] = [Pattern::Spillover, Pattern::LargeSpillover];
 /// The patterns that each gene may have more or less of than the others: its part in the depth, and its spillover.
-const GROUPS: [&[Pattern]; 2] =
-    [&[Pattern::OwnNoise], &[Pattern::Spillover, Pattern::LargeSpillover, Pattern::MeanSpillover]];
+const GROUPS: [&[Pattern]; 2] = [&[Pattern::OwnNoise], SPILLOVER];
 
 /// Depth's two patterns nearly cancel, so they share a factor. The others have one each.
-const FACTORS: usize = 5;
-const FACTOR_OF: [usize; PATTERNS] = [0, 0, 1, 2, 3, 4];
+const FACTORS: usize = 6;
+const FACTOR_OF: [usize; PATTERNS] = [0, 0, 1, 2, 3, 4, 5];
 
 pub struct Factors {
     of_tissue: [f64; FACTORS],
     /// For each gene and group, the multiplier less one.
     of_gene: Vec<[f64; 2]>,
+    /// For each gene, what the type that it marks adds to the factors of `DONATED`.
+    of_donor: Vec<f64>,
     /// For each pair, the share of its pattern that is subtracted.
     of_pair: Vec<f32>,
     /// Whether each factor is known, or shows in enough pairs to be told from a few true ones. The others are zero.
@@ -59,7 +63,7 @@ fn inner(a: &[f64; FACTORS], b: &[f64; FACTORS]) -> f64 {
 }
 
 /// The weight of a residual: Cauchy's in the early steps, which see far, and then Tukey's, which ignores true pairs.
-fn robust_weight(step: usize, residual: f64, variance: f64) -> f64 {
+pub fn robust_weight(step: usize, residual: f64, variance: f64) -> f64 {
     if variance <= 0.0 {
         return 0.0;
     }
@@ -106,15 +110,19 @@ impl Factors {
         let mut factors = Self {
             of_tissue: FACTOR_PRIORS.map(|prior| prior.mean),
             of_gene: vec![[0.0; 2]; genes],
+            of_donor: vec![0.0; genes],
             of_pair: Vec::new(),
             estimable: [false; FACTORS],
         };
         if sums.iter().any(|&sum| sum != 0.0) {
             let patterns = Patterns { genes, sums };
-            let [_, spillover, .., leftovers] =
+            let [_, spillover, .., background, leftovers] =
                 factors.informative_pairs(&patterns, products).map(|pairs| pairs >= LEAST_INFORMATIVE_PAIRS);
-            factors.estimable = [true, spillover, spillover, spillover, leftovers];
+            factors.estimable = [true, spillover, spillover, spillover, background, leftovers];
             factors.fit_tissue(&patterns, products, monitor)?;
+            if spillover {
+                factors.fit_donors(&patterns, profiles, products, monitor)?;
+            }
             factors.fit_genes(&patterns, products, monitor)?;
         }
         factors.of_pair = products.iter_mut().map(yield_to_shortfall).collect();
@@ -146,7 +154,7 @@ impl Factors {
 
     /// The robust regression over pairs, within the priors' bounds.
     fn fit_tissue(&mut self, patterns: &Patterns, products: &mut [Products], monitor: &Monitor) -> Result<()> {
-        /// Enough for coordinate descent on five factors, three of which are much alike.
+        /// Enough for coordinate descent on six factors, three of which are much alike.
         const SWEEPS: usize = 5000;
         (0..FACTORS).filter(|&j| !self.estimable[j]).for_each(|j| self.of_tissue[j] = 0.0);
         for step in 0..ROBUST_STEPS {
@@ -170,6 +178,56 @@ impl Factors {
         for (pair, sums) in all_pairs(patterns.genes).zip(products) {
             sums.artefact = inner(&patterns.of_pair(pair), &self.of_tissue) as f32;
         }
+        Ok(())
+    }
+
+    /// Backfitting: one cell type at a time, from the pairs of the genes that are highest in it.
+    fn fit_donors(
+        &mut self,
+        patterns: &Patterns,
+        profiles: &[Mat<f64>],
+        products: &mut [Products],
+        monitor: &Monitor,
+    ) -> Result<()> {
+        let (genes, types, sd) = (patterns.genes, profiles[0].ncols(), FACTOR_PRIORS[1].sd);
+        let level = |gene: usize, kind: usize| profiles.iter().map(|slide| slide[(gene, kind)]).sum::<f64>();
+        let home = |gene: usize| (0..types).max_by(|&a, &b| level(gene, a).total_cmp(&level(gene, b))).unwrap_or(0);
+        let homes: Vec<usize> = (0..genes).map(home).collect();
+        let half = |a: usize, b: usize| DONATED.iter().map(|&each| patterns.half(each as usize, a, b)).sum::<f64>();
+        let mut rows: Vec<Vec<(usize, f64)>> = vec![Vec::new(); types];
+        for (pair, [a, b]) in all_pairs(genes).enumerate().filter(|(pair, _)| products[*pair].sampling_variance() > 0.0)
+        {
+            if homes[a] == homes[b] {
+                rows[homes[a]].push((pair, half(a, b) + half(b, a)));
+            } else {
+                rows[homes[a]].push((pair, half(a, b)));
+                rows[homes[b]].push((pair, half(b, a)));
+            }
+        }
+        let variance = |sums: &Products, x: f64| {
+            sums.sampling_variance() + (ARTEFACT_ERROR * f64::from(sums.artefact).abs().max(sd * x.abs())).powi(2)
+        };
+        for row in &mut rows {
+            let information = || row.iter().map(|&(pair, x)| x * x / variance(&products[pair], x));
+            if information().sum::<f64>().powi(2) < LEAST_INFORMATIVE_PAIRS * information().map(|x| x * x).sum::<f64>()
+            {
+                row.clear();
+            }
+        }
+        let mut added = vec![0.0; types];
+        for step in 0..ROBUST_STEPS {
+            monitor.check()?;
+            for (row, added) in rows.iter().zip(&mut added) {
+                let (mut slope, mut curvature) = (-*added / (sd * sd), 1.0 / (sd * sd));
+                for &(pair, x) in row {
+                    let weight = robust_weight(step, products[pair].excess(), variance(&products[pair], x));
+                    (slope, curvature) = (slope + weight * x * products[pair].excess(), curvature + weight * x * x);
+                }
+                *added += slope / curvature;
+                row.iter().for_each(|&(pair, x)| products[pair].artefact += (slope / curvature * x) as f32);
+            }
+        }
+        self.of_donor = homes.iter().map(|&home| added[home]).collect();
         Ok(())
     }
 
@@ -203,18 +261,28 @@ impl Factors {
         let mut loadings = Loadings::new(field, profiles);
         for (left, (pattern, _)) in loadings.left.chunks_exact_mut(field.genes).zip(&loadings.terms) {
             let group = GROUPS.iter().position(|members| members.contains(pattern));
-            for (value, gene) in left.iter_mut().zip(&self.of_gene) {
-                *value *= (self.of_tissue[FACTOR_OF[*pattern as usize]]
-                    * (1.0 + group.map_or(0.0, |group| gene[group]))) as f32;
+            let scale = if SPILLOVER.contains(pattern) { field.spillover_scale } else { 1.0 };
+            let (factor, donated) =
+                (self.of_tissue[FACTOR_OF[*pattern as usize]], f64::from(DONATED.contains(pattern)));
+            for (value, (gene, donor)) in left.iter_mut().zip(self.of_gene.iter().zip(&self.of_donor)) {
+                *value *= (scale * (factor * (1.0 + group.map_or(0.0, |group| gene[group])) + donated * donor)) as f32;
             }
         }
         loadings
     }
 
     pub fn artefacts(&self, field: &Field, profiles: &[Mat<f64>]) -> Vec<f32> {
-        let mut sums = Mat::zeros(field.genes, field.genes);
-        self.loadings(field, profiles).add_to(sums.as_mut(), |_| true);
-        let share = |a, b| self.of_pair[pair_index(self.of_gene.len(), a, b)];
-        all_pairs(field.genes).map(|[a, b]| 0.5 * share(a, b) * (sums[(a, b)] + sums[(b, a)])).collect()
+        self.of_pairs(&self.loadings(field, profiles), field.genes, |_| true)
+    }
+
+    pub fn spillover_and_others(&self, field: &Field, profiles: &[Mat<f64>]) -> [Vec<f32>; 2] {
+        let loadings = self.loadings(field, profiles);
+        [true, false].map(|wanted| self.of_pairs(&loadings, field.genes, |each| SPILLOVER.contains(&each) == wanted))
+    }
+
+    fn of_pairs(&self, loadings: &Loadings, genes: usize, wanted: impl Fn(Pattern) -> bool) -> Vec<f32> {
+        let mut sums = Mat::<f32>::zeros(genes, genes);
+        loadings.add_to(sums.as_mut(), wanted);
+        all_pairs(genes).zip(&self.of_pair).map(|([a, b], share)| 0.5 * share * (sums[(a, b)] + sums[(b, a)])).collect()
     }
 }

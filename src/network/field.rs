@@ -11,8 +11,8 @@ use super::basis::{Basis, Point, TERMS, Terms};
 use super::cells::{Cells, Surroundings, log_and_step};
 use super::covariates;
 use super::kernels::{Aligned, Overlap, PADDING, Regressors, cross_products};
-use super::neighbourhood::Neighbourhood;
-use super::selection::pair_index;
+use super::neighbourhood::{Autocorrelation, Neighbourhood};
+use super::selection::{all_pairs, pair_index};
 use super::settings::{FIELD_ARTEFACT_ERROR, FIRST_RING, LEAST_DEGREES_OF_FREEDOM, MOST_LEVERAGE, MOST_RING_DECAY};
 use crate::error::Result;
 use crate::numeric::projection::{LEAST_NEW_SHARE, Projection};
@@ -57,10 +57,13 @@ pub struct Field {
     /// 1 / (1 − leverage), which gives a product of residuals back the variance that the covariates took.
     pub leverage_factors: Aligned,
     pub sources: Sources,
+    /// How much it has of the tissue's spillover.
+    pub spillover_scale: f64,
     /// For each pair, the sum of products that independent genes would have, in slide units.
     pub artefacts: Vec<f32>,
-    /// Each gene's correlation with itself in the first and second ring of neighbours, if positive.
-    autocorrelations: Vec<[f32; 2]>,
+    autocorrelations: Vec<Autocorrelation>,
+    /// See `patches`.
+    pub patch_size: f32,
     basis: Aligned,
     pub basis_means: Terms,
     /// H_jᵀH_j, flat, in column j.
@@ -141,11 +144,13 @@ impl Field {
             class_degrees_of_freedom: classes.iter().map(|class| free_in(class) as f32).collect(),
             sources: Sources::new(all, surroundings, &members, &classes, variances, leftovers),
             classes,
-            autocorrelations: neighbourhood.autocorrelations(&values, stride),
+            autocorrelations: neighbourhood.autocorrelations(&values, stride, &covariates),
+            patch_size: 0.0,
             values,
             sds,
             scales: Vec::new(),
             leverage_factors: padded(leverage_factors.as_ref(), stride),
+            spillover_scale: 1.0,
             artefacts: Vec::new(),
             basis,
             basis_means,
@@ -158,6 +163,7 @@ impl Field {
     pub fn keep(&mut self, genes: usize) {
         let mut values = Aligned::zeros(genes * self.stride);
         values.copy_from_slice(&self.values[..genes * self.stride]);
+        self.artefacts = all_pairs(genes).map(|[a, b]| self.artefacts[pair_index(self.genes, a, b)]).collect();
         (self.genes, self.values) = (genes, values);
         self.adjustment.varying.truncate(genes);
         self.scales.truncate(genes);
@@ -209,11 +215,19 @@ impl Field {
         if scale > 0.0 { f64::from(self.artefacts[pair_index(self.genes, a, b)]) / scale } else { 0.0 }
     }
 
+    #[inline]
+    pub fn patchiness(&self, gene: usize) -> f32 {
+        self.autocorrelations[gene].patchiness
+    }
+
     /// How much more a sum of products varies because both genes resemble themselves in neighbouring cells.
     #[inline]
     pub fn autocorrelation_factor(&self, a: usize, b: usize) -> f32 {
-        let [first, second] = [0, 1].map(|ring| self.autocorrelations[a][ring] * self.autocorrelations[b][ring]);
-        1.0 + FIRST_RING as f32 * first / (1.0 - (second / first.max(f32::MIN_POSITIVE)).min(MOST_RING_DECAY))
+        let [first, second] =
+            [0, 1].map(|ring| self.autocorrelations[a].rings[ring] * self.autocorrelations[b].rings[ring]);
+        let decay = (second / first.max(f32::MIN_POSITIVE)).min(MOST_RING_DECAY);
+        let hidden = self.patch_size * self.patchiness(a) * self.patchiness(b);
+        (1.0 + FIRST_RING as f32 * first / (1.0 - decay)) * (1.0 + hidden)
     }
 
     /// κ: how much more the products of two genes vary than they would in normal data.

@@ -22,10 +22,12 @@ mod kernels;
 mod layout;
 mod neighbourhood;
 pub mod pairs;
+mod patches;
 mod products;
 mod regression;
 mod selection;
 mod settings;
+mod spillover;
 #[cfg(test)]
 mod tests;
 
@@ -157,14 +159,19 @@ fn pool<'a>(
         monitor.step()
     })?;
     let factors = Factors::fit(fields, profiles, &mut sums, monitor)?;
+    if factors.has_spillover() && fields.len() > 1 {
+        spillover::scale_fields(fields, &factors, profiles, monitor)?;
+    }
+    fields.par_iter_mut().try_for_each(|field| {
+        field.artefacts = factors.artefacts(field, profiles);
+        field.patch_size = patches::size(field, &sums);
+        monitor.step()
+    })?;
     if wanted < genes {
         fields.iter_mut().for_each(|field| field.keep(wanted));
         sums = all_pairs(wanted).map(|[a, b]| sums[pair_index(genes, a, b)]).collect();
     }
-    let regressions = pairs::conditioning::select(fields, &sums, monitor)?;
-    fields.par_iter_mut().try_for_each(|field| {
-        field.artefacts = factors.artefacts(field, profiles);
-        monitor.step()
-    })?;
+    let mut regressions = pairs::conditioning::select(fields, &sums, monitor)?;
+    pairs::type_slopes::fit(fields, &mut regressions, monitor)?;
     Ok(Pooled { factors, profiles, regressions, regions })
 }

@@ -24,6 +24,15 @@ use crate::runtime::Monitor;
 
 type Neighbours = [usize; NEIGHBOURS];
 
+/// How much a gene's residuals resemble themselves in neighbouring cells. Negative values count as zero.
+pub struct Autocorrelation {
+    /// In the first and second ring. They are scaled so that two genes' products have, on average, the product of
+    /// theirs. Genes whose patches share their borders have more.
+    pub rings: [f32; 2],
+    /// In the first ring, beyond that of noise, whose residuals the covariates leave negatively correlated.
+    pub patchiness: f32,
+}
+
 /// A field's cells, and the nearest others of each.
 pub struct Neighbourhood {
     points: Vec<Point>,
@@ -131,11 +140,18 @@ impl Neighbourhood {
         y - x * (xy - x * y).max(0.0) / variance + 2.0 * error
     }
 
-    /// Each padded column's correlation with itself in the first and second ring, or zero if that is negative.
-    ///
-    /// They are scaled so that two genes' products have, on average, the product of theirs. Genes whose patches share
-    /// their borders have more.
-    pub fn autocorrelations(&self, columns: &[f32], stride: usize) -> Vec<[f32; 2]> {
+    /// The correlation in the first ring that the residuals of white noise have.
+    fn autocorrelation_of_noise(&self, covariates: &Projection) -> f32 {
+        let by_cell = covariates.basis().transpose().to_owned();
+        let with_ring = |(cell, near): (usize, &Neighbours)| -> f64 {
+            near[..FIRST_RING].iter().map(|&other| dot(by_cell.col_as_slice(cell), by_cell.col_as_slice(other))).sum()
+        };
+        let sum: f64 = self.neighbours.iter().enumerate().map(with_ring).sum();
+        (-sum / (FIRST_RING * (self.points.len() - covariates.rank())) as f64) as f32
+    }
+
+    /// Of each padded column of residuals.
+    pub fn autocorrelations(&self, columns: &[f32], stride: usize, covariates: &Projection) -> Vec<Autocorrelation> {
         let (genes, pairs) = (columns.len() / stride, (self.points.len() * FIRST_RING) as f32);
         let by_cell = MatRef::from_row_major_slice(columns, genes, stride).to_owned();
         let own_squares = |gene: &[f32]| FIRST_RING as f32 * inner_product(gene, gene);
@@ -162,9 +178,21 @@ impl Neighbourhood {
             );
             let ratio = observed * pairs / over_pairs(&sums, &ones).max(f32::MIN_POSITIVE);
             let scale = ratio.clamp(1.0, MOST_SHARED_BORDERS).sqrt();
-            sums.iter().zip(&squares).map(|(sum, squares)| (scale * sum / squares).max(0.0)).collect::<Vec<f32>>()
+            (scale, sums)
         });
-        (0..genes).map(|gene| [rings[0][gene], rings[1][gene]]).collect()
+        let of_noise = self.autocorrelation_of_noise(covariates);
+        let measured = |gene: usize| f64::from(rings[0].1[gene] / squares[gene] - of_noise);
+        // Each is drawn to the genes' mean by the share of their variance that is sampling error.
+        let varying: Vec<f64> = (0..genes).filter(|&gene| squares[gene] > 0.0).map(measured).collect();
+        let count = varying.len().max(1) as f64;
+        let mean = varying.iter().sum::<f64>() / count;
+        let variance = varying.iter().map(|each| (each - mean).powi(2)).sum::<f64>() / count;
+        let reliability = (1.0 - 2.0 / f64::from(pairs) / variance).max(0.0);
+        let of_gene = |gene: usize| Autocorrelation {
+            rings: rings.each_ref().map(|(scale, sums)| (scale * sums[gene] / squares[gene]).max(0.0)),
+            patchiness: (mean + reliability * (measured(gene) - mean)).max(0.0) as f32,
+        };
+        (0..genes).map(of_gene).collect()
     }
 }
 

@@ -54,6 +54,13 @@ pub const LEAST_DISTANCE_VARIANCE: f64 = 0.01;
 pub const MOST_SHARED_BORDERS: f32 = 4.0;
 /// The products' autocorrelation is taken to fall by this factor or faster from ring to ring: slower is a trend.
 pub const MOST_RING_DECAY: f32 = 0.8;
+/// A patch holds this share of a field's cells at most, since the trend takes larger ones.
+pub const MOST_PATCH_SHARE: f64 = 0.2;
+/// In the fit of the patches' size a squared score counts up to two standard errors, and χ² then has this mean.
+pub const CLIPPED_SQUARE: f64 = 4.0;
+pub const CLIPPED_SQUARE_MEAN: f64 = 0.9205;
+/// Scoring steps of that fit. Each leaves about a fifth of the error.
+pub const PATCH_STEPS: usize = 6;
 
 // ---- Artefacts
 
@@ -61,6 +68,8 @@ pub const MOST_RING_DECAY: f32 = 0.8;
 pub const DONORS: usize = 3;
 /// A small and a large share of a neighbour's transcripts. The logarithm bends them differently, and the factors mix them.
 pub const SPILLOVER_SHARES: [f64; 2] = [0.2, 0.6];
+/// Fewer genes may be one programme, whose covariance would be taken for background.
+pub const WHOLE_PANEL: usize = 200;
 /// A truncated normal.
 pub struct FactorPrior {
     pub mean: f64,
@@ -68,14 +77,15 @@ pub struct FactorPrior {
     pub least: f64,
     pub most: f64,
 }
-/// The factors of depth, of the three patterns of spillover, and of leftovers. Theory gives one for the first and last.
-/// Spillover's are of the order of the share's square, and may offset each other. Past the bounds lies some other
-/// structure that resembles the pattern.
-pub const FACTOR_PRIORS: [FactorPrior; 5] = [
+/// The factors of depth, of the three patterns of spillover, of background and of leftovers. Theory gives one for the
+/// first and last. The others are of the order of a share's square, and spillover's may offset each other. Past the
+/// bounds lies some other structure that resembles the pattern.
+pub const FACTOR_PRIORS: [FactorPrior; 6] = [
     FactorPrior { mean: 1.0, sd: 0.4, least: 0.0, most: 2.0 },
     FactorPrior { mean: 0.0, sd: 0.05, least: -0.3, most: 0.3 },
     FactorPrior { mean: 0.0, sd: 0.05, least: -0.3, most: 0.3 },
     FactorPrior { mean: 0.0, sd: 0.05, least: -0.3, most: 0.3 },
+    FactorPrior { mean: 0.0, sd: 0.02, least: 0.0, most: 0.1 },
     FactorPrior { mean: 1.0, sd: 0.4, least: 0.0, most: 2.0 },
 ];
 /// With fewer pairs that could show spillover or leftovers, a handful of true ones would be taken for it, so none is subtracted.
@@ -83,6 +93,11 @@ pub const LEAST_INFORMATIVE_PAIRS: f64 = 20.0;
 /// The prior standard deviations of a gene's multipliers. A gene of a module weighs in the depth with its partners, so
 /// perhaps doubly, and transcripts of the cytoplasm spill more than those of the nucleus.
 pub const MULTIPLIER_SDS: [f64; 2] = [1.0, 0.5];
+/// The prior standard deviations of a section's spillover about the tissue's, and of a field's about its section's.
+/// Spillover goes with the square of the share that is taken, so it easily differs severalfold.
+pub const SPILLOVER_SCALE_SDS: [f64; 2] = [2.0, 0.7];
+/// A field's scale is fitted to this many pairs. They hold those of the markers of a dozen types.
+pub const SPILLOVER_PAIRS: usize = 1000;
 /// The constants that give Cauchy's and Tukey's weights 95% efficiency (Holland and Welsch, 1977).
 pub const CAUCHY: f64 = 2.385;
 pub const BIWEIGHT: f64 = 4.685;
@@ -157,10 +172,12 @@ pub const CAVITY_DAMPING: f32 = 2.0;
 pub const MOST_REGRESSORS: usize = 50;
 /// Added to the variances as a share, so that two copies of a gene still leave each other a residual.
 pub const COLLINEARITY_RIDGE: f64 = 1e-3;
-/// A field's coefficients are drawn to the tissue's as by this many cells: they are expected to differ by 0.1.
+/// A field's or a type's coefficients are drawn to the tissue's as by this many cells: they are expected to differ by 0.1.
 pub const TISSUE_WEIGHT: f64 = 100.0;
 /// The share of a residual that is taken for counting noise at most. Beyond it, its estimate is too rough to divide by.
 pub const MOST_NOISE_SHARE: f64 = 0.9;
+/// A chain within one type leaks more than its links' pooled strengths say, at most as if in a twentieth of the cells.
+pub const MOST_CONCENTRATION: f64 = 20.0;
 /// The share of a pair's error rate that goes to edges in single fields. Their evidence is seldom marginal.
 pub const LOCAL_WEIGHT: f64 = 0.1;
 /// The shares of fields in which such a pair may be an edge, from a few to most.

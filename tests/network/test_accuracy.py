@@ -34,9 +34,10 @@ def test_the_active_set_agrees_with_full_sweeps_in_numpy():
     pairs = np.argwhere(np.triu(inclusion > 0.5))
     assert len(pairs) > 5
     assert called(model) == {("1", frozenset((f"g{a}", f"g{b}"))) for a, b in pairs}
+    assert (model.edges()["least_partial_correlation"] < model.edges()["greatest_partial_correlation"]).sum() >= 3
     for a, b in pairs:
         ours = model.edge_field(f"g{a}", f"g{b}")["partial_correlation"].to_numpy()
-        # A shape is drawn only if it is significant.
+        # A shape is drawn only if it is significant, and about the pair's test, whose level differs by up to 0.01.
         theirs = partial_correlation[a, b] if np.ptp(ours) else partial_correlation[a, b].mean()
         assert np.sqrt(np.mean((ours - theirs) ** 2)) < 0.02
         assert np.ptp(ours) or partial_correlation[a, b].std() < 0.08

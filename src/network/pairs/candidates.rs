@@ -26,6 +26,10 @@ pub struct Measurement {
     pub scatter: f32,
     /// For counts, what the excess is proportional to if the genes' rates have one covariance everywhere.
     pub exposure: f32,
+    /// The part of the artefact that is due to `chains`.
+    pub leak: f32,
+    /// How much larger the sum of products is in the field's own regressions, in which all types have one slope.
+    pub due_to_types: f32,
     /// The test that the strength is the same all over the field.
     pub shape: Quadratic,
 }
@@ -41,7 +45,7 @@ pub fn measure(
     let field = &conditioned.graph.field;
     let (stride, types, residuals) = (field.stride, by_type.len() / pairs.len().max(1), conditioned.residuals());
     let ([_, cubes], slopes, shapes) = (field.class_moments(&residuals), slopes(field), Shapes::new(field));
-    let artefacts = ClassArtefacts::new(field, loadings);
+    let (artefacts, type_effects) = (ClassArtefacts::new(field, loadings), conditioned.type_effects());
     let [mut first, mut second] = [(); 2].map(|()| Aligned::zeros(stride));
     let mut sums = vec![[0.0; 4]; field.classes.len()];
     let of_pair = |(number, &[a, b]): (usize, &[usize; 2])| {
@@ -53,6 +57,11 @@ pub fn measure(
         second.copy_from_slice(&residuals[b * stride..][..stride]);
         let (forward, backward) =
             (conditioned.restore_shape(a, b, &mut first), conditioned.restore_shape(b, a, &mut second));
+        let due_to_types = type_effects.as_ref().map_or(0.0, |effects| {
+            let left = conditioned.with_one_slope([a, b], &first, effects);
+            let right = conditioned.with_one_slope([b, a], &second, effects);
+            inner_product(&left, &right) - inner_product(&first, &second)
+        });
         // Solving the two regressions together leaves each gene less a combination of the other genes alone.
         let inverse = 1.0 / (1.0 - forward * backward).abs().max(1e-4);
         vectorized(
@@ -99,7 +108,14 @@ pub fn measure(
             between_classes += class.cells.len() as f32 * mean * mean;
         }
         let (scatter, shape) = shapes.test(&first, factor.into());
-        Ok(Measurement { products, scatter: scatter as f32 + between_classes, exposure, shape })
+        Ok(Measurement {
+            products,
+            scatter: scatter as f32 + between_classes,
+            exposure,
+            leak: 0.0,
+            due_to_types,
+            shape,
+        })
     };
     pairs.iter().enumerate().map(of_pair).collect()
 }

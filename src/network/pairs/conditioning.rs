@@ -1,7 +1,7 @@
 //! Taking the other genes out of each gene, so that the pairs that are left are direct.
 //!
-//! A gene's regressors are chosen once, from the whole tissue. Their coefficients are fitted in each field, since a
-//! chain that holds in only some fields would otherwise link its ends.
+//! A gene's regressors are chosen once, from the whole tissue. Their coefficients are fitted in each cell type
+//! (`type_slopes`) and each field, since a chain that holds in only some would otherwise link its ends.
 
 use faer::Mat;
 use rayon::prelude::*;
@@ -25,6 +25,8 @@ type Coefficients = Vec<(usize, f32)>;
 /// One gene's regression in the pooled tissue.
 pub struct TissueRegression {
     pub coefficients: Coefficients,
+    /// For each of those, what each cell type adds to it. Empty if there is one type.
+    pub by_type: Vec<Vec<f32>>,
     /// Of what it leaves, the variance due to counting over the rest.
     pub noise_odds: f64,
 }
@@ -74,22 +76,25 @@ pub fn select(fields: &[Field], products: &[Products], monitor: &Monitor) -> Res
         }
         let share = (noise[a] / left[a].max(f64::MIN_POSITIVE)).min(MOST_NOISE_SHARE);
         let coefficients = chosen.into_iter().zip(slopes).map(|(gene, slope)| (gene, slope as f32)).collect();
-        Ok(TissueRegression { coefficients, noise_odds: share / (1.0 - share) })
+        Ok(TissueRegression { coefficients, by_type: Vec::new(), noise_odds: share / (1.0 - share) })
     };
     (0..genes).into_par_iter().map(regress).collect()
 }
 
 /// A field in which every gene is regressed on its neighbours in the tissue and its links in the field.
-pub struct Conditioned {
+pub struct Conditioned<'a> {
     pub graph: Graph,
+    tissue: &'a [TissueRegression],
+    /// For each gene's likely links, the share of its shape that the cell types do not account for.
+    shape_shares: Vec<Vec<f64>>,
     coefficients: Vec<Coefficients>,
     /// What the artefacts add to each residual's sum of squares.
     pub own_artefacts: Vec<f32>,
 }
 
-impl Conditioned {
+impl<'a> Conditioned<'a> {
     /// Fits the regressions, and replaces the field's artefacts by those of their residuals.
-    pub fn new(mut graph: Graph, tissue: &[TissueRegression], monitor: &Monitor) -> Result<Self> {
+    pub fn new(mut graph: Graph, tissue: &'a [TissueRegression], monitor: &Monitor) -> Result<Self> {
         let field = &graph.field;
         let (genes, stride, values) = (field.genes, field.stride, field.in_slide_units());
         let mut artefacts = Mat::zeros(genes, genes);
@@ -102,8 +107,15 @@ impl Conditioned {
             monitor.check()?;
             let mut terms = tissue[a].coefficients.clone();
             let mut response = column(a).to_vec();
+            let mut shares: Vec<f64> = Vec::new();
+            tissue[a].add_type_effects(field, |_| true, -1.0, &mut response);
             for link in graph.likely_links(a) {
-                add_shape(field, a, link.source, &link.coefficients(), -1.0, &mut response);
+                let mut shape = vec![0.0; stride];
+                add_shape(field, a, link.source, &link.coefficients(), 1.0, &mut shape);
+                let left = inner_product(&response, &shape) / inner_product(&shape, &shape).max(f32::MIN_POSITIVE);
+                let share = if tissue[a].by_type.is_empty() { 1.0 } else { left.clamp(0.0, 1.0) };
+                add_scaled(&mut response, -share, &shape);
+                shares.push(share.into());
                 if terms.iter().all(|term| term.0 != link.source) {
                     terms.push((link.source, 0.0));
                 }
@@ -125,9 +137,10 @@ impl Conditioned {
                 factor.solve(column_mut(&mut slopes));
                 terms.iter_mut().zip(slopes).for_each(|(term, slope)| term.1 = slope as f32);
             }
-            Ok(terms)
+            Ok((terms, shares))
         };
-        let coefficients: Vec<Coefficients> = (0..genes).into_par_iter().map(regress).collect::<Result<_>>()?;
+        let (coefficients, shape_shares): (Vec<Coefficients>, Vec<Vec<f64>>) =
+            (0..genes).into_par_iter().map(regress).collect::<Result<_>>()?;
         let of_residuals = |matrix: &Mat<f32>| {
             let mut result = matrix.clone();
             for (a, terms) in coefficients.iter().enumerate() {
@@ -139,7 +152,13 @@ impl Conditioned {
         };
         let artefacts = of_residuals(&of_residuals(&artefacts).transpose().to_owned());
         graph.field.artefacts.iter_mut().zip(all_pairs(genes)).for_each(|(sum, [a, b])| *sum = artefacts[(b, a)]);
-        Ok(Self { graph, coefficients, own_artefacts: (0..genes).map(|gene| artefacts[(gene, gene)]).collect() })
+        Ok(Self {
+            graph,
+            tissue,
+            shape_shares,
+            coefficients,
+            own_artefacts: (0..genes).map(|gene| artefacts[(gene, gene)]).collect(),
+        })
     }
 
     /// The genes' residuals, one after another, in slide units.
@@ -147,8 +166,12 @@ impl Conditioned {
         let field = &self.graph.field;
         let mut residuals = field.in_slide_units();
         for (a, residual) in residuals.chunks_exact_mut(field.stride).enumerate() {
-            for link in self.graph.likely_links(a) {
-                add_shape(field, a, link.source, &link.coefficients(), -1.0, residual);
+            if field.scales[a] == 0.0 {
+                continue;
+            }
+            self.tissue[a].add_type_effects(field, |_| true, -1.0, residual);
+            for (link, share) in self.graph.likely_links(a).zip(&self.shape_shares[a]) {
+                add_shape(field, a, link.source, &link.coefficients(), -share, residual);
             }
             for &(b, slope) in &self.coefficients[a] {
                 add_scaled(residual, -slope * field.scales[b], field.gene(b));
@@ -157,18 +180,40 @@ impl Conditioned {
         residuals
     }
 
+    /// What the cell types' own slopes took out of each gene; `None` if there is one type.
+    pub fn type_effects(&self) -> Option<Aligned> {
+        let field = &self.graph.field;
+        self.tissue.iter().any(|regression| !regression.by_type.is_empty()).then(|| {
+            let mut effects = Aligned::zeros(field.values.len());
+            for (regression, effect) in self.tissue.iter().zip(effects.chunks_exact_mut(field.stride)) {
+                regression.add_type_effects(field, |_| true, 1.0, effect);
+            }
+            effects
+        })
+    }
+
+    /// The `residual` of `target` as it would be if the types shared their slopes on all genes but `source`.
+    pub fn with_one_slope(&self, [target, source]: [usize; 2], residual: &[f32], effects: &[f32]) -> Vec<f32> {
+        let (field, mut values) = (&self.graph.field, residual.to_vec());
+        add_scaled(&mut values, 1.0, &effects[target * field.stride..][..field.stride]);
+        self.tissue[target].add_type_effects(field, |gene| gene == source, -1.0, &mut values);
+        values
+    }
+
     /// Gives the residual of `target` back what varied in the effect of `source`, and returns the mean coefficient.
     pub fn restore_shape(&self, target: usize, source: usize, residual: &mut [f32]) -> f32 {
-        if let Some(link) = self.graph.likely_links(target).find(|link| link.source == source) {
-            add_shape(&self.graph.field, target, source, &link.coefficients(), 1.0, residual);
+        self.tissue[target].add_type_effects(&self.graph.field, |gene| gene == source, 1.0, residual);
+        let mut links = self.graph.likely_links(target).zip(&self.shape_shares[target]);
+        if let Some((link, &share)) = links.find(|(link, _)| link.source == source) {
+            add_shape(&self.graph.field, target, source, &link.coefficients(), share, residual);
         }
         self.coefficients[target].iter().find(|term| term.0 == source).map_or(0.0, |term| term.1)
     }
 }
 
-/// Adds `sign` times the effect of a link, less that of its mean strength, to the target's `values` in slide units.
-fn add_shape(field: &Field, target: usize, source: usize, coefficients: &Terms, sign: f64, values: &mut [f32]) {
-    let negated = coefficients.map(|term| -sign * f64::from(field.scales[target]) * term);
+/// Adds a `multiple` of the effect of a link, less that of its mean strength, to the target's `values` in slide units.
+fn add_shape(field: &Field, target: usize, source: usize, coefficients: &Terms, multiple: f64, values: &mut [f32]) {
+    let negated = coefficients.map(|term| -multiple * f64::from(field.scales[target]) * term);
     field.regressors(source).subtract(&negated, values);
     let mean: f64 = negated.iter().zip(field.basis_means).map(|(term, mean)| term * mean).sum();
     add_scaled(values, mean as f32, field.gene(source));

@@ -5,10 +5,12 @@
 //! (`prevalence`).
 
 mod candidates;
+mod chains;
 pub(super) mod conditioning;
 mod contrast;
 mod edges;
 mod prevalence;
+pub(super) mod type_slopes;
 mod variation;
 
 use std::collections::BTreeMap;
@@ -146,7 +148,8 @@ pub(super) fn test(
     let mut tests = test_all(&fields, &regions, monitor)?;
     let listed = shortlist(&fields, selection, &tissue.regressions, &tests, settings.fdr);
     let (mut tracks, by_type) = follow(&mut fields, selection, tissue, &listed, monitor)?;
-    regions.iter().for_each(|members| discount_chains(&mut tracks, members, &tissue.regressions));
+    tracks.par_iter_mut().for_each(chains::discount_types);
+    chains::discount(&mut tracks, &regions, &by_type, &tissue.regressions);
 
     let (bar, mut signs) = (settings.fdr.ln() as f32, vec![0.0; tracks.len()]);
     for (tests, members) in tests.iter_mut().zip(&scopes) {
@@ -184,6 +187,16 @@ pub(super) fn test(
         };
         (0..tracks.len()).map(|pair| (0..fields.len()).map(|field| alone(evidence(pair, field))).collect()).collect()
     };
+
+    for (track, _) in tracks.iter_mut().zip(&signs).filter(|(_, sign)| **sign != 0.0) {
+        chains::restore(track);
+        let pair = pair_index(genes, track.genes[0], track.genes[1]);
+        for (tests, members) in tests.iter_mut().zip(&scopes) {
+            let sums = total(&track.fields, members);
+            (tests.estimates[pair], tests.standard_errors[pair]) =
+                (sums.estimate() as f32, sums.standard_error() as f32);
+        }
+    }
 
     let log_p: Vec<f32> =
         tracks.par_iter().map(|track| variation::p_value(&track.fields, &slides).ln() as f32).collect();
@@ -267,35 +280,6 @@ fn follow(
         }
     };
     Ok((listed.par_iter().enumerate().map(track).collect(), by_type))
-}
-
-/// Counts as an artefact what two stronger links through a third gene leave in a pair, within some fields.
-///
-/// A count measures its gene with noise, so regressing on it removes only part of that gene. The chain's ends keep the
-/// product of the two links times the odds that the third gene's residual is noise.
-fn discount_chains(tracks: &mut [Track], members: &[usize], tissue: &[TissueRegression]) {
-    let estimates: Vec<f64> = tracks.par_iter().map(|track| total(&track.fields, members).estimate()).collect();
-    let mut partners = vec![BTreeMap::new(); tissue.len()];
-    for (&Track { genes: [a, b], .. }, &estimate) in tracks.iter().zip(&estimates) {
-        partners[a].insert(b, estimate);
-        partners[b].insert(a, estimate);
-    }
-    tracks.par_iter_mut().zip(estimates).filter(|(_, estimate)| estimate.is_finite()).for_each(|(track, estimate)| {
-        let through = |(&third, &first): (&usize, &f64)| {
-            let second = *partners[track.genes[1]].get(&third)?;
-            (first.abs() > estimate.abs() && second.abs() > estimate.abs())
-                .then(|| first * second * tissue[third].noise_odds)
-        };
-        let leak = partners[track.genes[0]].iter().filter_map(through).sum::<f64>();
-        let leak = leak.clamp(estimate.min(0.0), estimate.max(0.0));
-        for &field in members.iter().filter(|_| leak != 0.0) {
-            let sums = &mut track.fields[field].products;
-            let score = |sums: &Products| sums.excess().powi(2) / sums.null_variance();
-            let before = score(sums);
-            sums.artefact += leak as f32 * sums.weight;
-            track.log_bayes_factors[field] -= (0.5 * (before - score(sums))).max(0.0) as f32;
-        }
-    });
 }
 
 /// Each section's fields as they were measured, and as if their counts revealed as much as the whole tissue's do.
