@@ -38,7 +38,7 @@ def test_a_cosmx_export_with_labels_and_regions(command, counts, export, tmp_pat
     run = tmp_path / "run"
     accuracy = counts.accuracy(hr.read_table(run / "edges.csv", text="fov"))
     assert accuracy["recall"] > 0.3
-    assert accuracy["fdr"] < 0.2
+    assert accuracy["fdr"] < 0.07
     assert hr.load(run / "model.hetreg").regions_ == ["margin", "stroma", "tumour"]
     for name in "rows.csv", "edge_field.csv":
         assert pl.read_csv(run / name).select("fov", "cell_ID").n_unique() == 1500

@@ -256,4 +256,4 @@ def test_degenerate_tissues_give_sound_results_or_a_reason(
         assert not any(series.is_nan().any() for series in model.row_table().select(cs.float()))
         assert not {kinds[int(gene[1:])] for _, pair in called(model) for gene in pair} & {"constant", "one cell"}
         return
-    assert "needs 50 cells" in refusal or "cell types" in refusal
+    assert any(reason in refusal for reason in ("needs 50 cells", "cell types", "many zeros"))

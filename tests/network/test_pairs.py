@@ -1,9 +1,12 @@
 """The tissue-wide test of each pair, against known truths."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
+from scipy import sparse, stats
+from scipy.spatial import KDTree
 
 import hetreg as hr
 from benches.network_pairs import pairs_in, planted_counts
@@ -72,6 +75,19 @@ def test_a_chain_that_varies_in_space_is_mapped_and_its_ends_are_not_linked(stre
     assert np.corrcoef(model.edge_field("g0", "g1")["partial_correlation"], slope)[0, 1] > 0.95
 
 
+@pytest.mark.parametrize("are_apart", [False, True])
+def test_a_chain_within_one_cell_type_does_not_link_its_ends(are_apart):
+    rng = np.random.default_rng(0)
+    table = field_of(rng.normal(size=(9000, 8)))
+    is_t = (np.sin(8 * table["x"].to_numpy()) > 0.5) if are_apart else rng.random(9000) < 1 / 3
+    slope = 0.6 * is_t
+    table = table.with_columns((pl.col(end) * np.sqrt(1 - slope**2) + pl.col("g1") * slope) for end in ("g0", "g2"))
+    model = fit(table.with_columns(kind=np.where(is_t, "T", "B")), fov=None, cell_type="kind")
+    assert abs(model.pairs(genes=["g0", "g2"])["partial_correlation"][0]) < 0.03
+    assert pairs_in(model.pairs()) == {FIRST, frozenset(("g1", "g2"))}
+    assert set(model.pairs()["carried_by"]) == {"T"}
+
+
 def test_counting_noise_in_a_chains_middle_does_not_link_its_ends():
     rng = np.random.default_rng(0)
     logs = rng.normal(size=(12_000, 6))
@@ -100,6 +116,58 @@ def test_spillover_makes_neither_pairs_nor_edges(spilled):
     assert len(pairs_in(model.pairs()) & truth) >= 9
     assert len(pairs_in(model.pairs()) - truth) <= 2
     assert len(pairs_in(model.edges()) - truth) <= 2
+
+
+def test_slides_may_differ_in_spillover():
+    shares = {"dense": 0.25, "sparse": 0.03}
+    slides = {name: planted_counts(0, cells=4000, types=4, spillover=share, pairs=10) for name, share in shares.items()}
+    model, truth = fit_counts({name: each[0] for name, each in slides.items()}, region="slide"), slides["dense"][1]
+    for name in shares:
+        called = pairs_in(model.pairs(region=name))
+        assert len(called & truth) >= 9
+        assert len(called - truth) <= 2
+    assert len(pairs_in(model.edges()) - truth) <= 4
+
+
+def test_a_background_that_varies_by_cell_makes_no_pairs():
+    slide, truth = planted_counts(2, cells=8000, types=4, pairs=10)
+    rng = np.random.default_rng(0)
+    counts = slide.matrix.toarray() + rng.poisson(rng.gamma(2, 0.1, (8000, 1)), slide.matrix.shape)
+    called = pairs_in(fit_counts(replace(slide, matrix=sparse.csr_array(counts))).pairs())
+    assert len(called & truth) >= 9
+    assert len(called - truth) <= 2
+
+
+def test_large_cells_may_spill_more_than_small_ones():
+    rng = np.random.default_rng(0)
+    places, kinds = rng.random((10_000, 2)), rng.integers(4, size=10_000)
+    profiles = rng.lognormal(0, 0.7, 200) * np.where(np.arange(200) // 15 == np.arange(4)[:, None], 15, 1)
+    rates = 0.3 * np.array([4, 1, 0.5, 0.5])[kinds, None] * rng.lognormal(0, 0.5, (10_000, 1)) * profiles[kinds]
+    donors = KDTree(places).query(places, 4)[1][range(10_000), rng.integers(1, 4, 10_000)]
+    counts = rng.poisson(rates + rng.uniform(0, 0.2, (10_000, 1)) * rates[donors])
+    cells = pl.DataFrame(places, ["x", "y"]).with_columns(cell_type=kinds)
+    slide = hr.Slide(cells, [f"g{gene}" for gene in range(200)], sparse.csr_array(counts))
+    assert fit_counts(slide).pairs().height <= 3
+
+
+def test_normalised_counts_are_adjusted_for_their_zeros():
+    slide, truth = planted_counts(0, cells=6000, pairs=10)
+    counts = slide.matrix.toarray()
+    logs = np.log1p(1e4 * counts / counts.sum(axis=1, keepdims=True))
+    model = fit_counts(replace(slide, matrix=sparse.csr_array(logs)), values="continuous")
+    assert len(pairs_in(model.pairs()) & truth) >= 9
+    unadjusted = replace(slide, matrix=sparse.csr_array(logs), cells=slide.cells.with_columns(one=1))
+    false = len(pairs_in(fit_counts(unadjusted, values="continuous", total="one").pairs()) - truth)
+    assert len(pairs_in(model.pairs()) - truth) < false / 20
+    assert "number of detected genes served as its depth" in model.describe()
+    with pytest.raises(hr.InputError, match=r"these 30 genes have many zeros.*total="):
+        tiled(logs[:, :30])
+
+
+def test_a_pair_is_drawn_though_none_is_called():
+    model = tiled(np.random.default_rng(0).normal(size=(300, 3)))
+    assert "edge" not in model.plot_kinds()
+    assert model.plot("edge", genes=("g0", "g1")).get_suptitle() == "g0 – g1"
 
 
 def test_a_few_chosen_markers_are_corrected_from_the_whole_panel(spilled):

@@ -56,6 +56,17 @@ def test_deeper_counts_are_no_difference_and_do_not_hide_one():
     assert ((table["p_value"] < 0.05) == (table["lower"] * table["upper"] > 0)).all()
 
 
+def test_a_modules_equal_pairs_get_equal_estimates_and_do_not_differ():
+    study = hr.simulate.patient_study(seed=3)
+    model = hr.SpatialNetwork(cell_type="cell_type", region=study.groups, genes=study.genes, total="total")
+    module = model.fit(study.slides).pairs(genes=["g4", "g5", "g6"])
+    assert np.ptp(module["partial_correlation"].to_numpy()) < 0.08
+    differing = model.differences().filter(pl.col("q_value") <= 0.05)
+    assert pairs_in(differing) == pairs_in(study.pairs.filter(linked="in cases"))
+    assert pairs_in(model.pairs().filter(pl.col("variation_q_value") <= 0.05)) == {frozenset(("g11", "g12"))}
+    assert [panel.get_title() for panel in model.plot("edge").axes[4:6]] == ["P05: case", "P06: control"]
+
+
 def test_tables_name_the_slide(trial, tmp_path):
     slides, model = trial
     assert model.row_table()["slide"].to_list() == np.repeat(list(slides), 800).tolist()

@@ -151,8 +151,7 @@ def network(
             results.add_tables({"module_scores": model.module_scores()})
         if edge:
             results.add_tables({"edge_test": model.pairs(genes=edge), "edge_field": model.edge_field(*edge)})
-            if "edge" in model.plot_kinds():
-                results.add_figure("edge_field", png(model.plot("edge", genes=edge)))
+            results.add_figure("edge_field", png(model.plot("edge", genes=edge)))
 
 
 def _column_or_none(name: str) -> str | None:

@@ -38,7 +38,7 @@ class PatientStudy:
     """The true pairs: `gene_a`, `gene_b`, and where they are `linked`."""
 
 
-def patient_study(*, patients: int = 8, cells: int = 1500, seed: int = 0) -> PatientStudy:
+def patient_study(*, patients: int = 10, cells: int = 1200, seed: int = 0) -> PatientStudy:
     """One slide for each of the `patients`, half of them cases, with 40 genes of a larger panel in three cell types.
 
     There are two modules, and single pairs that are linked everywhere, in T cells, on the right of each slide, or in
@@ -47,7 +47,7 @@ def patient_study(*, patients: int = 8, cells: int = 1500, seed: int = 0) -> Pat
     if patients < 2 or cells < 1:
         raise InputError("patient_study needs two patients or more, and some cells")
     rng = np.random.default_rng(seed)
-    groups = {f"P{number + 1}": "case" if 2 * number < patients else "control" for number in range(patients)}
+    groups = {f"P{number + 1:02}": "case" if 2 * number < patients else "control" for number in range(patients)}
     profiles = np.tile(rng.uniform(3, 8, GENES), (len(TYPES), 1))
     profiles[:, -MARKERS * len(TYPES) :] *= 0.1 + 2 * np.eye(len(TYPES)).repeat(MARKERS, axis=1)
     slides = {}

@@ -11,6 +11,7 @@ from hetreg.models.network.result import Result, Rows
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.figure import Figure
 
 
 class SpatialNetwork(Estimator[Result, Rows]):
@@ -39,7 +40,8 @@ class SpatialNetwork(Estimator[Result, Rows]):
         Names, a polars selector, or the number of a slide's genes that are found in most cells. By default, all
         genes of a slide, and all other number columns of a continuous frame. A frame of counts must name them.
     total
-        The column of each cell's count over the whole panel. By default, the sum over 200 genes or more.
+        The column of each cell's count over the whole panel. By default, the sum over 200 genes or more, or for
+        normalised values the number of them that were detected.
     values
         "counts", or "continuous" for normalised values and intensities.
     layer
@@ -257,6 +259,14 @@ class SpatialNetwork(Estimator[Result, Rows]):
         from hetreg.models.network import per_cell
 
         return per_cell.row_table(self._fit)
+
+    def plot(self, kind: str | None = None, **options: Any) -> Figure:
+        """Draw one of `plot_kinds()`, by default the first. With `genes`, "edge" draws any pair, called or not."""
+        if kind == "edge" and options.get("genes") is not None:
+            from hetreg.models.network import maps
+
+            return maps.edge(self._fit, **options)
+        return super().plot(kind, **options)
 
     def plot_kinds(self) -> list[str]:
         from hetreg.models.network import contents

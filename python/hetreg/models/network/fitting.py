@@ -70,6 +70,8 @@ def fit(options: Options, data: Any, run: Run) -> tuple[Result, Rows, Account, d
     genes.check(cells.used, options.counts)
     if options.counts and totals is None:
         totals = genes.totals()
+    elif totals is None and (totals := genes.detected()) is not None:
+        totals = _depth_of_normalised(totals, len(genes.genes), account)
     if totals is not None:
         _drop_empty(cells, totals, options.total)
     _require_cells(account)
@@ -157,6 +159,17 @@ def _tests(found: "_core.Network", regions: list[str], types: Labels | None, row
     )
 
 
+def _depth_of_normalised(detected: Floats, genes: int, account: Account) -> Floats:
+    if genes < panel.WHOLE_PANEL:
+        raise InputError(
+            f"these {genes} genes have many zeros, as normalised counts do, so they all follow the cells' depth and "
+            f"would seem linked; name the column of each cell's total count or size with {option('total')}, or give "
+            "all the genes that were measured"
+        )
+    account.notes.append("The values have many zeros, so each cell's number of detected genes served as its depth.")
+    return detected
+
+
 def _require_cells(account: Account) -> None:
     if account.rows_used < LEAST_CELLS:
         raise InputError(" ".join([f"a network needs {LEAST_CELLS} cells or more.", *account.lines()]))
@@ -180,7 +193,7 @@ def _require_memory(fields: Fields, genes: int, threads: int) -> None:
     cells, count = float(fields.cells.sum()), len(fields.names)
     kept = 4 * cells * (genes + 30) + count * (6 * genes**2 + 4000 * genes) + 24 * count**2 + 50 * genes**2
     # A thread that waits for help with one field takes up another.
-    at_work = min(count, 2 * threads) * (float(fields.cells.max()) * (16 * genes + 3000) + 20 * genes**2)
+    at_work = min(count, 2 * threads) * (float(fields.cells.max()) * (16 * genes + 3000) + 40 * genes**2)
     job = f"A network of {counted(genes, 'gene')} in {counted(count, 'field')}"
     require_memory(kept + at_work, job, f"choose fewer genes with {option('genes')}, or fit one slide at a time")
 

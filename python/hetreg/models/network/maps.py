@@ -34,6 +34,20 @@ def _by_slide(layout: Fields) -> dict[str, Integers]:
     return {layout.slide_names[slide]: np.flatnonzero(layout.slides == slide) for slide in np.unique(layout.slides)}
 
 
+def _regions_are_slides(layout: Fields) -> bool:
+    """Whether the regions are groups of whole slides, which titles can name."""
+    sections = set(zip(layout.slides.tolist(), layout.regions, strict=True))
+    return len(set(layout.regions)) > 1 and len(sections) == len(set(layout.slides.tolist()))
+
+
+def _titled_slides(layout: Fields) -> list[tuple[str, Integers]]:
+    def title(name: str, region: str) -> str:
+        return f"{literal(name, 14)}: {literal(region, 14)}" if is_grouped and name != region else literal(name)
+
+    is_grouped = _regions_are_slides(layout)
+    return [(title(name, layout.regions[numbers[0]]), numbers) for name, numbers in _by_slide(layout).items()]
+
+
 def _regions_interlock(layout: Fields) -> bool:
     """Whether one region's boxes cover much of another's, as those of tiles do along a winding border."""
     low, high, regions = layout.boxes[:, :2], layout.boxes[:, 2:], np.array(layout.regions)
@@ -46,13 +60,18 @@ def _regions_interlock(layout: Fields) -> bool:
 
 
 def _tissue_panels(layout: Fields, shown: list[tuple[str, Integers]], ax: Any) -> tuple[Figure, list[Axes]]:
-    """A titled panel for each set of fields, in the shape of their slide."""
+    """A titled panel for each set of fields, in the shape of their slide. There are `MOST_PANELS` at most."""
+    if len(shown) > MOST_PANELS:
+        title, numbers = shown[MOST_PANELS - 1]
+        shown = [*shown[: MOST_PANELS - 1], (f"{title}\n({len(shown) - MOST_PANELS} more are not drawn)", numbers)]
     extents = []
     for _, numbers in shown:
         boxes = layout.boxes[layout.slides == layout.slides[numbers[0]]]
         extents.append(np.array([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)]))
     width, height = np.ptp(extents[0], axis=0)
-    columns, across = (1, 8.0) if len(shown) == 1 else (2, 4.5) if len(shown) < 5 else (3, 3.3)
+    columns, across = (
+        (1, 8.0) if len(shown) == 1 else (2, 4.5) if len(shown) < 5 else (3, 3.3) if len(shown) < 10 else (4, 2.5)
+    )
     tallness = float(np.clip(height / width, 0.35, 1.0)) if width > 0 else 0.9
     figure, axes = canvas(ax, len(shown), columns, (across, 0.8 * across * tallness + 0.9))
     for panel, (title, _), extent in zip(axes, shown, extents, strict=True):
@@ -70,11 +89,11 @@ def _rectangles(boxes: Floats) -> list[Rectangle]:
 
 def _outline_regions(fit: NetworkFit, axes: list[Axes], shown: list[tuple[str, Integers]], is_ours: bool) -> None:
     layout, names = fit.result.fields, largest_regions(fit)
-    if len(names) < 2:
+    if len(names) < 2 or _regions_are_slides(layout):
         return
     # The first two colours are the painted values' red and blue.
     shades = {name: colour(2 + number) for number, name in enumerate(names)}
-    for panel, (_, numbers) in zip(axes, shown, strict=True):
+    for panel, (_, numbers) in zip(axes, shown, strict=False):
         boxes = layout.boxes[numbers]
         inset = 0.015 * np.tile(boxes[:, 2:] - boxes[:, :2], 2) * [1, 1, -1, -1]
         edges = [shades.get(layout.regions[field], MUTED) for field in numbers]
@@ -93,7 +112,7 @@ def _paint(fit: NetworkFit, panel: Axes, numbers: Integers, values: Floats, scal
     cells = fit.rows("a map of the cells")
     rows = np.concatenate([cells.members[field] for field in numbers])
     rows = rows[:: -(-len(rows) // MOST_CELLS)]
-    size = np.clip(6e4 / (len(rows) * min(panels, 4)), 0.8, 36)
+    size = np.clip(6e4 / (len(rows) * min(panels, 8)), 0.8, 36)
     shades = np.asarray(scale.to_rgba(values[rows]))
     # The scale's middle is white, in which a cell would vanish.
     shades[:, :3] = np.minimum(shades[:, :3], 0.9)
@@ -116,9 +135,9 @@ def edge(fit: NetworkFit, genes: Sequence[str] | None = None, ax: Any = None) ->
     values = per_cell.edge_field(fit, *genes)["partial_correlation"].to_numpy()
     limit = max(float(np.nanquantile(abs(values), 0.999)), 0.1)
     scale = ScalarMappable(Normalize(-limit, limit), DIVERGING)
-    shown = [(literal(name), numbers) for name, numbers in _by_slide(layout).items()][:MOST_PANELS]
+    shown = _titled_slides(layout)
     figure, axes = _tissue_panels(layout, shown, ax)
-    for panel, (_, numbers) in zip(axes, shown, strict=True):
+    for panel, (_, numbers) in zip(axes, shown, strict=False):
         _paint(fit, panel, numbers, values, scale, len(axes))
     if not _regions_interlock(layout):
         _outline_regions(fit, axes, shown, ax is None)
@@ -139,8 +158,10 @@ def modules(fit: NetworkFit, numbers: Sequence[int] | None = None, slide: Any = 
     layout, scores = fit.result.fields, per_cell.module_scores(fit)
     members = dict(communities.modules(fit).group_by("module", maintain_order=True).agg("gene").rows())
     numbers = list(members)[:MOST_MODULES] if numbers is None else np.atleast_1d(numbers).tolist()
-    if not numbers or not set(numbers) <= members.keys():
-        raise InputError(f"numbers must be those of modules, from 1 to {len(members)}, not {numbers!r}")
+    if not 0 < len(numbers) <= MOST_PANELS or not set(numbers) <= members.keys():
+        raise InputError(
+            f"numbers must be those of {MOST_PANELS} modules at most, from 1 to {len(members)}, not {numbers!r}"
+        )
     slides = _by_slide(layout)
     name = next(iter(slides)) if slide is None else tables.one_of(slide, list(slides), "slide")
     titles = [f"{number}: {', '.join(literal(gene, 9) for gene in members[number][:3])}" for number in numbers]
@@ -155,7 +176,7 @@ def modules(fit: NetworkFit, numbers: Sequence[int] | None = None, slide: Any = 
 def fields(fit: NetworkFit, ax: Any = None) -> Figure:
     """The fields as they lie on the slide, shaded by their number of edges. Fields with more cells reveal more."""
     layout, counts = fit.result.fields, tables.fields(fit)["edges"].cast(pl.Float64).to_numpy()
-    shown = [(literal(name), numbers) for name, numbers in _by_slide(layout).items()]
+    shown = _titled_slides(layout)
     if apart := _regions_interlock(layout):
         regions = np.array(layout.regions)
         shown = [
@@ -163,9 +184,9 @@ def fields(fit: NetworkFit, ax: Any = None) -> Figure:
             for slide, numbers in shown
             for region in dict.fromkeys(regions[numbers])
         ]
-    shown, norm = shown[:MOST_PANELS], Normalize(0, max(1, np.nanmax(counts)))
+    norm = Normalize(0, max(1, np.nanmax(counts)))
     figure, axes = _tissue_panels(layout, shown, ax)
-    for panel, (_, numbers) in zip(axes, shown, strict=True):
+    for panel, (_, numbers) in zip(axes, shown, strict=False):
         tiles = PatchCollection(
             _rectangles(layout.boxes[numbers]), cmap="Blues", norm=norm, edgecolors=MUTED, linewidths=0.4
         )
@@ -175,7 +196,7 @@ def fields(fit: NetworkFit, ax: Any = None) -> Figure:
         _outline_regions(fit, axes, shown, ax is None)
     figure.colorbar(ScalarMappable(norm, "Blues"), ax=axes, label="edges", shrink=0.7, ticks=MaxNLocator(integer=True))
     figure.draw_without_rendering()
-    for panel, (_, numbers) in zip(axes, shown, strict=True):
+    for panel, (_, numbers) in zip(axes, shown, strict=False):
         for field in numbers if len(numbers) <= MOST_LABELLED_FIELDS else []:
             _label(panel, layout, field, "white" if norm(counts[field]) > 0.6 else "black")
     return figure

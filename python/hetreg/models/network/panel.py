@@ -25,6 +25,8 @@ from hetreg.serving.schema import is_frame
 
 WHOLE_PANEL = 200
 """With fewer genes, a cell's sum depends so much on each gene that adjusting for it makes false edges."""
+LEAST_ZEROS = 0.05
+"""If most genes have a smaller share of zeros, continuous values are intensities or deep counts."""
 _ANNOTATIONS = ("fov", "region", "slide", "section", "cell_type", "cluster")
 """Numbers under these headers label the cells."""
 _VALUES_A_CHECK = 2**20
@@ -69,9 +71,21 @@ class Panel:
         if len(self.genes) < WHOLE_PANEL:
             raise InputError(
                 f"the sum of {counted(len(self.genes), 'gene')} is a poor measure of a cell's depth, and makes false "
-                f"edges; name the column of each cell's count over the whole panel with {option('total')}"
+                f"edges; name the column of each cell's count over the whole panel with {option('total')}, or give "
+                "all the genes that were measured"
             )
         return np.asarray(self.matrix.sum(axis=1), np.float64).ravel()
+
+    def detected(self) -> Floats | None:
+        """Each cell's number of genes that are not zero, if the values look like normalised counts.
+
+        Normalising leaves the zeros, which shallow cells have more of, so all genes still follow the depth.
+        """
+        found = self.matrix != 0
+        shares = np.asarray(found.sum(axis=0)).ravel() / max(found.shape[0], 1)
+        if 2 * np.count_nonzero((shares > 0) & (shares < 1 - LEAST_ZEROS)) <= np.count_nonzero(shares):
+            return None
+        return np.asarray(found.sum(axis=1), np.float64).ravel()
 
     def check(self, used: Flags, counts: bool) -> None:
         """Refuse values of the `used` cells that are missing, infinite or, among `counts`, not counts."""
