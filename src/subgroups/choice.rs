@@ -8,7 +8,7 @@ use super::prior::{flat_costs, learned_costs};
 use super::sample::Sample;
 use super::search::search;
 use super::settings::{FINAL, MOST_SLOPES, PRIOR_ROUNDS, SEARCH_ROWS};
-use super::split::Trial;
+use super::split::{Trial, margin};
 use super::{Criterion, Options, Solver, Task, refit, ties};
 use crate::error::Result;
 use crate::numeric::random::generator;
@@ -24,30 +24,71 @@ pub struct Choice {
 
 /// The mixture that best describes `sample`.
 pub fn choose(sample: &Sample, task: Task) -> Result<Choice> {
-    let searched = searched(sample, task)?;
-    let (single, costs) = settle(Mixture::empty(&searched, Tails::Heavy), &searched, task)?;
-    match single.components[0].slopes(sample).len() > MOST_SLOPES / 2 {
-        true => choose_around_trend(sample, single.applied_to(sample), task),
-        false => choose_on(sample, &searched, &costs, task),
+    // Any mixture of two-valued responses is a two-valued response.
+    let mut others = sample.response.iter().filter(|&&value| value != sample.response[0]);
+    let is_binary = others.next().is_none_or(|second| others.all(|value| value == second));
+    let options = Options { subgroups: task.options.subgroups.or(is_binary.then_some(1)), ..*task.options };
+    let task = Task { options: &options, ..task };
+    let draw = Draw::first(sample, task)?;
+    match draw.single.components[0].slopes(sample).len() > MOST_SLOPES / 2 {
+        true => choose_around_trend(sample, draw.single.applied_to(sample), task),
+        false => choose_on(sample, draw, task),
     }
 }
 
-fn searched<'a>(sample: &'a Sample, task: Task) -> Result<Cow<'a, Sample>> {
-    let (mut generator, mut searched) = (generator(task.options.seed, 0), Cow::Borrowed(sample));
-    let size = (sample.rows() / 4).clamp(SEARCH_ROWS.0, SEARCH_ROWS.1);
-    if sample.rows() > size {
-        let mut rows = rand::seq::index::sample(&mut generator, sample.rows(), size).into_vec();
-        rows.sort_unstable();
-        searched = Cow::Owned(sample.select(&rows));
-    }
-    let context = Context { sample: &searched, costs: &flat_costs(&searched), monitor: task.monitor };
-    Ok(ties::spread(context, &mut generator)?.map_or(searched, Cow::Owned))
+/// What one search sees, and one regression of it.
+struct Draw<'a> {
+    /// Borrowed if chance had no part in it.
+    sample: Cow<'a, Sample>,
+    single: Mixture,
+    costs: Vec<f64>,
 }
 
-fn choose_on(sample: &Sample, searched: &Sample, costs: &[f64], task: Task) -> Result<Choice> {
-    let (mixture, trials) = search(Context { sample: searched, costs, monitor: task.monitor }, task.options)?;
-    let (mixture, costs) = settle(mixture.applied_to(sample), sample, task)?;
-    Ok(Choice { mixture, costs, trials, tested_rows: searched.rows() })
+impl<'a> Draw<'a> {
+    fn first(sample: &'a Sample, task: Task) -> Result<Self> {
+        Self::new(sample, (sample.rows() / 4).clamp(SEARCH_ROWS.0, SEARCH_ROWS.1), 0, task)
+    }
+
+    fn new(whole: &'a Sample, size: usize, number: u64, task: Task) -> Result<Self> {
+        // The starts have stream 1.
+        let (mut generator, mut sample) = (generator(task.options.seed, 2 * number), Cow::Borrowed(whole));
+        if whole.rows() > size {
+            let mut rows = rand::seq::index::sample(&mut generator, whole.rows(), size).into_vec();
+            rows.sort_unstable();
+            sample = Cow::Owned(whole.select(&rows));
+        }
+        let context = Context { sample: &sample, costs: &flat_costs(&sample), monitor: task.monitor };
+        let spread = ties::spread(context, &mut generator)?;
+        let sample = spread.map_or(sample, Cow::Owned);
+        let (single, costs) = settle(Mixture::empty(&sample, Tails::Heavy), &sample, task)?;
+        Ok(Self { sample, single, costs })
+    }
+
+    fn search(&self, task: Task) -> Result<(Mixture, Vec<Trial>)> {
+        search(Context { sample: &self.sample, costs: &self.costs, monitor: task.monitor }, task.options)
+    }
+}
+
+/// A close call is made again on as many rows as a search may see, and then by the median of three draws.
+fn choose_on<'a>(sample: &'a Sample, mut draw: Draw<'a>, task: Task) -> Result<Choice> {
+    let is_close = |trials: &[Trial], draw: &Draw| {
+        let margin = margin(draw.sample.rows());
+        let is_close = |own: &Trial| own.distinct && own.gain > 0.0 && own.gain < margin + 2.0 * own.gain_error;
+        task.options.subgroups.is_none() && trials.iter().any(is_close)
+    };
+    let (mut found, most) = (draw.search(task)?, sample.rows().min(SEARCH_ROWS.1));
+    if draw.sample.rows() < most && is_close(&found.1, &draw) {
+        draw = Draw::new(sample, most, 0, task)?;
+        found = draw.search(task)?;
+    }
+    if matches!(draw.sample, Cow::Owned(_)) && is_close(&found.1, &draw) {
+        let again = |number: u64| Draw::new(sample, most, number, task)?.search(task);
+        let mut three = [found, again(1)?, again(2)?];
+        three.sort_by_key(|own| own.0.components.len());
+        [_, found, _] = three;
+    }
+    let (mixture, costs) = settle(found.0.applied_to(sample), sample, task)?;
+    Ok(Choice { mixture, costs, trials: found.1, tested_rows: draw.sample.rows() })
 }
 
 /// With many effects, the components share one regression's trend, and the search pays only for where they part from it.
@@ -59,9 +100,7 @@ fn choose_around_trend(sample: &Sample, single: Mixture, task: Task) -> Result<C
     let moments = standardise(&mut trend);
     let in_prior = task.in_prior.map(|flags| [&[false], flags, &[false]].concat());
     let (wider, wider_task) = (sample.between(&trend), Task { in_prior: in_prior.as_deref(), ..task });
-    let searched = searched(&wider, wider_task)?;
-    let (_, costs) = settle(Mixture::empty(&searched, Tails::Heavy), &searched, wider_task)?;
-    let mut choice = choose_on(&wider, &searched, &costs, wider_task)?;
+    let mut choice = choose_on(&wider, Draw::first(&wider, wider_task)?, wider_task)?;
 
     let original = |j: usize| j.checked_sub(1).filter(|&j| j < sample.width());
     let expanded = |terms: &[(usize, f64)]| {

@@ -6,7 +6,7 @@ use faer::Mat;
 
 use super::mixture::{Component, Context, LEAST_LOG, Mixture};
 use super::sample::{Sample, position_of_largest};
-use super::settings::{FINAL, FLEXIBLE_ROUNDS, GATE_RIDGE, LEAST_CURVATURE, MOST_GATE_COLUMNS};
+use super::settings::{FINAL, FLEXIBLE_ROUNDS, GATE_RIDGE, LEAST_CURVATURE};
 use super::spline::{Input, Spline, Target};
 use crate::error::Result;
 use crate::numeric::gram::weighted_products;
@@ -29,10 +29,10 @@ impl Mixture {
         self.update_shares(sample);
     }
 
-    /// Adds columns to the gate, the most promising first, while the score improves.
-    pub fn gated(mut self, context: Context) -> Result<Self> {
+    /// Adds columns to the gate, the most promising first, while the score improves and it has under `most`.
+    pub fn gated(mut self, context: Context, most: usize) -> Result<Self> {
         let sample = context.sample;
-        for _ in self.gate_columns().count()..MOST_GATE_COLUMNS {
+        for _ in self.gate_columns().count()..most {
             let gradients: Vec<_> = (0..self.components.len()).map(|k| self.share_gradient(k)).collect();
             let evidence = |j: usize| {
                 let is_new = j != sample.rough && self.gate_columns().all(|used| used != j);

@@ -7,8 +7,8 @@ use super::mixture::{Component, Context, Mixture};
 use super::noise::Tails;
 use super::sample::Sample;
 use super::settings::{
-    BRIEF, FINAL, FINALISTS, LEAST_MEMBERS, LOOK_AHEAD, MOST_COMPONENTS, MOST_SLOPES, NARROW, RANDOM_STARTS,
-    SAME_OPTIMUM, WARM_UP_SHARE, WIDE_SURCHARGE,
+    BRIEF, FINAL, FINALISTS, FIRST_GATE_COLUMNS, LEAST_MEMBERS, LOOK_AHEAD, MOST_COMPONENTS, MOST_SLOPES, NARROW,
+    RANDOM_STARTS, SAME_OPTIMUM, WARM_UP_SHARE, WIDE_SURCHARGE,
 };
 use super::split::{self, Trial};
 use super::starts::Starts;
@@ -37,7 +37,8 @@ pub fn search(context: Context, options: &Options) -> Result<(Mixture, Vec<Trial
             accepted = count;
         }
         // Two components may not help where three do, and components may overlap until there are enough of them.
-        let is_promising = trial.score < trials[count - 2].score && count < accepted + LOOK_AHEAD;
+        let is_promising =
+            trial.score < trials[count - 2].score && (trial.decided_by.is_empty() || count < accepted + LOOK_AHEAD);
         found.push(best);
         trials.push(trial);
         if options.subgroups.is_none() && count > 2 + usize::from(options.find_groups) && !is_promising {
@@ -55,8 +56,11 @@ fn best_gated(mut fits: Vec<Mixture>, context: Context) -> Result<Mixture> {
     fits.retain(is_populated);
     fits.sort_by(|a, b| a.score(sample).total_cmp(&b.score(sample)));
     fits.dedup_by(|a, b| a.score(sample) - b.score(sample) < SAME_OPTIMUM);
-    let gated = fits.par_iter().map(|fit| fit.clone().gated(context)).collect::<Result<Vec<_>>>()?;
-    Ok(lowest(gated.iter().filter(|fit| is_populated(fit)).chain(&fits), sample).expect("there are starts").clone())
+    let gated =
+        fits.par_iter().map(|fit| fit.clone().gated(context, FIRST_GATE_COLUMNS)).collect::<Result<Vec<_>>>()?;
+    let best = lowest(gated.iter().filter(|fit| is_populated(fit)).chain(&fits), sample).expect("there are starts");
+    let is_cut_short = best.gate_columns().count() == FIRST_GATE_COLUMNS;
+    best.clone().gated(context, if is_cut_short { MOST_SLOPES } else { 0 })
 }
 
 fn lowest<'a>(fits: impl IntoIterator<Item = &'a Mixture>, sample: &Sample) -> Option<&'a Mixture> {

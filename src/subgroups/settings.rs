@@ -49,8 +49,8 @@ pub const TIE_ROUNDS: usize = 20;
 pub const OUTLIER_SHARE: f64 = 0.01;
 /// The precision of a normal prior on the gate's slopes: about 3 in log odds for one standard deviation of a column.
 pub const GATE_RIDGE: f64 = 0.1;
-/// Each costs a run of EM.
-pub const MOST_GATE_COLUMNS: usize = 8;
+/// Each costs a run of EM, so only the best mixture's gate may grow beyond this, up to [`MOST_SLOPES`].
+pub const FIRST_GATE_COLUMNS: usize = 8;
 /// Rows' worth of the pooled variance in each separate one, so that none collapses onto a few points.
 pub const POOLED_ROWS: f64 = 2.0;
 /// A further component costs this many times log m: one for its intercept and share, two for the test's margin.
@@ -64,7 +64,8 @@ pub const SMALL_SAMPLE: f64 = 60.0;
 pub const SEARCH_ROWS: (usize, usize) = (2000, 10_000);
 /// A search costs about the cube of this.
 pub const MOST_COMPONENTS: usize = 10;
-/// The search gives up this many components beyond the last mixture that passed.
+/// Ever more lines fit a curve ever better, so the search gives up on mixtures that the columns decide this many
+/// components beyond the last that passed.
 pub const LOOK_AHEAD: usize = 4;
 /// At a start, a response more than this many standard deviations from the median pulls no harder than one there.
 pub const START_REACH: f64 = 5.0;

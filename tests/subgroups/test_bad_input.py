@@ -48,7 +48,7 @@ def test_a_group_too_small_to_fit_is_named():
 
 
 def test_a_group_too_small_to_split_says_so():
-    assert "12 rows are too few to look for subgroups" in fit(subgroup_study(24)).describe()
+    assert "none were sought: the rows are too few" in fit(subgroup_study(24)).finding()
 
 
 def test_rough_columns_that_are_collinear_in_one_group_are_named():

@@ -23,7 +23,7 @@ def test_single_populations_are_rarely_split(features):
     rng = np.random.default_rng(0)
     X = FEATURES[features](rng)
     split = [name for name, y in single_populations(rng, X).items() if fitted(X, y).n_subgroups_ > 1]
-    assert len(split) <= 1, split
+    assert not split
 
 
 @pytest.mark.parametrize(("kind", "distance"), [("slope", 2.5), ("level", 5)])
@@ -125,3 +125,26 @@ def test_the_value_written_below_a_detection_limit_does_not_matter():
     level = np.exp(0.5 * X[:, 0] + 0.5 * noise)
     for written in 0, 0.35, 0.7:
         assert fitted(X, np.where(level < 0.7, written, level)).n_subgroups_ == 1
+
+
+def test_seven_subgroups_are_found_although_no_smaller_mixture_passes():
+    rng, X, noise = drawn(1000)
+    model = fitted(X, X[:, 0] + 6 * rng.integers(0, 7, 1000) + noise)
+    assert model.n_subgroups_ == 7
+    assert "mainly in the level" in model.finding()
+
+
+def test_a_close_call_is_made_on_all_rows_and_a_clear_one_says_how_many_it_saw():
+    rng, X, noise = drawn(8000)
+    second = rng.random(8000) < 0.5
+    assert fitted(X, X[:, 0] * (1 + second) + noise).criteria()["rows"][0] == 8000
+    clear = fitted(X, X[:, 0] * (1 + second) + 9 * second + noise)
+    assert "tested on a random 2,000" in clear.describe()
+    assert "mainly in the level of 'y', but also in how it depends on 'x0'" in clear.finding()
+    assert clear.compare({"truth": second})["p_value"][0] == 1e-300
+
+
+def test_no_test_is_claimed_where_none_was_made():
+    _, X, noise = drawn(400)
+    assert "only two values" in fitted(X, 1.0 * (2 * X[:, 0] + noise > 2.5)).finding()
+    assert fitted(X, noise, n_subgroups=1).finding().startswith("Fitted one regression to 400 subjects, as asked.")

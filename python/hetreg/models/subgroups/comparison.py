@@ -10,6 +10,7 @@ from scipy import special
 from hetreg._util.arrays import Floats, Integers
 from hetreg.data.columns import is_text
 from hetreg.errors import InputError, counted
+from hetreg.models.wald import SMALLEST_P
 from hetreg.serving import frames
 from hetreg.serving.schema import is_frame
 
@@ -54,6 +55,7 @@ def compare(table: Any, labels: Integers, groups: Integers, used: Collection[str
             record = _compare_numbers(series, labels, groups)
         records.append({"column": series.name, "used_in_fit": series.name in used, **record})
     tests = pl.DataFrame(records, SCHEMA).sort("p_value", nulls_last=True, maintain_order=True)
+    tests = tests.with_columns(pl.col("p_value", "p_within_groups").clip(SMALLEST_P))
     # Benjamini and Hochberg's adjustment, over the columns that could be tested.
     scaled = pl.col("p_value") * pl.col("p_value").count() / pl.int_range(1, pl.len() + 1)
     return tests.insert_column(5, scaled.cum_min(reverse=True).clip(upper_bound=1).alias("q_value"))

@@ -76,6 +76,7 @@ def fit(data: Dataset, plan: Plan, run: Run) -> tuple[Result, Rows]:
         prior_terms=np.array(plan.prior, np.int64),
         standard_deviations=(values if outliers.all() else values[~outliers]).std(axis=0),
         certainty=float(probabilities[in_split].mean()) if in_split.any() else 1.0,
+        level_gap=_level_gap(subgroups, values, labels),
     )
     axes = per_row.pop("axes")
     per_row |= {"labels": labels, "outliers": outliers, "probabilities": probabilities, "response": data.response}
@@ -190,6 +191,14 @@ def _describe_rows(
         axes.append(drawn[0] if len(drawn) == 1 else None)
         position[rows] = matrix[rows, drawn[0]] if len(drawn) == 1 else _main_score(parts)
     return {"fitted": fitted, "rough_part": rough_part, "position": position, "axes": axes}
+
+
+def _level_gap(subgroups: Subgroups, values: Floats, labels: Integers) -> float:
+    slopes, row_groups, gaps = subgroups.slopes[:, subgroups.used_terms()], subgroups.groups[labels], [0.0]
+    for group in np.flatnonzero(np.bincount(subgroups.groups) > 1):
+        own = subgroups.groups == group
+        gaps.append(np.ptp(subgroups.intercepts[own] + slopes[own] @ values[row_groups == group].mean(axis=0)))
+    return float(max(gaps))
 
 
 def _main_score(parts: Floats) -> Floats:

@@ -166,6 +166,8 @@ class Result:
     """The standard deviation of each of `subgroups.used_terms()`."""
     certainty: float
     """The mean probability of a row's label, in the known groups that split."""
+    level_gap: float
+    """The widest distance between the subgroups of a rough group, at the means of its columns."""
 
     def standardized_effects(self) -> Floats:
         """subgroups × `used_terms`: the change in the response for one standard deviation of a term."""
@@ -183,6 +185,10 @@ class Result:
             [np.ptp(effects[own], axis=0) / (2**0.5 * errors[own].max(axis=0)) for own in members], axis=0
         )
         return widest
+
+    def differs_most_in_level(self) -> bool:
+        effects, groups = self.standardized_effects(), self.subgroups.groups
+        return all(self.level_gap > np.linalg.norm(np.ptp(effects[groups == own], axis=0)) for own in set(groups))
 
     def ranked_terms(self) -> Integers:
         """The terms in use: first those that tell subgroups apart, then by the size of their effects."""

@@ -39,6 +39,7 @@ RESULT = Layout(
     prior_terms=Integers,
     standard_deviations=Floats,
     certainty=float,
+    level_gap=float,
     subgroups=SUBGROUPS,
     groups=[GROUP],
     searches=[SEARCH],
@@ -49,6 +50,7 @@ def upgrade(document: Document) -> None:
     """Rewrite a whole document of version 1 as one of version 2."""
     result, settings = document.fields["result"], document.fields["settings"]
     rename(result, spreads="standard_deviations")
+    result["level_gap"] = 0.0
     result["subgroups"] |= {"standard_errors": None, "gates": None}
     if settings["solver"] == "collapsed" and (settings["start"] == "mixture" or settings["n_subgroups"] != "auto"):
         for group in result["groups"]:

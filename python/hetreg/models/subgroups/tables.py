@@ -74,14 +74,14 @@ def effects_side_by_side(fit: SubgroupFit) -> pl.DataFrame:
 def criteria(fit: SubgroupFit) -> pl.DataFrame:
     records = [
         vars(trial)
-        | {"group": search.name, "margin": None if trial.gain is None else search.margin}
+        | {"group": search.name, "rows": search.rows, "margin": None if trial.gain is None else search.margin}
         | {"decided_by": [fit.scorer.schema.terms[term] for term in trial.decided_by]}
         for search in fit.result.searches
         for trial in search.trials
     ]
     schema: dict[str, Any] = {"group": str, "model": str, "components": int, "score": float, "distinct": bool}
     schema |= {"null_model": str, "gain": float, "gain_error": float, "margin": float, "decided_by": pl.List(str)}
-    return pl.DataFrame(records, schema)
+    return pl.DataFrame(records, schema | {"rows": int})
 
 
 def rows(fit: SubgroupFit) -> pl.DataFrame:

@@ -13,6 +13,7 @@ SEPARATE = 0.95
 """Subgroups whose labels are less certain on average are said to overlap."""
 MOST_GROUPS = 8
 """Further groups are left to the tables."""
+NO_SEARCH = "the rows are too few, or the response has only two values"
 
 
 def finding(fit: SubgroupFit) -> str:
@@ -26,8 +27,11 @@ def finding(fit: SubgroupFit) -> str:
         return f"{_no_subgroups(fit, rows)} {selected}{ending}"
     verb = "Found" if fit.settings["n_subgroups"] == "auto" else "Fitted"
     differing = result.ranked_terms()[: np.count_nonzero(result.contrasts() > CLEAR_CONTRAST)]
-    difference = f"in how {fit.response!r} depends on {listing(terms[term] for term in differing)}"
-    difference = difference if len(differing) else f"mainly in the level of {fit.response!r}"
+    difference, names = f"mainly in the level of {fit.response!r}", listing(terms[term] for term in differing)
+    if len(differing) and result.differs_most_in_level():
+        difference += f", but also in how it depends on {names}"
+    elif len(differing):
+        difference = f"in how {fit.response!r} depends on {names}"
     if len(followed := result.subgroups.gate_terms()):
         difference += f", and their shares follow {listing(terms[term] for term in followed)}"
     certainty = f"a subject's subgroup is {result.certainty:.0%} certain on average"
@@ -41,15 +45,19 @@ def _no_subgroups(fit: SubgroupFit, rows: str) -> str:
     if fit.settings["find_groups"] and len(result.groups) > 1:
         sizes = _series([f"{size:,}" for size in result.sizes])
         return f"Found {groups}, of {sizes} subjects, and no evidence of subgroups within them."
-    opening = f"{'No evidence of' if fit.settings['n_subgroups'] == 'auto' else 'No'} subgroups among {rows}"
+    where = f" in each of the {groups}" if len(result.groups) > 1 else ""
+    if fit.settings["n_subgroups"] != "auto":
+        return f"Fitted one regression{where} to {rows}, as asked."
+    opening = f"No evidence of subgroups among {rows}"
+    if fit.settings["start"] == "mixture" and not any(search.mixtures() for search in result.searches):
+        return f"{opening}, and none were sought: {NO_SEARCH}."
     challengers = [(search, trial) for search in result.searches if search.trials and (trial := search.challenger())]
     if not challengers:
-        where = f" in each of the {groups}" if len(result.groups) > 1 else ""
         return f"{opening}: one regression{where} describes {fit.response!r}."
     search, trial = challengers[0]
     where = f"In group {search.name!r}, a" if len(result.searches) > 1 else "A"
     if trial.decided_by:
-        reason = f"{_deciding(trial, fit)}: that is an interaction or a bend, with nothing hidden"
+        reason = f"{_deciding(trial, fit)}: that is an interaction or a bend"
     elif trial.distinct:
         reason = "not clearly better than one population with a curve or uneven noise; subgroups may overlap unseen"
     else:
@@ -88,10 +96,13 @@ def details(fit: SubgroupFit) -> list[str]:
     if settings["start"] == "paper":
         lines = ["The paper's start was used. It splits every group, and nothing guards against a false split."]
     else:
+        sizes = np.bincount(result.subgroups.searches, result.sizes)
         lines = [
-            f"{place(search.name, len(result.searches) > 1)}: {_outcome(search, fit)}; "
+            f"{place(search.name, len(result.searches) > 1)}"
+            + f", tested on a random {search.rows:,}" * bool(search.rows < sizes[position])
+            + f": {_outcome(search, fit)}; "
             f"the errors are {'heavy-tailed' if search.heavy_tails else 'normal'}."
-            for search in result.searches[:MOST_GROUPS]
+            for position, search in enumerate(result.searches[:MOST_GROUPS])
         ]
         if any(search.mixtures() for search in result.searches):
             lines.append("A gain is in log likelihood, after the parameters' costs, ± its standard error.")
@@ -116,7 +127,7 @@ def details(fit: SubgroupFit) -> list[str]:
 def _outcome(search: Search, fit: SubgroupFit) -> str:
     mixtures, asked = search.mixtures(), fit.settings["n_subgroups"] != "auto"
     if not mixtures:
-        return "one regression was asked for" if asked else f"{search.rows:,} rows are too few to look for subgroups"
+        return "one regression was asked for" if asked else f"no subgroups were sought, since {NO_SEARCH}"
     accepted, challenger = search.accepted(), search.challenger()
     shown = [mixtures[-1]] if asked else [accepted] * (accepted.components > 1) + [challenger] * bool(challenger)
     return "; ".join(_trial(trial, search, fit) for trial in shown or mixtures[:1] if trial)
