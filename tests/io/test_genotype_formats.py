@@ -345,6 +345,11 @@ def test_a_psam_as_r_or_pandas_saves_it(copy, header):
     assert hr.read_genotypes(copy / "d").samples.rows()[:2] == [("0", "per0", "male"), ("0", "per1", "female")]
 
 
+def test_a_trait_of_a_psam_keeps_a_name_that_a_pvar_has_too(copy):
+    (copy / "d.psam").write_text("\n".join(["#IID alt", *(f"per{i} {20 + i}" for i in range(203))]))
+    assert hr.read_genotypes(copy / "d").samples["alt"][:2].to_list() == [20, 21]
+
+
 def test_a_model_that_takes_no_genotypes_says_so(folder):
     with pytest.raises(hr.InputError, match="does not take genotypes"):
         prepare(joined(folder, "d.pgen"), "y")

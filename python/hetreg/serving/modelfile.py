@@ -9,12 +9,11 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, get_args, get_origin
 
 import numpy as np
 
-from hetreg._util.files import PathLike, atomic_file, beginning_with
+from hetreg._util.files import PathLike, atomic_file, beginning_with, expanded
 from hetreg.errors import InputError
 
 FORMAT_VERSION = 2
@@ -89,10 +88,10 @@ def write(path: PathLike, kind: str, parts: dict[str, Any]) -> None:
 @contextmanager
 def read(path: PathLike) -> Iterator[Document]:
     """The whole document. Whatever goes wrong inside the block is reported as damage to the file."""
-    if not Path(path).expanduser().is_file():
+    if not expanded(path).is_file():
         raise InputError(f"{path}: there is no such model file")
     try:
-        with zipfile.ZipFile(Path(path).expanduser()) as archive:
+        with zipfile.ZipFile(expanded(path)) as archive:
             size = sum(member.file_size for member in archive.infolist())
             if size > MOST_BYTES or archive.getinfo(DOCUMENT).file_size > MOST_DOCUMENT_BYTES:
                 raise InputError(f"it is oversized, unpacking to {size:,} bytes; no hetreg model is that large")

@@ -70,11 +70,12 @@ class Helper:
     """A `Decoder` in another process, which ends with this object. Unlike a pool it imports no user's script."""
 
     def __init__(self) -> None:
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
         words = [sys.executable, "-P", "-m", __name__]
-        process: Any = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
-        self._process = process
-        weakref.finalize(self, _end, process)
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        # In a session of its own it does not get the terminal's Ctrl-C.
+        process: Any = subprocess.Popen(words, **pipes, env=environment, start_new_session=True)
+        self._process, self._close = process, weakref.finalize(self, _end, process)
         with suppress(ImportError, AttributeError, OSError):  # a wider pipe spares most of the switching
             import fcntl
 
@@ -85,10 +86,14 @@ class Helper:
             pickle.dump((path, offsets, alleles, copies.shape), self._process.stdin)
             self._process.stdin.flush()
             if error := pickle.load(self._process.stdout):
+                self._close()
                 raise error
             if self._process.stdout.readinto(memoryview(copies).cast("B")) == copies.nbytes:
                 return
-        raise RuntimeError(f"the process that decoded it ended with status {self._process.wait()}")
+        raise InputError(
+            f"the process that decoded {path.path} ended with status {self._process.wait()}; "
+            "the file is damaged, or memory ran out"
+        )
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

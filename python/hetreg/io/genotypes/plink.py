@@ -17,7 +17,7 @@ from hetreg.io.text.source import Source
 from hetreg.serving import frames
 
 _SAMPLE_KEYWORDS = ("FID", "IID", "SID", "PAT", "MAT", "SEX")
-_KEYWORDS = (*_SAMPLE_KEYWORDS, "CHROM", "POS", "ID", "REF", "ALT")
+_VARIANT_KEYWORDS = ("CHROM", "POS", "ID", "REF", "ALT")
 
 
 def read_bed(fileset: Fileset) -> Contents:
@@ -31,7 +31,9 @@ def fields(path: Path) -> pl.DataFrame:
     return _split(b"".join(Source(path)), path)
 
 
-def _headed(path: Path, first: bytes, wanted: int | None = None) -> tuple[pl.DataFrame, bool]:
+def _headed(
+    path: Path, first: bytes, keywords: tuple[str, ...], wanted: int | None = None
+) -> tuple[pl.DataFrame, bool]:
     """The cells of a PLINK 1 or PLINK 2 file, and whether they have names, from a line that `first` matches.
 
     Of a file with names, only the first columns are `wanted`: those after may hold anything.
@@ -44,9 +46,7 @@ def _headed(path: Path, first: bytes, wanted: int | None = None) -> tuple[pl.Dat
     # R quotes the names, and drops the #.
     if not (header := re.search(rb'(?mi)(?:^"?#|\A"?)((?:%b)"?(?:[ \t].*)?)\n' % first, start)):
         return _split(b"".join([start, *blocks]), path), False
-    names = [
-        name.upper() if name.upper() in _KEYWORDS else name for name in header[1].decode().replace('"', "").split()
-    ]
+    names = [name.upper() if name.upper() in keywords else name for name in header[1].decode().replace('"', "").split()]
     rows: Iterable[bytes] = chain([start[header.end() :]], blocks)
     if len(set(names)) < len(names):
         raise InputError(f"{path} repeats a column's name")
@@ -78,7 +78,7 @@ def _split(content: bytes, path: Path) -> pl.DataFrame:
 
 def read_samples(path: Path) -> tuple[pl.DataFrame, tuple[str, ...]]:
     """A .fam or .psam, and a note if PLINK would treat some samples differently. GEMMA adds traits after the first."""
-    table, has_names = _headed(path, rb"FID|IID")
+    table, has_names = _headed(path, rb"FID|IID", _SAMPLE_KEYWORDS)
     if not has_names:
         if table.width < 6:
             raise InputError(f"{path} has {counted(table.width, 'column')}; a .fam file has six and no header")
@@ -117,7 +117,7 @@ def trait(cells: pl.Series, has_codes: bool = True) -> pl.Series:
 
 def read_variants(path: Path) -> pl.DataFrame:
     """A .bim or .pvar. Allele 1 is ALT."""
-    table, has_names = _headed(path, rb"CHROM", 5)
+    table, has_names = _headed(path, rb"CHROM", _VARIANT_KEYWORDS, 5)
     if not has_names:
         if table.width not in (5, 6):
             raise InputError(f"{path} has {counted(table.width, 'column')}; a .bim file has six and no header")

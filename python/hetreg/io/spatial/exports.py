@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from hetreg._util.files import PathLike
+from hetreg._util.files import PathLike, expanded
 from hetreg.errors import InputError, listing
 
 _LAYOUTS = {
@@ -37,7 +37,7 @@ def platform_of(path: Path) -> str | None:
 
 def find_export(place: PathLike, platforms: Iterable[str] = _LAYOUTS) -> Export:
     """The one slide in a folder or the folders within it, or the slide of a file of counts."""
-    place, platforms = Path(place).expanduser(), list(platforms)
+    place, platforms = expanded(place), list(platforms)
     if not place.exists():
         raise InputError(f"there is no folder {place}")
     slides: dict[tuple[Path, str], Path] = {}
