@@ -1,4 +1,4 @@
-//! The tuned constants of the quantile method. Those that affect answers come first; the solver's affect speed alone.
+//! The tuned constants of the quantile method. The solver's, which come last, never move an exact fit.
 
 // ---- The penalty level
 
