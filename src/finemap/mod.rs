@@ -181,7 +181,9 @@ fn run(mut search: Search, mut regions: Vec<Region>, coverage: f64) -> Result<Ma
     })
 }
 
-/// A signal's log odds and credible set. None for a shift of few carriers that does not show at this quantile.
+/// A signal's log odds and credible set. None if its effect does not show at this quantile.
+///
+/// Few carriers' ranks can be high, and tied rows can change sides, while the quantile stays where it is.
 fn describe(
     search: &Search,
     region: &Region,
@@ -214,7 +216,8 @@ fn describe(
     };
     let effects =
         columns.par_iter().zip(candidates.design_effects(&columns, &score)?).map(effect).collect::<Result<Vec<_>>>()?;
-    let shows = effects[0].0 * signal.z[members[0]].signum() > normal_deviate(0.05) * effects[0].1;
+    // Ties can leave an effect without an error. It then has only to be there.
+    let shows = effects[0].0 * signal.z[members[0]].signum() > (normal_deviate(0.05) * effects[0].1).max(0.0);
     let total = log_sum(log_odds.iter().copied());
     let linked = |j: usize| Linked {
         column: signal.columns[j],
@@ -224,5 +227,5 @@ fn describe(
         effect: members.iter().position(|&member| member == j).map(|slot| effects[slot]),
     };
     let found = Found { probability: sigmoid(total), columns: (0..shares.len()).map(linked).collect() };
-    Ok((total > 0.0 && (shows || signal.evidence == Evidence::Signs)).then_some((total, found)))
+    Ok((total > 0.0 && shows).then_some((total, found)))
 }

@@ -120,3 +120,19 @@ def test_the_quantile_command_leads_with_the_signals(command, families, tmp_path
     page = (tmp_path / "run" / "report.html").read_text()
     assert page.index("Rings mark the credible set") < page.index("Signals, each by") < page.index("Selected at")
     assert "independent signal" not in command("quantile", *files, "--no-fine-map", "--no-figures", "--out", "bare")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_median_that_is_always_zero_has_no_signal(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((3000, 20))
+    y = (rng.random(3000) < np.where(X[:, 0] > 0, 0.35, 0.15)) * rng.exponential(size=3000)
+    assert hr.fine_map(X, y, [0.5, 0.9]).leads()["quantile", "term"].rows() == [(0.9, "x0")]
+
+
+def test_a_rating_that_moves_has_a_signal():
+    rng = np.random.default_rng(0)
+    X = rng.binomial(2, 0.4, (2000, 20))
+    leads = hr.fine_map(X, np.round(X[:, 3] + rng.standard_normal(2000))).leads()
+    assert leads["term"].to_list() == ["x3"]
+    assert leads["estimate"][0] == pytest.approx(1)
