@@ -29,6 +29,14 @@ impl<'a> RowSubset<'a> {
         };
         Ok(Self { moments: relative.iter().zip(whole.moments()).map(in_units).collect(), whole, rows, relative })
     }
+
+    /// A vector over these rows, centred, among zeros for the others. The whole's products with it need only rescaling.
+    fn spread<'v>(&self, vector: impl Iterator<Item = &'v f64>) -> Vec<f64> {
+        let (values, mut spread) = (Vec::from_iter(vector.copied()), vec![0.0; self.whole.rows()]);
+        let mean = mean(&values);
+        self.rows.iter().zip(values).for_each(|(&row, value)| spread[row] += value - mean);
+        spread
+    }
 }
 
 impl Matrix for RowSubset<'_> {
@@ -50,14 +58,21 @@ impl Matrix for RowSubset<'_> {
     }
 
     fn probe<'a>(&'a self, vector: &'a [f64]) -> Probe<'a> {
-        blocks::exact_probe(self, vector)
+        let spread = self.spread(vector.iter());
+        Box::new(move |columns, estimates| {
+            let first = estimates.len();
+            self.whole.probe(&spread)(columns, estimates);
+            for (estimate, &column) in estimates[first..].iter_mut().zip(columns) {
+                estimate.value *= self.relative[column].inverse_sd();
+                estimate.error *= self.relative[column].inverse_sd();
+            }
+        })
     }
 
     fn transpose_times(&self, columns: &[usize], block: &Block, monitor: &Monitor) -> Result<Mat<f64>> {
         let mut spread = Mat::zeros(self.whole.rows(), block.vectors.ncols());
         for (k, vector) in block.vectors.col_iter().enumerate() {
-            let mean = vector.sum() / self.rows.len() as f64;
-            self.rows.iter().zip(vector.iter()).for_each(|(&row, value)| spread[(row, k)] += value - mean);
+            spread.col_as_slice_mut(k).copy_from_slice(&self.spread(vector.iter()));
         }
         let products = self.whole.transpose_times(columns, &block.with(spread.as_ref()), monitor)?;
         Ok(blocks::rescaled(products.as_ref(), columns, &self.relative))

@@ -266,3 +266,16 @@ def test_the_command_keeps_a_caution_beside_the_signals(command):
     assert "No signal" in (finding := printed.splitlines()[2])
     assert finding.count("9999") == printed.count("9999") == 1
     assert pl.read_csv("run/far_rows.csv")["row"].to_list() == [8]
+
+
+def test_a_limit_gives_the_same_selection_on_packed_and_dense_genotypes(tmp_path):
+    rng = np.random.default_rng(0)
+    counts = rng.binomial(2, 0.3, (400, 300)).astype(float)
+    y = np.maximum(counts[:, 7] + rng.standard_normal(400), 0)
+    variants = pl.DataFrame({"chromosome": "1", "id": [f"v{k}" for k in range(300)], "position": range(1, 301)})
+    variants = variants.with_columns(allele1=pl.lit("A"), allele2=pl.lit("G"))
+    hr.simulate.write_plink(tmp_path / "g", counts, variants, [f"s{k}" for k in range(400)])
+    panel = hr.read_plink(tmp_path / "g")
+    packed, dense = (hr.QuantileRegressor(lower_limit=0).fit(X, y).coef_ for X in (panel, panel.to_numpy()))
+    np.testing.assert_allclose(packed, dense, atol=1e-6)
+    assert abs(packed[7]) == pytest.approx(1, abs=0.3)
