@@ -34,7 +34,7 @@ class Design:
     @property
     def is_parallel(self) -> bool:
         """Whether the exposure has the same effect at all quantiles."""
-        return self.noise != "uneven" and not self.random_slopes
+        return self.noise not in ("uneven", "exposed") and not self.random_slopes
 
 
 DESIGNS = {
@@ -44,6 +44,7 @@ DESIGNS = {
     "Noise that grows with the exposure": Design(noise="uneven"),
     "30 sources of 20 rows": Design(sources=30),
     "24 exposed rows": Design(exposed=24),
+    "60 exposed rows with three times the noise": Design(exposed=60, noise="exposed"),
     "6 exposed rows": Design(exposed=6),
     "A weak confounder among the candidates": Design(confounding=0.15),
     "Log-normal weights": Design(weighted=True),
@@ -61,6 +62,7 @@ def noise_of(kind: str, exposure: np.ndarray, rng: np.random.Generator) -> np.nd
         "normal": lambda: rng.normal(size=ROWS),
         "skewed": lambda: rng.lognormal(size=ROWS),
         "uneven": lambda: np.exp(0.6 * exposure) * rng.standard_t(4, ROWS),
+        "exposed": lambda: (1 + 2 * exposure) * rng.normal(size=ROWS),
         "ratings": lambda: rng.integers(1, 5, ROWS),
         "counts": lambda: rng.poisson(rng.uniform(1, 6), ROWS),
     }

@@ -175,6 +175,7 @@ class CohortFit(TypedDict):
     p_heterogeneity: Floats
     source_weights: Floats
     tied: bool
+    beyond_limit: bool
     sds: Floats
     influence: Floats
     fitted: Floats

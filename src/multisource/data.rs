@@ -31,6 +31,11 @@ pub struct Data<'a> {
 }
 
 impl Data<'_> {
+    /// Whether any response lies at a detection limit or beyond.
+    pub fn is_censored(&self) -> bool {
+        !self.rows.iter().all(|&row| self.limits.contain(self.response[row]))
+    }
+
     /// Some of the matrix's standardised columns, in the rows of `order`.
     pub fn columns(&self, columns: &[usize], order: &[usize]) -> Mat<f64> {
         let mut values = self.matrix.to_dense(columns);

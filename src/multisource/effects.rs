@@ -126,7 +126,7 @@ fn masking(task: Task, found: &Found) -> Result<(Vec<f64>, Vec<f64>)> {
         let (block, trust) = (design.block_of(k), statistics.trusts[k]);
         let (score, information) = (statistics.scores[k], statistics.informations[k]);
         let prior = prior_odds(sizes[block] + 1, design.usable[block]).max(-(count as f64).ln());
-        let unnoticed = (2.0 * (design.usable[block] as f64).ln() / (trust * information)).min(slabs[0]);
+        let unnoticed = (2.0 * (design.usable[block] as f64).ln() / (trust * information)).min(slabs[SLABS.len() / 2]);
         let hidden = sigmoid(prior) * unnoticed;
         let inputs = shared.col_as_slice(at).iter().zip(&statistics.scores).zip(&statistics.informations);
         let outputs = shifts.iter_mut().zip(&mut variances);

@@ -33,9 +33,18 @@ pub struct Errors {
 }
 
 /// The parts of H⁻¹(Σ g·gᵀ)H⁻¹.
-struct Sandwich {
+struct Sandwich<'a> {
     slopes: Vec<f64>,
+    curvatures: Vec<f64>,
+    multipliers: &'a [f64],
     hessian: Hessian,
+}
+
+/// How far each of some `units` moves some estimates, and the degrees of freedom of their errors.
+struct Shifts {
+    shifts: Mat<f64>,
+    units: Vec<usize>,
+    degrees: Vec<f64>,
 }
 
 impl Errors {
@@ -48,24 +57,8 @@ impl Errors {
         let inverse = hessian.active.inverse();
         let directions =
             product(hessian.beyond_dense(cohorts, model.columns(), &curvatures).as_ref(), inverse.as_ref());
-        let (rows, multipliers) = (0..cohorts.rows(), &calibration.loss.multipliers);
-        let shares = weighted(directions.as_ref(), multipliers);
-        let spare = spare_clusters(cohorts, rows.clone(), shares.as_ref());
-        let (mut shifts, units) = cohorts.by_unit(rows, weighted(directions.as_ref(), &slopes));
-        let slope_variance = simd::dot(&slopes, &slopes) / simd::dot(multipliers, multipliers);
-        let mut degrees = Vec::with_capacity(size);
-        for (slot, spare) in spare.into_iter().enumerate() {
-            // The few rows of a rare category draw the fit to themselves, so their slopes show too little of the noise.
-            let observed = shifts.col(slot).squared_norm_l2();
-            let expected = slope_variance * shares.col(slot).squared_norm_l2();
-            let variance = (observed * unbiasing(cohorts, size, spare)).max(expected);
-            if observed > 0.0 {
-                shifts.col_as_slice_mut(slot).iter_mut().for_each(|shift| *shift *= (variance / observed).sqrt());
-            }
-            // An error is only as good as the density, which comes from the rows that carry the effect near the fit.
-            let near = directions.col_as_slice(slot).iter().zip(&curvatures).map(|(x, curvature)| x * x * curvature);
-            degrees.push(effective_count(near).min(spare));
-        }
+        let sandwich = Sandwich { slopes, curvatures, hessian, multipliers: &calibration.loss.multipliers };
+        let Shifts { shifts, units, degrees } = sandwich.shifts(cohorts, 0..cohorts.rows(), directions.as_ref(), size);
         let mut influence = Mat::zeros(cohorts.units, size);
         units.iter().enumerate().for_each(|(at, &unit)| influence.row_mut(unit).copy_from(shifts.row(at)));
         // Where the rows cannot tell two effects apart, the prior's share is all the variance there is.
@@ -75,13 +68,36 @@ impl Errors {
             error: covariance[(slot, slot)].sqrt(),
             degrees_of_freedom,
         });
-        let sandwich = Sandwich { slopes, hessian };
         let dense = sandwich.of_dense(task, state, model, &influence, &covariance)?;
         Ok(Self { active: active.collect(), dense, influence })
     }
 }
 
-impl Sandwich {
+impl Sandwich<'_> {
+    /// `directions` turn the slopes of some `rows` into shifts of the estimates, in a model of so many `effects`.
+    fn shifts(&self, cohorts: &Cohorts, rows: Range<usize>, directions: MatRef<f64>, effects: usize) -> Shifts {
+        let shares = weighted(directions, &self.multipliers[rows.clone()]);
+        let spare = spare_clusters(cohorts, rows.clone(), shares.as_ref());
+        let [slopes, curvatures, multipliers] =
+            [&self.slopes[..], &self.curvatures[..], self.multipliers].map(|all| &all[rows.clone()]);
+        let (mut shifts, units) = cohorts.by_unit(rows, weighted(directions, slopes));
+        let slope_variance = simd::dot(slopes, slopes) / simd::dot(multipliers, multipliers);
+        let mut degrees = Vec::with_capacity(spare.len());
+        for (j, spare) in spare.into_iter().enumerate() {
+            // The few rows of a rare category draw the fit to themselves, so their slopes show too little of the noise.
+            let observed = shifts.col(j).squared_norm_l2();
+            let expected = slope_variance * shares.col(j).squared_norm_l2();
+            let variance = (observed * unbiasing(cohorts, effects, spare)).max(expected);
+            if observed > 0.0 {
+                shifts.col_as_slice_mut(j).iter_mut().for_each(|shift| *shift *= (variance / observed).sqrt());
+            }
+            // An error is only as good as the density, which comes from the rows that carry the effect near the fit.
+            let near = directions.col(j).iter().zip(curvatures).map(|(x, curvature)| x * x * curvature);
+            degrees.push(effective_count(near).min(spare));
+        }
+        Shifts { shifts, units, degrees }
+    }
+
     /// Given the units' `influence` on the active effects, and the `covariance` of these.
     fn of_dense(
         &self,
@@ -113,24 +129,18 @@ impl Sandwich {
             let mut to_slopes = cohort.to_slopes.transpose().to_owned();
             hessian.dense[index].solve(to_slopes.as_mut());
             let directions = product(cohorts.basis_of(cohort), to_slopes.as_ref());
-            let shares = weighted(directions.as_ref(), &calibration.loss.multipliers[rows.clone()]);
-            let spare = spare_clusters(cohorts, rows.clone(), shares.as_ref());
-            let (direct, units) =
-                cohorts.by_unit(rows.clone(), weighted(directions.as_ref(), &self.slopes[rows.clone()]));
+            let Shifts { shifts: direct, units, degrees } = self.shifts(cohorts, rows, directions.as_ref(), size);
             let own_shifts = Mat::from_fn(units.len(), size, |at, slot| influence[(units[at], slot)]);
             let indirect = product(own_shifts.as_ref(), through.transpose());
             let spread = product(through.as_ref(), covariance.as_ref());
             let pooled = calibration.dense_variances(cohorts, index);
             dense.extend(cohort.determined.iter().enumerate().map(|(j, &is_determined)| {
-                let own_units =
-                    (direct.col(j) - indirect.col(j)).squared_norm_l2() * unbiasing(cohorts, size, spare[j]);
+                let own_units = (direct.col(j) - indirect.col(j)).squared_norm_l2();
                 let other_units = spread.row(j) * through.row(j).transpose() - indirect.col(j).squared_norm_l2();
                 // A small cohort has too few rows for a sandwich of its own, so the pooled model sets a floor.
                 let floor = cohort.to_slopes.row(j).iter().zip(&pooled).map(|(x, variance)| x * x * variance).sum();
                 let error = (own_units + other_units.max(0.0)).max(floor).sqrt();
-                // That floor rests on all cohorts, which leaves the density little to add to the doubt.
-                let degrees_of_freedom = spare[j].min(cohorts.residual_df().max(1) as f64);
-                Uncertainty { error: if is_determined { error } else { f64::NAN }, degrees_of_freedom }
+                Uncertainty { error: if is_determined { error } else { f64::NAN }, degrees_of_freedom: degrees[j] }
             }));
         }
         Ok(dense)
@@ -170,7 +180,7 @@ fn sandwich_weights(task: Task, state: &State, model: &Model, bandwidth: f64) ->
     let mut curvatures: Vec<f64> = curvatures.map(|(own, out)| own + tail * (out - own)).collect();
     // Censored responses lie heaped just beyond their limit, which is no density at the fit.
     let Candidates { data, cohorts, .. } = task.design;
-    if !data.rows.iter().all(|&row| data.limits.contain(data.response[row])) {
+    if data.is_censored() {
         for (at, &row) in cohorts.order.iter().enumerate() {
             let (response, scale) = (data.response[row], cohorts.scale);
             let fitted = response - scale * model.residuals[at];

@@ -1,18 +1,19 @@
 //! Each cohort's own estimate of the shared effects, and whether the cohorts agree.
 
 use faer::Mat;
-use statrs::distribution::{ContinuousCDF, FisherSnedecor};
+use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::candidates::Candidates;
 use super::correction::{self, was_narrowed};
 use super::data::Data;
 use super::descent::FullModel;
-use super::errors::{Errors, Uncertainty};
+use super::errors::Errors;
 use super::posterior::Task;
 use super::results::Coefficients;
 use super::search::State;
+use super::settings::MATCHED_LEVEL;
 use crate::error::Result;
-use crate::numeric::simd;
+use crate::numeric::special::{chi_square_tail, normal_quantile};
 
 /// For the shared effects in the model, ascending. NaN marks what the rows cannot show.
 pub struct Heterogeneity {
@@ -56,31 +57,31 @@ impl Heterogeneity {
                 let error = errors[at].error * task.design.cohorts.scale;
                 (result.estimates[(cohort, effect)], result.errors[(cohort, effect)]) = (slopes[at], error);
                 result.degrees_of_freedom[(cohort, effect)] = errors[at].degrees_of_freedom;
-                if errors[at].degrees_of_freedom >= 1.0 {
-                    known.push((slopes[at], Uncertainty { error, ..errors[at] }));
-                }
+                known.extend(as_normal(error, errors[at].degrees_of_freedom).map(|error| (slopes[at], error)));
             }
             // On tied responses an estimate jumps from one value to the next, which no normal error describes.
             if known.len() > 1 && !tied && !was_narrowed(bandwidth) {
-                result.p_values[effect] = welch(&known);
+                result.p_values[effect] = cochran(&known);
             }
         }
         Ok(result)
     }
 }
 
-/// The p-value that independent estimates have one mean. It is Cochran's test, allowing for the errors' own error:
-/// Welch, "On the comparison of several mean values: an alternative approach".
-fn welch(estimates: &[(f64, Uncertainty)]) -> f64 {
-    let least = estimates.iter().map(|it| it.1.error).fold(f64::INFINITY, f64::min);
-    let weights: Vec<f64> = estimates.iter().map(|it| (least / it.1.error).powi(2)).collect();
-    let (total, count) = (simd::sum(&weights), estimates.len() as f64);
-    let parts = || estimates.iter().zip(&weights).map(|(&(estimate, own), weight)| (estimate, own, weight / total));
-    let mean: f64 = parts().map(|(estimate, _, share)| estimate * share).sum();
-    let scatter: f64 = parts().map(|(estimate, own, _)| ((estimate - mean) / own.error).powi(2)).sum();
-    let doubt = parts().map(|(_, own, share)| (1.0 - share).powi(2) / own.degrees_of_freedom).sum::<f64>();
-    let doubt = doubt / (count * count - 1.0);
-    let statistic = scatter / (count - 1.0) / (1.0 + 2.0 * (count - 2.0) * doubt);
-    let law = FisherSnedecor::new(count - 1.0, 1.0 / (3.0 * doubt)).ok().filter(|_| statistic.is_finite());
-    law.map_or(f64::NAN, |law| law.sf(statistic))
+/// The normal error that gives the same interval as Student's law does, or none without a degree of freedom.
+///
+/// Cochran's test weighs most the cohort whose error is smallest, and so the one that has underestimated it most.
+fn as_normal(error: f64, degrees_of_freedom: f64) -> Option<f64> {
+    let law = StudentsT::new(0.0, 1.0, degrees_of_freedom).ok().filter(|_| degrees_of_freedom >= 1.0)?;
+    let level = 0.5 + 0.5 * MATCHED_LEVEL;
+    Some(error * law.inverse_cdf(level) / normal_quantile(level))
+}
+
+/// The p-value that independent estimates with these errors have one mean.
+fn cochran(estimates: &[(f64, f64)]) -> f64 {
+    let least = estimates.iter().map(|it| it.1).fold(f64::INFINITY, f64::min);
+    let weighted =
+        |value: fn(f64) -> f64| estimates.iter().map(|&(x, error)| value(x) * (least / error).powi(2)).sum::<f64>();
+    let mean = weighted(|x| x) / weighted(|_| 1.0);
+    chi_square_tail(estimates.iter().map(|(x, error)| ((x - mean) / error).powi(2)).sum(), (estimates.len() - 1) as f64)
 }

@@ -72,7 +72,7 @@ pub fn fit(data: Data, quantiles: &[f64], settings: Settings, monitor: &Monitor)
     let fit_one = |&quantile: &f64| {
         let task = Task { design, quantile, monitor };
         let Some(informative) = Informative::find(data, quantile, settings, monitor)? else {
-            return fit_quantile(task, settings);
+            return fit_quantile(task, settings).map(|fit| Fit { beyond_limit: data.is_censored(), ..fit });
         };
         fit_quantile(
             Task { design: &Candidates::new(informative.of(data), settings.select_specific, monitor)?, ..task },
@@ -132,6 +132,7 @@ fn fit_quantile(task: Task, settings: Settings) -> Result<Fit> {
         scales: calibration.scales.iter().map(|scale| scale * design.cohorts.scale).collect(),
         says: calibration.says.clone(),
         tied,
+        beyond_limit: false,
         prior_influence: influence::of_prior(design, &state),
         cohort_influence: influence::of_cohorts(task, &state, tied)?,
         active: model.active[model.selectable(design)].to_vec(),

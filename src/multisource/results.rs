@@ -42,6 +42,8 @@ pub struct Fit {
     pub says: Vec<f64>,
     /// Whether so many responses tie on the fit that smoothing would have biased it.
     pub tied: bool,
+    /// Whether the quantile lies beyond a detection limit in every row, so that this fit is only of the limit.
+    pub beyond_limit: bool,
     pub cases: Cases,
     /// For all of `active` together, then for each.
     pub prior_influence: Vec<Measures>,

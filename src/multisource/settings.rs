@@ -9,9 +9,8 @@
 /// The prior standard deviation of intercepts and dense effects, in their cohort's scale: too wide to shrink them.
 pub const DENSE_PRIOR_SD: f64 = 10.0;
 /// The variances among which a real effect's is equally likely, as shares of the response's variance beside the dense
-/// blocks. They double the standard deviation from a fifth, Cohen's small effect, to four fifths, his large one. A
-/// narrower slab would take noise for small effects in a few hundred rows.
-pub const SLABS: [f64; 3] = [0.04, 0.16, 0.64];
+/// blocks. Their roots are Cohen's small, medium and large correlation, which is what a standardised slope is.
+pub const SLABS: [f64; 3] = [0.01, 0.09, 0.25];
 /// The mean field's default spike variances add up to this share of the response's variance, whatever their number.
 pub const SPIKE_TOTAL: f64 = 0.01;
 
@@ -81,6 +80,12 @@ pub const RESTART_STRIDE: f64 = 0.15;
 pub const RESTART_DEPTH: usize = 400;
 /// How much better a restart must end, so that the same model under other scales does not count.
 pub const CLEAR_GAIN: f64 = 1.0;
+
+// ---- Heterogeneity
+
+/// The level at which a cohort's interval is matched by a normal one. It is about where findings test, after
+/// Bonferroni's correction; matched at 0.95, skewed columns with uneven noise got twice the stated errors.
+pub const MATCHED_LEVEL: f64 = 0.99;
 
 // ---- Confounders
 

@@ -82,7 +82,7 @@ def test_an_unpenalised_exposure_stays_in_with_a_p_value(rng, method):
     assert exposure["lower"] < 0 < exposure["upper"]
     bounds = model.coefficients(1 - exposure["p_value"]).select("lower", "upper").row(0)
     assert min(map(abs, bounds)) < 1e-9
-    assert model.coefficients()["p_value"].count() == 1
+    assert (model.coefficients()["p_value"].count(), exposure["probability"]) == (1, None)
 
 
 @pytest.mark.parametrize(("share", "side"), [(0.4, 1), (0.6, 1), (0.4, -1)])
@@ -226,4 +226,57 @@ def test_an_effect_that_one_cluster_carries_has_no_interval(rng):
     assert "With only 6 clusters" in model.finding()
     assert model.by_source().select(pl.col("estimate", "lower").count()).row(0) == (6, 0)
     assert (first(model)["lower"] < 1 < first(model)["upper"], first(model)["p_heterogeneity"]) == (True, None)
-    assert model.report_section().figures
+    assert np.isfinite([line.get_xdata()[0] for line in model.plot("forest").axes[0].lines]).all()
+
+
+def test_errors_are_as_large_as_the_estimates_scatter_under_a_detection_limit(rng):
+    rows = []
+    for X in rng.normal(size=(120, 400, 1)):
+        y = np.maximum(0.5 * X[:, 0] + rng.normal(size=400), -0.3)
+        rows.append(fit(X, y, unpenalized=["x0"], lower_limit=-0.3).coefficients())
+    rows = pl.concat(rows)
+    assert (rows["upper"] - rows["lower"]).mean() / 4 == pytest.approx(rows["estimate"].std(), rel=0.15)
+
+
+def test_a_quantile_beyond_the_limit_has_no_estimates(rng):
+    X = rng.normal(size=(600, 4))
+    y = np.maximum(0.3 * X[:, 0] + rng.normal(size=600), 1)
+    model = fit(X, y, [0.5, 0.95], lower_limit=1, unpenalized=["x0"])
+    assert model.coefficients().group_by("quantile").agg(pl.col("lower").count()).sort("quantile").rows() == [
+        (0.5, 0),
+        (0.95, 4),
+    ]
+    assert "At the quantile 0.5 the fit lies beyond the detection limit" in model.finding()
+    assert fit(X, y, lower_limit=1, unpenalized=["x0"]).report_section().tables
+
+
+def test_an_effect_of_the_one_large_cohort_is_seldom_called_shared(rng):
+    source, findings = np.repeat(np.arange(4), [400, 30, 30, 30]), []
+    for X in rng.normal(size=(20, 490, 3)):
+        table = numbered("x", X).with_columns(source=source)
+        findings.append(fit(table, 0.35 * X[:, 0] * (source == 0) + rng.normal(size=490)).finding())
+    assert sum("that is shared" in finding for finding in findings) <= 3
+    assert sum("rests on one source" in finding for finding in findings) >= 10
+
+
+def test_whole_numbers_near_the_fit_leave_no_p_values(rng):
+    X = 1.0 * (rng.random((600, 2)) < 0.5)
+    model = fit(X, np.round(2.75 + 0.5 * X[:, 0] + 2.5 * rng.normal(size=600)), unpenalized=["x0"])
+    assert (first(model)["p_value"], first(model)["p_heterogeneity"]) == (None, None)
+    assert "of the responses tie" in model.finding()
+
+
+def test_a_group_that_the_limit_hides_has_no_interval(rng):
+    X = np.c_[rng.normal(size=600), rng.random(600) < 0.2]
+    y = np.maximum(X @ [0.5, -4] + rng.normal(size=600), -0.8)
+    model = fit(X, y, lower_limit=-0.8, unpenalized=["x0", "x1"])
+    assert model.coefficients()["p_value"].is_null().to_list() == [False, True]
+    assert "hides how large the effect of 'x1' is" in model.finding()
+
+
+def test_cohorts_with_a_few_far_and_noisy_rows_are_not_said_to_differ(rng):
+    p_values = []
+    for X in rng.lognormal(size=(60, 400, 1)):
+        model = fit(X, (0.3 + X[:, 0]) * rng.normal(size=400), sources=4, unpenalized=["x0"])
+        p_values.append(first(model)["p_heterogeneity"])
+    assert np.mean(np.array(p_values) < 0.05) <= 0.12

@@ -299,6 +299,7 @@ class MultiSourceQuantileRegressor(Regressor[Result, Cases]):
             "by_source": self.by_source(),
             "predictive_coefficients": self.predictive_coefficients(),
             "alternatives": self.alternatives(),
+            "confounders": tables.confounders(self._fit),
             "sources": self.sources(),
             "source_influence": self.influence("source"),
             "prior_influence": self.influence("prior"),

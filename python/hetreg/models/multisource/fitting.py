@@ -19,6 +19,7 @@ from hetreg.models.multisource import comparisons
 from hetreg.models.multisource.options import Settings, source_codes
 from hetreg.models.multisource.result import (
     ERROR_RATE,
+    MEASURES,
     Alternative,
     Cases,
     QuantileCases,
@@ -31,6 +32,10 @@ from hetreg.serving.scorer import Weights
 
 TIED = 0.01
 """A residual within this share of its source's scale lies on the fit, which smoothing leaves a little off."""
+NEAR = 0.5
+"""Within this share, about the widest bandwidth, a heap of equal responses draws a smoothed quantile off the exact."""
+LEAST_HEAP = 5
+"""Fewer equal responses are chance in a small table."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,11 @@ class Rows:
 def fit(data: Dataset, settings: Settings, several: bool, pool: bool, run: Run) -> tuple[Result, Weights, Cases]:
     """`several` gives the results an axis of quantiles, and `pool` gives the weights a row for unseen sources."""
     rows = Rows(data.response, source_codes(data), data.clusters, data.weights)
-    solve = partial(_core.multisource_fit, data.X, rows, run=run)
+
+    def solve(settings: Settings) -> list[_core.CohortFit]:
+        answers = _core.multisource_fit(data.X, rows, settings, run)
+        return [_vetted(data, rows, settings, answer) for answer in answers]
+
     answers, far = solve(settings), cautions.far_rows(data)
     cases = [_cases(data, answer, far) for answer in answers]
     levels = map(partial(comparisons.of_levels, data, settings), settings.quantiles, answers)
@@ -62,10 +71,64 @@ def fit(data: Dataset, settings: Settings, several: bool, pool: bool, run: Run) 
         fits=fits,
         comparison=comparisons.across_quantiles(data, settings, fits, solve),
     )
-    _note_gaps(data, result)
+    seen = [(at, answer) for at, answer in zip(fits, answers, strict=True) if not answer["beyond_limit"]]
+    if seen:
+        _note_gaps(data, result, seen[0][0].estimable)
+    if hidden := [f"{at.quantile:g}" for at, answer in zip(fits, answers, strict=True) if answer["beyond_limit"]]:
+        data.account.cautions.append(
+            f"At the quantile {', '.join(hidden)} the fit lies beyond the detection limit in every row, so no effect "
+            "can be estimated there; fit a quantile further from the limit."
+        )
+    if unsized := sorted({effect for _, answer in seen for effect in _hidden(data, answer).tolist()}):
+        names = listing(result.effect_names(data.schema, unsized))
+        data.account.cautions.append(f"The detection limit hides how large the effect of {names} is; do not quote it.")
     _note_few_clusters(data, len(result.always_kept) - int(result.always_kept.sum()))
-    cautions.note_ties(data, {at.quantile: _ties(rows, answer) for at, answer in zip(fits, answers, strict=True)})
+    cautions.note_ties(data, {at.quantile: _ties(data, rows, answer) for at, answer in seen})
     return result, _weights(data, result, answers, pool), Cases(data.rows, data.account.rows_given, rows.sources, cases)
+
+
+def _vetted(data: Dataset, rows: Rows, settings: Settings, answer: _core.CohortFit) -> _core.CohortFit:
+    """The core's answer, less the tests and intervals that ties or a detection limit make void."""
+    if answer["beyond_limit"]:
+        return _without_effects(answer)
+    if answer["tied"] or _heaps(data, rows, answer).any():
+        answer["tied"] = True
+        answer["p_heterogeneity"][:] = answer["source_influence"][:, MEASURES.index("p_nominal")] = np.nan
+    if len(hidden := _hidden(data, answer)):
+        kept = np.flatnonzero(answer["estimable"][: settings.unpenalized])
+        compared = np.union1d(kept, [effect for effect in answer["active"] if effect < len(settings.shared)])
+        if not settings.effects_only:
+            answer["p_heterogeneity"][np.isin(compared, hidden)] = np.nan
+            answer["source_estimates"][:, np.isin(compared, hidden)] = np.nan
+        answer["degrees_of_freedom"][hidden] = 0
+    return answer
+
+
+def _hidden(data: Dataset, answer: _core.CohortFit) -> Integers:
+    """The shared effects whose size a detection limit leaves open: their error passes the response's own spread."""
+    errors = answer["errors"][: len(answer["sds"])] * answer["sds"]
+    return np.flatnonzero((errors > np.std(data.response)) & np.isfinite(data.limits).any())
+
+
+def _heaps(data: Dataset, rows: Rows, answer: _core.CohortFit) -> Flags:
+    """The rows near the fit whose response many of them share, as on a scale of whole numbers."""
+    near = abs(rows.response - answer["fitted"]) <= NEAR * answer["scales"][rows.sources]
+    values, counts = np.unique(rows.response[near & ~np.isin(rows.response, data.limits)], return_counts=True)
+    return near & np.isin(rows.response, values[counts >= max(cautions.TIED_SHARE * len(near), LEAST_HEAP)])
+
+
+def _without_effects(answer: _core.CohortFit) -> _core.CohortFit:
+    """A fit that lies on a detection limit still predicts that, but shows nothing of any effect."""
+    none, blank = answer["source_estimates"][:, :0], answer.copy()
+    blank["estimable"], blank["degrees_of_freedom"] = (
+        np.zeros_like(answer["estimable"]),
+        np.zeros_like(answer["errors"]),
+    )
+    blank["active"], blank["alternatives"], blank["confounders"] = [], [], []
+    blank["source_estimates"] = blank["source_errors"] = blank["source_degrees"] = none
+    blank["p_heterogeneity"], blank["prior_influence"] = none[0], answer["prior_influence"][:0]
+    blank["source_influence"] = np.full_like(answer["source_influence"], np.nan)
+    return blank
 
 
 def _cases(data: Dataset, answer: _core.CohortFit, far: Flags) -> QuantileCases:
@@ -105,10 +168,10 @@ def _quantile_fit(quantile: float, answer: _core.CohortFit, cases: QuantileCases
     )
 
 
-def _ties(rows: Rows, answer: _core.CohortFit) -> tuple[float, float | None]:
+def _ties(data: Dataset, rows: Rows, answer: _core.CohortFit) -> tuple[float, float | None]:
     """The share of the responses that equal another and lie on the fit, and their value if they have but one."""
     on_fit = abs(rows.response - answer["fitted"]) <= TIED * answer["scales"][rows.sources]
-    values, counts = np.unique(rows.response[on_fit], return_counts=True)
+    values, counts = np.unique(rows.response[on_fit | _heaps(data, rows, answer)], return_counts=True)
     return counts[counts > 1].sum() / len(on_fit), float(values[counts > 1][0]) if sum(counts > 1) == 1 else None
 
 
@@ -141,9 +204,9 @@ def _note_few_clusters(data: Dataset, candidates: int) -> None:
         )
 
 
-def _note_gaps(data: Dataset, result: Result) -> None:
+def _note_gaps(data: Dataset, result: Result, estimable: Flags) -> None:
     """Account for the effects that the rows cannot show."""
-    schema, account, estimable = data.schema, data.account, result.fits[0].estimable
+    schema, account = data.schema, data.account
     shared, specific = result.split(estimable)
     cause = "constant within every source"
     if len(result.specific) and not result.select_specific:

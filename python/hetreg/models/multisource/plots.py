@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import textwrap
+
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
@@ -15,6 +17,8 @@ from hetreg.models.multisource.tables import NEAR_MISSES, by_clarity
 from hetreg.report.style import DIVERGING, MUTED, PALETTE, colour, literal, panels, say_empty
 
 MOST_NUMBERED_CASES = 10
+LABEL_SIZE = np.array([0.016, 0.06])
+"""The width of a digit and the height of a row's number, as shares of the axes."""
 MOST_FOREST_SOURCES = 30
 MOST_ANNOTATED_CELLS = 150
 MOST_TICKS = 25
@@ -51,8 +55,8 @@ def _quantile_legend(figure: Figure, labels: list[str]) -> None:
 
 def effects(fit: MultiSourceFit, most: int = 30) -> Figure:
     """Effects pooled over the sources. A filled dot is an effect in the model: the change in the response for one
-    standard deviation of that column, with its 95% interval. Open dots are the nearest misses, which the model sets to
-    zero. The bars give the probability that each column has any effect.
+    standard deviation of that column, with its 95% interval. Any open dot is a near miss, which the model sets to
+    zero. The bars give the probability that a candidate has any effect.
     """
     shared, axis = _per_sd(fit, _shared(fit))
     count = shared.filter("selected")["term"].n_unique()
@@ -73,7 +77,7 @@ def effects(fit: MultiSourceFit, most: int = 30) -> Figure:
         )
         faces = [shade if chosen else "white" for chosen in selected]
         sizes.scatter(part["estimate"], places, 24, facecolors=faces, edgecolors=shade, zorder=3)
-        chances.barh(places, part["probability"], 0.85 * step, color=shade)
+        chances.barh(places, part["probability"].fill_null(0), 0.85 * step, color=shade)
     sizes.axvline(0, color=MUTED, linewidth=0.8, zorder=0)
     sizes.set_yticks(range(len(terms)), map(literal, terms))
     sizes.set(xlabel=axis, ylim=(len(terms) - 0.4, -0.6))
@@ -86,7 +90,7 @@ def effects(fit: MultiSourceFit, most: int = 30) -> Figure:
 
 def forest(fit: MultiSourceFit, most: int = 6) -> Figure:
     """Each source's own estimate of the clearest effects, with its 95% interval, above the pooled one (the diamond).
-    All panels have one axis. A small p-value says that the sources differ by more than chance.
+    All panels have one axis. A small p-value, of heterogeneity, says that the sources differ by more than chance.
     """
     pooled, axis = _per_sd(fit, by_clarity(_shared(fit).filter("selected")))
     terms = pooled["term"].unique(maintain_order=True).head(most).to_list()
@@ -101,8 +105,9 @@ def forest(fit: MultiSourceFit, most: int = 6) -> Figure:
     rows = pl.concat([own, pooled], how="diagonal").filter(pl.col("term").is_in(terms))
     parts = _by_quantile(fit, rows.with_columns(place=pl.col("source").replace_strict(places, default=len(labels))))
     # One source in other units must not flatten the rest, so it is drawn as an arrow at the edge.
-    ends = np.abs(pl.concat(parts.values()).select("lower", "upper").to_numpy()).max(axis=1)
-    reach = max(4 * np.median(ends), 1.5 * np.abs(pooled.select("lower", "upper").to_numpy()).max())
+    extent = pl.max_horizontal(pl.col("estimate", "lower", "upper").abs())
+    ends = pl.concat(parts.values()).select(extent).to_numpy()
+    reach = max(4 * np.median(ends), 1.5 * pooled.select(extent).to_numpy().max())
     size = 7.5 / min(len(terms), 3), 1.1 + (len(labels) + 1) * (0.15 + 0.06 * len(parts))
     figure, axes = panels(len(terms), 3, size, sharex=True, sharey=True)
     for panel, term in zip(axes, terms, strict=True):
@@ -115,8 +120,8 @@ def forest(fit: MultiSourceFit, most: int = 6) -> Figure:
                 at = marks == mark
                 panel.plot(centre[at], heights[at], mark, markersize=4 if mark == "s" else 6, color=colour(index))
         tests = (part.filter(term=term)["p_heterogeneity"].drop_nulls() for part in parts.values())
-        shown = ", ".join(f"{p[0]:.2g}" if len(p) else "–" for p in tests)
-        panel.set_title(f"{literal(term, 24)}\nheterogeneity p = {shown}", fontsize=9)
+        shown = ", ".join(f"{p[0]:.{2 if p[0] > 1e-3 else 1}g}" if len(p) else "–" for p in tests)
+        panel.set_title(f"{literal(term, 24)}\n{textwrap.fill(f'p = {shown}', 26)}", fontsize=9)
         panel.axvline(0, color=MUTED, linewidth=0.8, zorder=0)
         panel.tick_params(labelbottom=True)
     axes[0].set_yticks(range(len(labels) + 1), [*(literal(label, 14) for label in labels), "Pooled"])
@@ -129,7 +134,7 @@ def forest(fit: MultiSourceFit, most: int = 6) -> Figure:
 
 def sources(fit: MultiSourceFit, most: int = 20) -> Figure:
     """Effects that may differ between sources. Each cell is one column's effect in one source: red raises the
-    response and blue lowers it, and the deeper the colour, the clearer the evidence. Grey cells have no effect in the
+    response and blue lowers it, and the deeper the colour, the clearer the evidence. Any grey cell has no effect in the
     model.
     """
     specific, labels = (
@@ -168,7 +173,7 @@ def sources(fit: MultiSourceFit, most: int = 20) -> Figure:
 
 def influence(fit: MultiSourceFit) -> Figure:
     """How far each row sways the fit. The ringed rows are those in the table of influential rows: above the dashed line
-    (the mean plus two standard deviations), or with a value far outside its column. The table's first rows carry their
+    (the mean plus two standard deviations), or with a value far outside its column. The highest carry their
     numbers. Check them for errors or unusual biology. The fit keeps them.
     """
     labels, listed = source_labels(fit.scorer.schema), _by_quantile(fit, tables.influential_rows(fit))
@@ -182,8 +187,12 @@ def influence(fit: MultiSourceFit) -> Figure:
         ringed = listed[title].select("row", "bayes_factor")
         panel.plot(*ringed.to_numpy().T, "o", markersize=6, fillstyle="none", color="black", markeredgewidth=0.6)
         panel.axhline(benchmark(values), color="#555555", linestyle="--", linewidth=0.8)
-        for row, value in ringed.head(MOST_NUMBERED_CASES).rows():
-            panel.annotate(str(row), (row, value), (4, 1), textcoords="offset points", size=8)
+        room = LABEL_SIZE * np.array([len(str(rows.max())) * rows.max(), values.max()])
+        numbered: list[tuple[int, float]] = []
+        for point in ringed.head(MOST_NUMBERED_CASES).rows():
+            if all((abs(np.subtract(point, other)) > room).any() for other in numbered):
+                panel.annotate(str(point[0]), point, (4, 1), textcoords="offset points", size=8)
+                numbered.append(point)
         panel.set_title(title.capitalize(), fontsize=10)
         panel.set_ylabel("Influence (Bayes factor)")
     axes[-1].set_xlabel("Row")

@@ -66,6 +66,7 @@ def coefficients(fit: MultiSourceFit, level: float) -> pl.DataFrame:
         columns = {"estimate": estimates, "lower": lower, "upper": upper, "probability": at.probabilities}
         selected = result.in_model(at)
         columns = {name: np.where(at.estimable, values, np.nan) for name, values in columns.items()}
+        columns["probability"][: result.unpenalized] = np.nan
         heterogeneity = np.full(len(selected), np.nan)
         heterogeneity[result.compared(at)] = at.p_heterogeneity
         # A selected effect has no p-value, since the same rows chose it.
@@ -146,6 +147,12 @@ def alternatives(fit: MultiSourceFit) -> pl.DataFrame:
     return _by_quantile(fit, map(table, fit.result.fits))
 
 
+def confounders(fit: MultiSourceFit) -> pl.DataFrame:
+    """The unselected terms that the unpenalised effects are adjusted for."""
+    names = (fit.result.effect_names(fit.scorer.schema, at.confounders) for at in fit.result.fits)
+    return _by_quantile(fit, (pl.DataFrame([pl.Series("term", own, pl.String)]) for own in names))
+
+
 def sources(fit: MultiSourceFit) -> pl.DataFrame:
     known = {"source": source_labels(fit.scorer.schema), "rows": fit.result.source_rows}
     tables = (
@@ -210,10 +217,18 @@ def cases_side_by_side(fit: MultiSourceFit) -> pl.DataFrame:
 
 
 def by_clarity(effects: pl.DataFrame) -> pl.DataFrame:
-    """Rows of `coefficients`: the selected first, then by probability, then by size against the interval."""
+    """Rows of `coefficients`: those in the model first, then by probability, then by size against the interval.
+
+    The unpenalised ones have no probability, and lead.
+    """
     size = (pl.col("estimate").abs() / (pl.col("upper") - pl.col("lower"))).fill_nan(0)
     return effects.sort(
-        "selected", pl.col("probability").round(6), size, descending=True, nulls_last=True, maintain_order=True
+        "selected",
+        pl.col("probability").fill_null(np.inf).round(6),
+        size,
+        descending=True,
+        nulls_last=True,
+        maintain_order=True,
     )
 
 
@@ -226,8 +241,12 @@ def highlights(fit: MultiSourceFit) -> dict[str, pl.DataFrame]:
     if selected:
         cohorts = cohorts.hstack(source_influence(fit).select(p_value="p_nominal", differs="flagged"))
         about_cohorts += ", and whether the shared effects differ in each"
+    shared = shared.head(selected + NEAR_MISSES)
+    if fit.result.several:
+        shared = shared.sort(pl.int_range(pl.len()).min().over("term"), "quantile")
+    misses = ", then the nearest misses" if shared.height > selected else ""
     tables = {
-        "Shared effects with 95% intervals, then the nearest misses": shared.head(selected + NEAR_MISSES),
+        f"Shared effects with 95% intervals{misses}": shared,
         "Each source's own estimates of those effects": by_source(fit, 0.95),
         **{wald.CAPTIONS[name]: table for name, table in comparisons(fit).items()},
         "Columns so alike that either could carry the effect": alternatives(fit),

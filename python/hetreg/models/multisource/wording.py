@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -50,16 +51,35 @@ def _is_uneven(at: QuantileFit) -> Flags:
     return at.p_heterogeneity < ERROR_RATE / max(len(at.p_heterogeneity), 1)
 
 
+def _is_replicated(at: QuantileFit) -> Flags:
+    """Which of those effects also show without the source that shows them best, in a one-sided test."""
+    if not at.source_errors.size:
+        return np.zeros(0, bool)
+    known = at.source_errors > 0
+    z_scores = np.where(known, at.source_estimates / np.where(known, at.source_errors, 1), 0)
+    weights = np.where(known, np.min(np.where(known, at.source_errors, np.inf), axis=0), 0)
+    weights /= np.where(known, at.source_errors, 1)
+    z_scores *= np.sign(np.sum(z_scores * weights, axis=0))
+    weights[np.argmax(z_scores, axis=0), np.arange(z_scores.shape[1])] = 0
+    return np.asarray(
+        np.sum(z_scores * weights, axis=0) > NormalDist().inv_cdf(1 - ERROR_RATE) * np.linalg.norm(weights, axis=0)
+    )
+
+
 def _unpenalised(fit: MultiSourceFit, at: QuantileFit) -> str:
     result, compared = fit.result, fit.result.compared(at)
     if not len(kept := compared[compared < result.unpenalized]):
         return ""
     estimates, (lower, upper), parts = result.reported(at), result.intervals(at, 0.95), []
     for name, effect in zip(result.effect_names(fit.scorer.schema, kept[:MOST_NAMED]), kept, strict=False):
-        bounds = f"{lower[effect]:+.3g} to {upper[effect]:+.3g}" if np.isfinite(lower[effect]) else "too few clusters"
+        bounds = f"{lower[effect]:+.3g} to {upper[effect]:+.3g}" if np.isfinite(lower[effect]) else "no interval"
         parts.append(f"{name} {estimates[effect]:+.3g} ({bounds})")
     differing = kept[_is_uneven(at)[: len(kept)]].tolist()
     but = f"; the sources differ in {_ranges(fit, at, differing)}" if differing else ""
+    if at.confounders:
+        unadjusted = ", ".join(f"{estimate:+.3g}" for estimate in at.estimates[kept[:MOST_NAMED]])
+        confounders = listing(result.effect_names(fit.scorer.schema, at.confounders))
+        but = f", adjusted for {confounders} (otherwise {unadjusted}){but}"
     return f"Unpenalised effects on {_target(fit, at)}, with 95% intervals: {_listed(parts, len(kept))}{but}."
 
 
@@ -67,12 +87,16 @@ def _selected(fit: MultiSourceFit, at: QuantileFit) -> str:
     result, compared, clauses = fit.result, fit.result.compared(at), list[str]()
     sources, candidates = counted(len(result.source_rows), "source"), len(result.shared) - result.unpenalized
     uneven, untested = _is_uneven(at), np.isnan(at.p_heterogeneity)
+    even, is_selected = ~uneven & ~untested, compared >= result.unpenalized
+    shared = even & _is_replicated(at)
+    everywhere = np.isfinite(at.source_estimates[:, shared & is_selected]).all()
     for chosen, kind, describe in (
-        (~uneven & ~untested, f"that is shared across {sources}", _named),
+        (shared, f"that is shared across {sources if everywhere else 'the sources that can show it'}", _named),
+        (even & ~shared, "that rests on one source, the others being too small to confirm or refute it", _named),
         (uneven, "that differs between sources", _ranges),
         (untested, "that could not be compared between sources", _named),
     ):
-        if effects := compared[chosen & (compared >= result.unpenalized)].tolist():
+        if effects := compared[chosen & is_selected].tolist():
             verb = "has" if len(effects) == 1 else "have"
             first = f"of {counted(candidates, 'candidate')} {verb} an effect on {_target(fit, at)}"
             clauses.append(
@@ -107,17 +131,18 @@ def _other_quantiles(fit: MultiSourceFit, middle: QuantileFit) -> str:
 
 def _odd_sources(fit: MultiSourceFit) -> str:
     light = np.min([at.source_weights for at in fit.result.fits], axis=0) < LITTLE_WEIGHT
+    labels = np.array(source_labels(fit.scorer.schema))
     if not light.any():
         return ""
     return (
-        f"In {listing(np.array(source_labels(fit.scorer.schema))[light])}, {fit.response} varies too little for the "
-        "other sources' effects, so those rows had little say; check their values and units."
+        f"In {listing(labels[light])}, {fit.response} varies too little for the effects in {listing(labels[~light])}, "
+        "so those rows had little say; check that all sources have the same units, and see each one's own estimates."
     )
 
 
 def finding(fit: MultiSourceFit) -> str:
     """The quantile nearest the median, what the others add to it, and what may make the fit mislead."""
-    middle = min(fit.result.fits, key=lambda at: abs(at.quantile - 0.5))
+    middle = min(fit.result.fits, key=lambda at: (not at.estimable.any(), abs(at.quantile - 0.5)))
     others = _other_quantiles(fit, middle) if len(fit.result.fits) > 1 else ""
     sentences = [_unpenalised(fit, middle), _selected(fit, middle), others, _odd_sources(fit), *fit.account.cautions]
     return " ".join(filter(None, sentences))
@@ -151,10 +176,15 @@ def _details_at(fit: MultiSourceFit, at: QuantileFit) -> list[str]:
     if at.confounders:
         lines.append(
             f"The unpenalised effects are also adjusted for {listing(result.effect_names(schema, at.confounders))}, "
-            "which were not selected but go with their columns."
+            "unselected but linked to their columns. Leave out any that is a consequence of the exposure."
         )
     if len(deviant := np.array(source_labels(schema))[at.deviant_sources]):
         lines.append(f"Taken together, the shared effects do not hold equally in {listing(deviant)}.")
+    if at.tied:
+        lines.append(
+            "As many responses tie, there are no p-values. The effects can be those of the response with its ties "
+            "spread out, where the exact quantile moves in whole steps or not at all."
+        )
     if at.ridge:
         lines.append(
             "The unselected columns together carry signal, too weak to pin on any one. "
