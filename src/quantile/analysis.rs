@@ -21,6 +21,8 @@ pub struct Analysis {
 }
 
 pub fn analyse(data: &mut Standardised, options: &Options, limits: Limits) -> Result<Vec<Analysis>> {
+    // The errors read the same columns as the fit, which are not copied again while these are held.
+    let _held = options.penalty.is_none().then(|| data.values(&data.unpenalised));
     let fits = if data.input.response.iter().all(|&value| limits.contain(value)) {
         clusters::load_penalties(data, options)?;
         tuning::fit(data, options)?

@@ -5,24 +5,21 @@ use std::sync::Arc;
 
 use faer::{Mat, MatRef};
 
-use super::clusters;
 use super::settings::{INTERPOLATED, LEAST_OTHERS, LEAST_ROWS_BEYOND};
+use super::shares::shares;
 use super::solver::{Solver, Subproblem, Target};
 use super::standardised::{Coefficients, Standardised};
 use super::ties::{self, Ties};
 use crate::error::Result;
 use crate::loss::{hall_sheather, kernel_width};
-use crate::matrix::Block;
 use crate::numeric::limits::Limits;
 use crate::numeric::linalg::{Cholesky, product};
-use crate::numeric::simd::{dot, sum, vectorized};
+use crate::numeric::simd::{axpy, dot, sum, vectorized};
 use crate::numeric::special::{FRAC_1_SQRT_TAU, exp, normal_pdf_cdf, normal_quantile};
 use crate::numeric::stats;
 
 /// Added to the curvature under limits, for each row, so that effects which the rows leave open can be told.
 const RIDGE: f64 = 1e-10;
-/// The rows' shares in the estimates are worked out for this many entries at a time.
-const BLOCK_ENTRIES: usize = 1 << 23;
 
 /// For the intercept and then the columns that vary, in the user's units.
 pub struct Errors {
@@ -169,57 +166,30 @@ fn by_rows(
 ) -> Result<(Mat<f64>, Vec<f64>, Vec<f64>)> {
     let (Target { quantile, weights, .. }, count) = (&*problem.target, bread.ncols());
     let rows = weights.iter().filter(|&&weight| weight > 0.0).count() as f64;
-    let slope =
-        |residual: &f64| if residual.abs() < INTERPOLATED { 0.0 } else { quantile - f64::from(*residual < 0.0) };
-    let own = Vec::from_iter(0..if by_unit { weights.len() } else { 0 });
-    let units = data.clusters.unwrap_or(&own);
-    let (mut influence, mut degrees) = (Mat::zeros(clusters::count(units), count), Vec::new());
-    let on_fit = Vec::from_iter((0..residuals.len()).filter(|&row| residuals[row].abs() < INTERPOLATED));
-    let (mut widening, flattening) = (Vec::new(), flattening(rows as usize, *quantile));
-    let width = BLOCK_ENTRIES.div_ceil(weights.len());
-    for first in (0..count).step_by(width) {
-        let block = bread.submatrix(1, first, count - 1, width.min(count - first));
-        let mut shares = data.matrix.times(&data.unpenalised, &Block::exact(block), data.monitor)?;
-        for k in first..first + block.ncols() {
-            let offsets = problem.columns.iter().zip(bread.col(k).iter()).map(|(column, x)| column.values.offset * x);
-            let (shares, constant) = (shares.col_as_slice_mut(k - first), bread[(0, k)] - offsets.sum::<f64>());
-            shares
-                .iter_mut()
-                .zip(weights)
-                .for_each(|(share, weight)| *share = weight * (*share + constant) / data.scale);
-            // A normal column counts as all its rows.
-            let carriers =
-                FRAC_PI_2 * shares.iter().map(|share| share.abs()).sum::<f64>().powi(2) / dot(shares, shares);
-            // The error is only as good as the density, which comes from those of these rows that are near the fit.
-            let near = Vec::from_iter(shares.iter().zip(densities).map(|(share, density)| share * share * density));
-            let (total, interpolated) = (sum(&near), on_fit.iter().map(|&row| near[row]).sum::<f64>());
-            let others = (1.0 - interpolated / total) * rows / (rows - count as f64);
-            widening.push((flattening / others.max(f64::EPSILON)).max(1.0));
-            let even = || shares.iter().zip(weights).map(|(share, weight)| share * share * weight);
-            let mean = total / even().sum::<f64>();
-            let deviations = near.iter().zip(even()).map(|(part, even)| (part - mean * even) / total);
-            let deviations = match data.clusters {
-                Some(clusters) => clusters::sums(clusters, influence.nrows(), deviations),
-                None => deviations.collect(),
-            };
-            // Satterthwaite: an error with ν degrees of freedom has a relative variance of 1 / 2ν.
-            let mut freedom = (0.5 / dot(&deviations, &deviations)).min(rows - count as f64);
-            let mut unbiased = rows / (rows - count as f64);
-            if data.clusters.is_some() {
-                // Carter, Schnepel and Steigerwald, "Asymptotic behavior of a t-test robust to cluster heterogeneity".
-                let mut parts = clusters::sums(units, influence.nrows(), shares.iter().map(|share| share.abs()));
-                let total = sum(&parts);
-                parts.iter_mut().for_each(|part| *part = (*part / total).powi(2));
-                let spare = sum(&parts).powi(2) / dot(&parts, &parts) - 1.0;
-                (freedom, unbiased) = (freedom.min(spare), unbiased * (1.0 + 1.0 / spare.max(1.0)));
-            }
-            let is_known = is_enough(carriers, *quantile) && freedom >= 1.0 && others > LEAST_OTHERS;
-            degrees.push(if is_known { freedom } else { 0.0 });
-            let (factor, influence) = (data.scale * unbiased.sqrt(), influence.col_as_slice_mut(k));
-            for ((&unit, share), residual) in units.iter().zip(&*shares).zip(residuals) {
-                influence[unit] += factor * share * slope(residual);
-            }
+    let (shares, flattening) =
+        (shares(data, problem, bread, residuals, densities, by_unit)?, flattening(rows as usize, *quantile));
+    let (mut influence, mut degrees, mut widening) =
+        (Mat::zeros(shares[0].influence.len(), count), Vec::new(), Vec::new());
+    for (k, own) in shares.iter().enumerate() {
+        // A normal column counts as all its rows.
+        let carriers = FRAC_PI_2 * own.size.powi(2) / own.squares;
+        // The error is only as good as the density, which comes from those of these rows that are near the fit.
+        let others = (1.0 - own.interpolated / own.near) * rows / (rows - count as f64);
+        widening.push((flattening / others.max(f64::EPSILON)).max(1.0));
+        let mean = own.near / own.even;
+        let scatter = (own.near_squares - 2.0 * mean * own.cross + mean * mean * own.even_squares).max(0.0);
+        // Satterthwaite: an error with ν degrees of freedom has a relative variance of 1 / 2ν.
+        let mut freedom = (0.5 * own.near.powi(2) / scatter).min(rows - count as f64);
+        let mut unbiased = rows / (rows - count as f64);
+        if data.clusters.is_some() {
+            // Carter, Schnepel and Steigerwald, "Asymptotic behavior of a t-test robust to cluster heterogeneity".
+            let parts = Vec::from_iter(own.by_cluster[0].iter().map(|part| (part / own.size).powi(2)));
+            let spare = sum(&parts).powi(2) / dot(&parts, &parts) - 1.0;
+            (freedom, unbiased) = (freedom.min(spare), unbiased * (1.0 + 1.0 / spare.max(1.0)));
         }
+        let is_known = is_enough(carriers, *quantile) && freedom >= 1.0 && others > LEAST_OTHERS;
+        degrees.push(if is_known { freedom } else { 0.0 });
+        axpy(influence.col_as_slice_mut(k), unbiased.sqrt(), &own.influence);
     }
     Ok((influence, degrees, widening))
 }

@@ -17,6 +17,7 @@ mod pivotal;
 mod prior;
 mod reweighting;
 mod settings;
+mod shares;
 mod solver;
 mod standardised;
 mod ties;
