@@ -70,6 +70,6 @@ def patient_study(*, patients: int = 10, cells: int = 1200, seed: int = 0) -> Pa
         columns = {"cell_id": [f"{name}_{cell + 1}" for cell in range(cells)], "x": x.round(1), "y": y.round(1)}
         columns |= {"cell_type": np.array(TYPES)[kinds], "total": counts.sum(axis=1) + rng.poisson(2000 * depths)}
         slides[name] = pl.DataFrame(columns).hstack(numbered("g", counts))
-    rows = [(f"g{a}", f"g{b}", place) for place, members in PROGRAMMES for a in members for b in members if a < b]
-    pairs = pl.DataFrame(rows, ["gene_a", "gene_b", "linked"], orient="row")
+    planted = [(f"g{a}", f"g{b}", place) for place, members in PROGRAMMES for a in members for b in members if a < b]
+    pairs = pl.DataFrame(planted, ["gene_a", "gene_b", "linked"], orient="row")
     return PatientStudy(slides, groups, [f"g{gene}" for gene in range(GENES)], pairs)
