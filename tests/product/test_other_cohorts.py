@@ -273,4 +273,10 @@ def test_a_model_file_of_version_1_scores_as_it_did(cohort, tmp_path):
     hr.load(frozen / "quantile-1.hetreg").save(tmp_path / "again")
     for model in hr.load(frozen / "quantile-1.hetreg"), hr.load(tmp_path / "again"):
         np.testing.assert_allclose(model.predict(panel), saved["predictions"], atol=1e-12)
-        assert (model.required_variants_, model.finding()) == (saved["required_variants"], saved["finding"])
+        assert model.required_variants_ == saved["required_variants"]
+        # The wording may change between releases, but not the effects that it gave.
+        said = re.findall(r"(\S+) \(chromosome (\d+) at .*?, (\S+) for each (\w)\)", saved["finding"])
+        effects = model.coefficients()["term", "chromosome", "estimate", "allele1"].rows()
+        assert len(said) == 6
+        assert set(said) <= {(term, place, f"{effect:+.3g}", allele) for term, place, effect, allele in effects}
+        assert "4 variants were selected, led by rs9 (chromosome 2" in model.finding()

@@ -279,17 +279,17 @@ def fit_many(model: Any, X: Any, responses: Any, *, sample_weight: Any = None, e
         data.X = frames.without(data.X, [name for name in table.columns if name in data.X.columns])
     fits = run_tasks(_fit_response, (data, table), table.columns, executor, "Responses", model.progress)
     own = {"n_jobs": model.n_jobs, "progress": model.progress}
-    shared = data.X if is_genotypes(data.X) else None
-    return {name: _sharing(fit, shared).set_params(**own) for name, fit in zip(table.columns, fits, strict=True)}
+    shared = (data.X.variants["name"], data.X.components) if is_genotypes(data.X) else ()
+    return {name: _sharing(fit, *shared).set_params(**own) for name, fit in zip(table.columns, fits, strict=True)}
 
 
-def _sharing(model: Any, panel: Any) -> Any:
+def _sharing(model: Any, names: Any = None, components: Any = None) -> Any:
     """Models leave a worker without the variants' names. Here they share the panel's, and its loadings."""
     for held in (model._schema.columns, model._schema.terms):
         if isinstance(held, Names):
-            held.variants = None if panel is None else panel.variants["name"]
-    if (genome := model._schema.genome) and panel is not None and genome.components:
-        model._schema.genome = replace(genome, components=panel.components)
+            held.variants = names
+    if (genome := model._schema.genome) and components is not None and genome.components:
+        model._schema.genome = replace(genome, components=components)
     return model
 
 
