@@ -12,6 +12,11 @@ use crate::error::Result;
 use crate::numeric::simd::{prefetch_beyond, vectorized};
 use crate::runtime::Monitor;
 
+/// The samples of one task over variants: their sums stay in the second-level cache.
+const SAMPLES: usize = 8 * SIDE;
+/// One word for each byte of those samples' codes, which holds that byte of eight variants.
+type Words = [u64; SAMPLES / 4];
+
 /// What is read from a call.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Field {
@@ -86,8 +91,6 @@ impl Calls<'_> {
         most: &[usize],
         monitor: &Monitor,
     ) -> Result<Mat<f64>> {
-        /// The samples of one task: their sums stay in the second-level cache.
-        const SAMPLES: usize = 8 * SIDE;
         /// The variants that share a unit, and whose sums fit 32 bits.
         const VARIANTS: usize = 1 << 15;
         let (width, length) = (slopes.ncols(), (4 * self.stride()).next_multiple_of(SAMPLES));
@@ -102,12 +105,13 @@ impl Calls<'_> {
                 vectorized(
                     #[inline(always)]
                     || {
-                        for (stretch, ours) in codes.chunks(DEPTH).enumerate() {
+                        let mut words = [[0; SAMPLES / 4]; OCTETS];
+                        for stretch in 0..codes.len().div_ceil(DEPTH) {
+                            transpose(&codes[stretch * DEPTH..], task * SAMPLES / 4, &mut words);
                             for (number, sums) in sums.chunks_mut(SIDE * registers).enumerate() {
-                                let ahead = codes.iter().skip((stretch + 1) * DEPTH + number * SIDE / 2).take(SIDE / 2);
-                                ahead
-                                    .for_each(|codes| prefetch_beyond(&codes[task * SAMPLES / 4..][..SAMPLES / 4], 32));
-                                unpack_by_sample(ours, (task * SAMPLES + number * SIDE) / 4, field, &mut tile);
+                                for (words, run) in words.iter().zip(tile.as_chunks_mut::<SIDE>().0) {
+                                    spread(words.as_chunks::<{ SIDE / 4 }>().0[number], field, run);
+                                }
                                 digits.accumulate::<false>(stretch, &tile, sums);
                             }
                         }
@@ -134,20 +138,22 @@ fn unpack_by_variant(codes: &[Cow<[u8]>], start: usize, field: Field, tile: &mut
     }
 }
 
-/// A run for each eight variants, with their octet for each sample. Past the last variant the digits are zero.
+/// The bytes from `start` of the first `DEPTH` variants. Past the last variant the digits are zero, so any will do.
 #[inline(always)]
-fn unpack_by_sample(codes: &[Cow<[u8]>], start: usize, field: Field, tile: &mut Tile) {
-    const WORDS: usize = SIDE / 4;
-    for (eight, run) in codes.chunks(8).zip(tile.as_chunks_mut::<SIDE>().0) {
-        let mut halves = [[0u32; WORDS]; 2];
-        for (half, four) in halves.iter_mut().zip(eight.chunks(4)) {
-            for (k, codes) in four.iter().enumerate() {
-                let bytes = &codes[start..][..WORDS];
-                half.iter_mut().zip(bytes).for_each(|(word, &byte)| *word |= u32::from(byte) << (8 * k));
-            }
+fn transpose(codes: &[Cow<[u8]>], start: usize, words: &mut [Words; OCTETS]) {
+    let bytes = |variant: usize| &codes[variant.min(codes.len() - 1)][start..].as_chunks::<{ SAMPLES / 4 }>().0[0];
+    for (octet, words) in words.iter_mut().enumerate() {
+        let mut eight = [bytes(0); 8];
+        for (k, own) in eight.iter_mut().enumerate() {
+            *own = bytes(8 * octet + k);
+            // Each variant lies elsewhere in memory, which the processor cannot foresee.
+            prefetch_beyond(bytes(8 * (octet + 8) + k), 63);
         }
-        let words: [u64; WORDS] = std::array::from_fn(|w| u64::from(halves[0][w]) | u64::from(halves[1][w]) << 32);
-        spread(words, field, run);
+        let [a, b, c, d, e, f, g, h] = eight;
+        for (w, word) in words.iter_mut().enumerate() {
+            let pair = |low: &[u8; SAMPLES / 4], high: &[u8; SAMPLES / 4]| u32::from(low[w]) | u32::from(high[w]) << 8;
+            *word = u64::from(pair(a, b) | pair(c, d) << 16) | u64::from(pair(e, f) | pair(g, h) << 16) << 32;
+        }
     }
 }
 
