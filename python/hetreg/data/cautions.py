@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,7 +45,7 @@ def far_rows(data: Dataset) -> Flags:
 
 def _far_values(values: Floats) -> Iterator[tuple[Any, ...]]:
     """The column, row and value, and the least and greatest of the column's other values."""
-    low, high = values.min(axis=0), values.max(axis=0)
+    low, high = _extreme(values, np.min), _extreme(values, np.max)
     reach, sample = (high - low) / (1 + FAR), values[:: max(1, len(values) // SAMPLED_ROWS)]
     for edge, is_beyond in ((low + reach, np.greater), (high - reach, np.less)):
         for column in np.flatnonzero((is_beyond(sample, edge).sum(axis=0) < 2) & (reach > 0)):
@@ -53,6 +53,15 @@ def _far_values(values: Floats) -> Iterator[tuple[Any, ...]]:
                 others = np.delete(values[:, column], rows)
                 if others.min() < others.max():  # else it marks a rare category
                     yield column, rows[0], values[rows[0], column], others.min(), others.max()
+
+
+def _extreme(values: Floats, pick: Callable[..., Any]) -> Any:
+    """Each column's least or greatest value. NumPy is slow down short rows, so those are first laid end to end."""
+    if values.flags.c_contiguous and (joined := 1024 // max(values.shape[1], 1)) > 1 and len(values) > 4 * joined:
+        whole = len(values) // joined * joined
+        folded = pick(values[:whole].reshape(whole // joined, -1), axis=0).reshape(joined, values.shape[1])
+        values = np.vstack([folded, values[whole:]])
+    return pick(values, axis=0)
 
 
 def note_ties(data: Dataset, ties: Mapping[float, tuple[float, float | None]]) -> None:

@@ -107,7 +107,11 @@ impl Subproblem {
             let mut tile = Mat::zeros(rows.len(), dense.len());
             for (k, &slot) in dense.iter().enumerate() {
                 let cells = values(slot).stored[rows.clone()].iter().zip(&roots[rows.clone()]);
-                tile.col_as_slice_mut(k).iter_mut().zip(cells).for_each(|(cell, (value, root))| *cell = value * root);
+                let cells = tile.col_as_slice_mut(k).iter_mut().zip(cells);
+                vectorized(
+                    #[inline(always)]
+                    move || cells.for_each(|(cell, (value, root))| *cell = value * root),
+                );
             }
             tile
         };
