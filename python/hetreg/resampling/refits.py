@@ -304,6 +304,6 @@ def _fit_response(shared: tuple[_Data, pl.DataFrame], name: str) -> Any:
     else:
         y = response
     try:
-        return _sharing(replace(data, X=X, y=y).fit(), None)
+        return _sharing(replace(data, X=X, y=y).fit())
     except InputError as error:
         raise InputError(f"for the response {name!r}, {error}") from None

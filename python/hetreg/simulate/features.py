@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from hetreg._util.arrays import Floats
+from hetreg._util.arrays import Floats, Integers
 
 
 def autoregressive(rng: np.random.Generator, rows: int, columns: int, correlation: float = 0.5) -> Floats:
@@ -17,6 +17,6 @@ def autoregressive(rng: np.random.Generator, rows: int, columns: int, correlatio
     return values.T
 
 
-def numbered(prefix: str, matrix: Floats) -> pl.DataFrame:
+def numbered(prefix: str, matrix: Floats | Integers) -> pl.DataFrame:
     """A frame whose columns are called prefix0, prefix1, …"""
     return pl.DataFrame(matrix, schema=[f"{prefix}{number}" for number in range(matrix.shape[1])], orient="row")
