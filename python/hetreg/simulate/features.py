@@ -1,11 +1,13 @@
 """Random features that the designs share."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from hetreg._util.arrays import Floats, Integers
+from hetreg._util.arrays import Floats
 
 
 def autoregressive(rng: np.random.Generator, rows: int, columns: int, correlation: float = 0.5) -> Floats:
@@ -17,6 +19,6 @@ def autoregressive(rng: np.random.Generator, rows: int, columns: int, correlatio
     return values.T
 
 
-def numbered(prefix: str, matrix: Floats | Integers) -> pl.DataFrame:
+def numbered(prefix: str, matrix: NDArray[Any]) -> pl.DataFrame:
     """A frame whose columns are called prefix0, prefix1, …"""
     return pl.DataFrame(matrix, schema=[f"{prefix}{number}" for number in range(matrix.shape[1])], orient="row")
