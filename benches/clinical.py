@@ -48,11 +48,11 @@ def censored(quantile, share):
     return plain(quantile, lower_limit=np.quantile(y, share)).fit(X, y)
 
 
-def sites(rows, levels, quantile=0.5, each=1):
+def sites(rows, levels, quantile=0.5, each=1, link=np.positive):
     ids = np.arange(rows * each) // each
     table = pl.DataFrame({"site": [f"s{k}" for k in rng.integers(0, levels, rows)[ids]]})
     y = rng.standard_normal(rows)[ids] + 0.5 * rng.standard_normal(len(ids))
-    return plain(quantile, cluster=ids).fit(table, y).compare_levels()["p_value"]
+    return plain(quantile, cluster=ids).fit(table, link(y)).compare_levels()["p_value"]
 
 
 def shifts(rows, columns, quantiles, noise=rng.standard_normal):
@@ -103,6 +103,15 @@ NULLS = {
     "Normal noise, 500 rows, quantile 0.9": lambda: tail(500, 3, rng.normal),
     "Log-normal noise, 500 rows, quantile 0.9": lambda: tail(500, 10, rng.lognormal),
     "Log-normal noise, 150 rows, quantile 0.9": lambda: tail(150, 3, rng.lognormal),
+    "Log-normal noise, 150 rows, quantile 0.1": lambda: slopes(plain(0.1).fit(mixed(150), rng.lognormal(size=150))),
+    "Cauchy noise, 250 rows, quantile 0.9": lambda: tail(250, 3, rng.standard_cauchy),
+    "Noise with two modes, 200 rows": lambda: slopes(plain().fit(mixed(200), rng.normal(rng.choice([-2, 2], 200)))),
+    "Noise that grows with a log-normal column": lambda: slopes(
+        plain().fit(X := rng.lognormal(size=(300, 3)), X[:, 0] * rng.standard_normal(300))
+    ),
+    "Normal noise, 200 rows, 40 columns": lambda: slopes(
+        plain().fit(rng.standard_normal((200, 40)), rng.standard_normal(200))
+    ),
     "Log-normal columns and noise, 300 rows, quantile 0.9": lambda: slopes(
         plain(0.9).fit(rng.lognormal(size=(300, 3)), rng.lognormal(size=300))
     ),
@@ -126,6 +135,8 @@ NULLS = {
     "Levels: 6 in 300 rows": lambda: sites(300, 6),
     "Levels: 30 in 600 rows": lambda: sites(600, 30),
     "Levels: 6 in 600 rows, quantile 0.9": lambda: sites(600, 6, 0.9),
+    "Levels: 6 in 300 rows, log-normal noise, quantile 0.9": lambda: sites(300, 6, 0.9, link=np.exp),
+    "Levels: 6 in 300 rows, noise with two modes": lambda: sites(300, 6, link=lambda y: y + np.sign(y)),
     "Levels: 6 in 90 patients": lambda: sites(90, 6, each=4),
     "Quantiles: 3, each term": lambda: shifts(300, 3, THREE)[:-1],
     "Quantiles: 3, all terms": lambda: shifts(300, 10, THREE)[-1:],

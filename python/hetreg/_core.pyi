@@ -126,7 +126,9 @@ class QuantileErrors(TypedDict):
     root: Floats
     by_unit: bool
     degrees_of_freedom: Floats
-    widening: Floats
+    nearest: Floats
+    scores: Floats
+    level_scores: Floats
 
 class QuantileSearch(TypedDict):
     prior_p_value: float | None

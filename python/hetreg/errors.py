@@ -74,6 +74,11 @@ def listing(items: Iterable[object], most: int = 5) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
+def p_text(p_value: float) -> str:
+    """Tables give no p-value below 1e-300, and the bound leaves room for one that was adjusted."""
+    return f"p = {p_value:.2g}" if p_value > 1e-290 else "p < 1e-290"
+
+
 def counted(count: SupportsInt, noun: str, plural: str | None = None) -> str:
     """A count with its noun, such as "1 row" or "1,200 rows"."""
     return f"{int(count):,} {noun if count == 1 else plural or noun + 's'}"

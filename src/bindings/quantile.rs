@@ -26,6 +26,7 @@ struct Problem<'py> {
     solver: String,
     clusters: Option<PyReadonlyArray1<'py, i64>>,
     limits: (f64, f64),
+    levels: Vec<(usize, usize)>,
 }
 
 impl Problem<'_> {
@@ -129,7 +130,10 @@ struct Errors {
     root: Table,
     by_unit: bool,
     degrees_of_freedom: Vector,
-    widening: Vector,
+    nearest: Vector,
+    /// Each estimate's scores as it falls and as it rises, one after the other.
+    scores: Vector,
+    level_scores: Vector,
 }
 
 #[derive(IntoPyObject)]
@@ -162,8 +166,9 @@ fn quantile_fit(problem: Problem<'_>, tuning: Tuning<'_>, run: Run) -> PyResult<
     let Tuning { quantiles, prior_weight, seed, shifts, .. } = tuning;
     let options = Options { quantiles, penalty: problem.penalty()?, rule, priors, prior_weight, seed, shifts };
     let limits = Limits { lower: problem.limits.0, upper: problem.limits.1 };
+    let levels = &problem.levels;
     problem.solve(&run, &tuning.prior_columns, |data| {
-        let (fits, moments) = (quantile::analyse(data, &options, limits)?, data.matrix.moments());
+        let (fits, moments) = (quantile::analyse(data, &options, limits, levels)?, data.matrix.moments());
         let chosen = Trace::of(fits.iter().map(|analysis| &analysis.fit.coefficients));
         let (terms, duplicates) = (&chosen.terms.0, data.duplicates.iter());
         let search = |Analysis { fit, residuals, ties, errors }| Search {
@@ -184,7 +189,9 @@ fn quantile_fit(problem: Problem<'_>, tuning: Tuning<'_>, run: Run) -> PyResult<
                 root: Table(errors.root),
                 by_unit: errors.by_unit,
                 degrees_of_freedom: Vector(errors.degrees_of_freedom),
-                widening: Vector(errors.widening),
+                nearest: errors.curves.iter().map(|curve| curve.nearest).collect(),
+                scores: errors.curves.iter().flat_map(|curve| curve.scores).flatten().collect(),
+                level_scores: Vector(errors.level_scores),
             }),
         };
         Ok(Fits {

@@ -20,7 +20,13 @@ pub struct Analysis {
     pub errors: Option<Errors>,
 }
 
-pub fn analyse(data: &mut Standardised, options: &Options, limits: Limits) -> Result<Vec<Analysis>> {
+/// `levels` are the first and the end of the columns of each text column, whose levels are tested together.
+pub fn analyse(
+    data: &mut Standardised,
+    options: &Options,
+    limits: Limits,
+    levels: &[(usize, usize)],
+) -> Result<Vec<Analysis>> {
     // The errors read the same columns as the fit, which are not copied again while these are held.
     let _held = options.penalty.is_none().then(|| data.values(&data.unpenalised));
     let fits = if data.input.response.iter().all(|&value| limits.contain(value)) {
@@ -35,7 +41,9 @@ pub fn analyse(data: &mut Standardised, options: &Options, limits: Limits) -> Re
         let residuals = data.response.iter().zip(&scaled).map(|(y, fit)| data.scale * (y - fit)).collect();
         let ties = Ties::on(data, &scaled, quantile);
         let errors = match options.penalty.is_none() && fit.chosen.prior_weight == 0.0 {
-            true => Errors::new(data, quantile, &fit.coefficients, scaled, censoring::scaled(limits, data), ties)?,
+            true => {
+                Errors::new(data, quantile, &fit.coefficients, scaled, censoring::scaled(limits, data), ties, levels)?
+            }
             false => None,
         };
         Ok(Analysis { fit, residuals, ties, errors })

@@ -1,22 +1,22 @@
-//! The errors of a fit without a penalty, by Powell's kernel sandwich with Hall and Sheather's bandwidth.
+//! The errors of a fit without a penalty, by Powell's kernel sandwich, and the sign scores that give its intervals.
 
 use std::f64::consts::FRAC_PI_2;
 use std::sync::Arc;
 
 use faer::{Mat, MatRef};
+use rayon::prelude::*;
 
-use super::settings::{INTERPOLATED, LEAST_OTHERS, LEAST_ROWS_BEYOND};
-use super::shares::shares;
+use super::settings::{INTERPOLATED, LEAST_ROWS_BEYOND};
+use super::shares::{DISTANCES, Linearised, Shares, shares};
 use super::solver::{Solver, Subproblem, Target};
 use super::standardised::{Coefficients, Standardised};
-use super::ties::{self, Ties};
+use super::ties::Ties;
 use crate::error::Result;
-use crate::loss::{hall_sheather, kernel_width};
+use crate::loss::kernel_width;
 use crate::numeric::limits::Limits;
 use crate::numeric::linalg::{Cholesky, product};
-use crate::numeric::simd::{axpy, dot, sum, vectorized};
-use crate::numeric::special::{FRAC_1_SQRT_TAU, exp, normal_pdf_cdf, normal_quantile};
-use crate::numeric::stats;
+use crate::numeric::simd::{dot, sum, vectorized};
+use crate::numeric::special::{FRAC_1_SQRT_TAU, exp};
 
 /// Added to the curvature under limits, for each row, so that effects which the rows leave open can be told.
 const RIDGE: f64 = 1e-10;
@@ -31,13 +31,21 @@ pub struct Errors {
     pub by_unit: bool,
     /// Zero where too few rows carry an effect for an error, and NaN where the limits hide the effect itself.
     pub degrees_of_freedom: Vec<f64>,
-    /// How many times larger each error is without the rows that the fit passes through, which say nothing of the
-    /// density there. In a thin tail they are much of the kernel's sum.
-    pub widening: Vec<f64>,
+    pub curves: Vec<ScoreCurve>,
+    /// For a text column's levels that have errors, if several do: their rank scores in a fit without them.
+    pub level_scores: Vec<f64>,
+}
+
+/// An estimate's sign score, in its standard deviations, as the estimate is moved. It needs no density.
+pub struct ScoreCurve {
+    /// The first of the `DISTANCES`.
+    pub nearest: f64,
+    /// As the estimate falls, and as it rises.
+    pub scores: [[f64; DISTANCES]; 2],
 }
 
 impl Errors {
-    /// None if the fit is perfect or too far out. `fitted` and `limits` are scaled.
+    /// None if the fit is perfect or too far out. `fitted` and `limits` are scaled; `levels` span the text columns.
     pub fn new(
         data: &Standardised,
         quantile: f64,
@@ -45,6 +53,7 @@ impl Errors {
         mut fitted: Vec<f64>,
         limits: Limits,
         ties: Ties,
+        levels: &[(usize, usize)],
     ) -> Result<Option<Self>> {
         let within = fitted.iter().zip(&data.weights).map(|(&fit, weight)| weight * f64::from(limits.contain(fit)));
         let (weights, count) = (Vec::from_iter(within), 1 + data.unpenalised.len());
@@ -61,14 +70,14 @@ impl Errors {
             (fit, fitted) = (data.in_user_units(&solution), solution.fitted);
         }
         let effect = |column| fit.columns.binary_search(column).map_or(0.0, |at| fit.effects[at]);
-        let estimates = [fit.intercept].into_iter().chain(data.unpenalised.iter().map(effect)).collect();
+        let estimates = Vec::from_iter([fit.intercept].into_iter().chain(data.unpenalised.iter().map(effect)));
 
         let mut problem = Subproblem::new(fitted.len(), target.clone());
         for (&column, values) in data.unpenalised.iter().zip(data.values(&data.unpenalised)) {
             problem.add(column, values, 0.0, 0.0);
         }
         let residuals = Vec::from_iter(target.response.iter().zip(&fitted).map(|(y, fit)| y - fit));
-        let Some(densities) = densities(&target, &residuals, limits, ties_spread) else { return Ok(None) };
+        let Some(densities) = densities(&target, &residuals, limits) else { return Ok(None) };
         let is_censored = !data.response.iter().all(|&value| limits.contain(value));
         let ridge = if is_censored { RIDGE * rows as f64 } else { 0.0 };
         let curvature = problem.gram(&densities, data.monitor)? + Mat::<f64>::identity(count, count) * ridge;
@@ -78,22 +87,72 @@ impl Errors {
         curvature.solve(bread.as_mut());
 
         let by_unit = is_censored || data.clusters.is_some();
-        let (mut root, mut degrees_of_freedom, widening) =
-            by_rows(data, &problem, bread.as_ref(), &residuals, &densities, by_unit)?;
-        if !by_unit {
+        let (mean_density, residuals) = (sum(&densities) / sum(&target.weights), &residuals);
+        let (to_user, bread) = (to_user.as_ref(), bread.as_ref());
+        let linearised = Linearised { problem: &problem, to_user, bread, residuals, mean_density, limits };
+        let shares = shares(data, &linearised, by_unit)?;
+        let (mut degrees_of_freedom, corrections): (Vec<_>, Vec<_>) =
+            shares.iter().map(|own| freedom(own, rows, count, quantile)).unzip();
+        let root = if by_unit {
+            Mat::from_fn(shares[0].influence.len(), count, |unit, k| corrections[k].sqrt() * shares[k].influence[unit])
+        } else {
             let variance =
                 problem.gram(&Vec::from_iter(data.weights.iter().map(|weight| weight * weight)), data.monitor)?;
             let Ok(variance) = Cholesky::new(variance.as_ref()) else { return Ok(None) };
-            root = product(variance.lower().transpose(), bread.as_ref()) * (quantile * (1.0 - quantile)).sqrt();
-        }
+            product(variance.lower().transpose(), bread) * (quantile * (1.0 - quantile)).sqrt()
+        };
         for (k, degrees) in degrees_of_freedom.iter_mut().enumerate() {
             // The ridge's share in an estimate is about nothing or about all.
-            if ridge * bread.col(k).squared_norm_l2() > 0.5 * dot(bread.col_as_slice(k), to_user.col_as_slice(k)) {
+            if ridge * bread.col(k).squared_norm_l2() > 0.5 * (bread.col(k).transpose() * to_user.col(k)) {
                 *degrees = f64::NAN;
             }
         }
-        Ok(root.is_all_finite().then_some(Self { estimates, ties_spread, root, by_unit, degrees_of_freedom, widening }))
+        let curve = |(k, own)| ScoreCurve::new(own, root.col(k).norm_l2(), quantile);
+        let curves = shares.iter().enumerate().map(curve).collect();
+        let level_scores = level_scores(data, &target, bread, levels, &degrees_of_freedom)?;
+        let errors = Self { estimates, ties_spread, root, by_unit, degrees_of_freedom, curves, level_scores };
+        Ok(errors.root.is_all_finite().then_some(errors))
     }
+}
+
+impl ScoreCurve {
+    fn new(own: &Shares, error: f64, quantile: f64) -> Self {
+        let skewness =
+            (2.0 * quantile - 1.0) / (quantile * (1.0 - quantile)).sqrt() * own.cubes / own.squares.powf(1.5);
+        let side = |passed: &[f64], skewness: f64| {
+            let mut score = 0.0;
+            std::array::from_fn(|step| {
+                score += passed[step] * own.scale / error;
+                // Wilson and Hilferty's cube root draws in the long tail that few rows give an outer quantile's score.
+                if skewness > 1e-6 { 6.0 / skewness * ((1.0 + 0.5 * skewness * score).cbrt() - 1.0) } else { score }
+            })
+        };
+        Self { nearest: own.nearest, scores: [side(&own.passed[0], skewness), side(&own.passed[1], -skewness)] }
+    }
+}
+
+/// In the units of the estimates, and NaN for those that are not tested. After Gutenbrunner, Jurečková, Koenker and
+/// Portnoy, "Tests of linear hypotheses based on regression rank scores".
+fn level_scores(
+    data: &Standardised,
+    target: &Arc<Target>,
+    bread: MatRef<f64>,
+    levels: &[(usize, usize)],
+    degrees_of_freedom: &[f64],
+) -> Result<Vec<f64>> {
+    let slot = |column| 1 + data.unpenalised.partition_point(|&other| other < column);
+    let known = |&(first, end): &_| Vec::from_iter((slot(first)..slot(end)).filter(|&k| degrees_of_freedom[k] > 0.0));
+    let groups = Vec::from_iter(levels.iter().map(known).filter(|slots| slots.len() > 1));
+    let mut scores = vec![f64::NAN; degrees_of_freedom.len()];
+    if !groups.is_empty() {
+        let mut whole = Solver::new(data, target.clone());
+        whole.solve(0.0, &[])?;
+        let gradients = groups.par_iter().map(|slots| whole.clone().gradients_without(slots));
+        for (slots, gradients) in groups.iter().zip(gradients.collect::<Result<Vec<_>>>()?) {
+            slots.iter().for_each(|&k| scores[k] = bread.col(k).iter().zip(&gradients).map(|(a, b)| a * b).sum());
+        }
+    }
+    Ok(scores)
 }
 
 /// Whether enough of some `rows` lie beyond a quantile for an error.
@@ -102,9 +161,9 @@ pub fn is_enough(rows: f64, quantile: f64) -> bool {
 }
 
 /// Each row's weight times its part in the density at the fit.
-fn densities(target: &Target, residuals: &[f64], limits: Limits, ties_spread: bool) -> Option<Vec<f64>> {
+fn densities(target: &Target, residuals: &[f64], limits: Limits) -> Option<Vec<f64>> {
     let Target { quantile, response, weights } = target;
-    let mut within = Vec::from_iter(residuals.iter().zip(weights).filter(|row| *row.1 > 0.0).map(|row| *row.0));
+    let within = Vec::from_iter(residuals.iter().zip(weights).filter(|row| *row.1 > 0.0).map(|row| *row.0));
     let width = kernel_width(&within, *quantile);
     if width < 1e-9 {
         return None;
@@ -123,22 +182,7 @@ fn densities(target: &Target, residuals: &[f64], limits: Limits, ties_spread: bo
             *density *= limits.kernel_factor(value, value - residual, width);
         }
     }
-    let near = response.iter().zip(residuals).filter(|row| row.1.abs() < 2.0 * width && limits.contain(*row.0));
-    if ties_spread || ties::are_heaped(near.map(|row| *row.0).collect(), within.len(), *quantile) {
-        // The kernel would take a heap beside the fit for density at it, so the emptier side sets a ceiling.
-        let span = hall_sheather(within.len(), *quantile);
-        let gap = stats::quantile(&mut within, quantile + span).max(-stats::quantile(&mut within, quantile - span));
-        let excess = (sum(&densities) / sum(weights) * gap / span).max(1.0);
-        densities.iter_mut().for_each(|density| *density /= excess);
-    }
     Some(densities)
-}
-
-/// The share of a normal density that the kernel finds. Near the median it finds too little, which widens the errors.
-fn flattening(rows: usize, quantile: f64) -> f64 {
-    let (span, z) = (hall_sheather(rows, quantile), normal_quantile(quantile));
-    let spread = (normal_quantile(quantile + span) - normal_quantile(quantile - span)).hypot(1.0);
-    (normal_pdf_cdf(z / spread).0 / spread / normal_pdf_cdf(z).0).min(1.0)
 }
 
 /// The map from the coefficients of the problem's columns to the user's, transposed.
@@ -153,43 +197,19 @@ fn to_user(data: &Standardised, problem: &Subproblem) -> Mat<f64> {
     map
 }
 
-/// From each row's share in each estimate: the units' influence, if wanted, the degrees of freedom and the widening.
+/// An estimate's degrees of freedom, and the factor that makes a sum of squares over units its variance.
 ///
-/// An estimate rests on the rows or clusters that carry it, which for a rare category are few however many there are.
-fn by_rows(
-    data: &Standardised,
-    problem: &Subproblem,
-    bread: MatRef<f64>,
-    residuals: &[f64],
-    densities: &[f64],
-    by_unit: bool,
-) -> Result<(Mat<f64>, Vec<f64>, Vec<f64>)> {
-    let (Target { quantile, weights, .. }, count) = (&*problem.target, bread.ncols());
-    let rows = weights.iter().filter(|&&weight| weight > 0.0).count() as f64;
-    let (shares, flattening) =
-        (shares(data, problem, bread, residuals, densities, by_unit)?, flattening(rows as usize, *quantile));
-    let (mut influence, mut degrees, mut widening) =
-        (Mat::zeros(shares[0].influence.len(), count), Vec::new(), Vec::new());
-    for (k, own) in shares.iter().enumerate() {
-        // A normal column counts as all its rows.
-        let carriers = FRAC_PI_2 * own.size.powi(2) / own.squares;
-        // The error is only as good as the density, which comes from those of these rows that are near the fit.
-        let others = (1.0 - own.interpolated / own.near) * rows / (rows - count as f64);
-        widening.push((flattening / others.max(f64::EPSILON)).max(1.0));
-        let mean = own.near / own.even;
-        let scatter = (own.near_squares - 2.0 * mean * own.cross + mean * mean * own.even_squares).max(0.0);
-        // Satterthwaite: an error with ν degrees of freedom has a relative variance of 1 / 2ν.
-        let mut freedom = (0.5 * own.near.powi(2) / scatter).min(rows - count as f64);
-        let mut unbiased = rows / (rows - count as f64);
-        if data.clusters.is_some() {
-            // Carter, Schnepel and Steigerwald, "Asymptotic behavior of a t-test robust to cluster heterogeneity".
-            let parts = Vec::from_iter(own.by_cluster[0].iter().map(|part| (part / own.size).powi(2)));
-            let spare = sum(&parts).powi(2) / dot(&parts, &parts) - 1.0;
-            (freedom, unbiased) = (freedom.min(spare), unbiased * (1.0 + 1.0 / spare.max(1.0)));
-        }
-        let is_known = is_enough(carriers, *quantile) && freedom >= 1.0 && others > LEAST_OTHERS;
-        degrees.push(if is_known { freedom } else { 0.0 });
-        axpy(influence.col_as_slice_mut(k), unbiased.sqrt(), &own.influence);
+/// It rests on the rows or clusters that carry it, which for a rare category are few however many there are.
+fn freedom(own: &Shares, rows: usize, estimates: usize, quantile: f64) -> (f64, f64) {
+    let mut freedom = (rows - estimates) as f64;
+    let mut correction = rows as f64 / freedom;
+    if !own.by_cluster.is_empty() {
+        // Carter, Schnepel and Steigerwald, "Asymptotic behavior of a t-test robust to cluster heterogeneity".
+        let parts = Vec::from_iter(own.by_cluster.iter().map(|part| (part / own.size).powi(2)));
+        let spare = sum(&parts).powi(2) / dot(&parts, &parts) - 1.0;
+        (freedom, correction) = (freedom.min(spare), correction * (1.0 + 1.0 / spare.max(1.0)));
     }
-    Ok((influence, degrees, widening))
+    // A normal column counts as all its rows.
+    let carriers = FRAC_PI_2 * own.size.powi(2) / own.squares;
+    (if is_enough(carriers, quantile) && freedom >= 1.0 { freedom } else { 0.0 }, correction)
 }

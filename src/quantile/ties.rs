@@ -23,13 +23,6 @@ fn many(rows: usize, quantile: f64) -> usize {
     ((2.0 * (rows as f64 * quantile * (1.0 - quantile)).sqrt()) as usize).max(LEAST_TIES)
 }
 
-/// Whether many of some `values`, out of so many `rows`, are one and the same.
-pub fn are_heaped(mut values: Vec<f64>, rows: usize, quantile: f64) -> bool {
-    let many = many(rows, quantile);
-    values.sort_unstable_by(f64::total_cmp);
-    values.windows(many + 1).any(|run| run[0] == run[many])
-}
-
 impl Ties {
     pub fn on(data: &Standardised, fitted: &[f64], quantile: f64) -> Self {
         let on_fit = (0..fitted.len()).filter(|&row| (data.response[row] - fitted[row]).abs() < INTERPOLATED);

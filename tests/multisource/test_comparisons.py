@@ -51,7 +51,7 @@ def test_the_statistics_are_near_those_of_the_exact_fit():
         own, expected = (getattr(model, tests)().filter(pl.col("statistic") > 10) for model in (ours, exact))
         assert own.height > 1
         assert (own.columns, own["df"].to_list()) == (expected.columns, expected["df"].to_list())
-        np.testing.assert_allclose(own["statistic"], expected["statistic"], rtol=0.3)
+        np.testing.assert_allclose(own["statistic"], expected["wald"], rtol=0.3)
 
 
 def test_a_comparison_that_the_fit_cannot_make_says_what_to_do(model):

@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 import pytest
-import statsmodels.api as sm
 from scipy import optimize
 
 import hetreg as hr
@@ -171,34 +170,6 @@ def test_the_finding_tells_of_ties_and_far_values():
     assert "In 'age', the value 9999 (row 6)" in model.finding()
     assert model.influence().filter("flagged")["row"].to_list() == [6]
     np.testing.assert_allclose(model.influence()["residual"], table["y"] - model.predict(table), atol=1e-9)
-
-
-def test_an_effect_that_two_rows_carry_has_no_interval_and_no_p_value_is_zero():
-    rng = np.random.default_rng(0)
-    X = np.c_[rng.standard_normal(2000), np.arange(2000) < 2]
-    table = plain().fit(X, 100 * X[:, 0] + rng.standard_normal(2000)).coefficients()
-    assert table["p_value"].to_list()[1:] == [1e-300, None]
-
-
-def test_quantiles_are_compared_as_quantreg_does(tmp_path):
-    data = sm.datasets.engel.load_pandas().data.assign(wave=np.cos(np.arange(235)))
-    plain([0.25, 0.5, 0.75]).fit(data, "foodexp").save(tmp_path / "m.hetreg")
-    tests = hr.load(tmp_path / "m.hetreg").compare_quantiles()
-    # anova(rq(foodexp ~ income + wave, c(.25, .5, .75)), se = "ker"), with joint = FALSE and TRUE
-    np.testing.assert_allclose(tests["statistic"], [10.2687617, 0.0921433, 5.2253941], rtol=1e-5)
-    assert (tests["p_value"].to_numpy() > [4.020078e-5, 0.9119855, 3.756942e-4]).all()
-    assert (tests["p_value"] < 0.05).to_list() == [True, False, True]
-    with pytest.raises(hr.InputError, match="several"):
-        plain().fit(data, "foodexp").compare_quantiles()
-
-
-def test_p_values_hold_in_the_long_tail_of_a_skewed_response():
-    rng, ours, normal = np.random.default_rng(0), [], []
-    for X in rng.standard_normal((80, 500, 10)):
-        table = plain(0.9).fit(X, rng.lognormal(size=500)).coefficients()[1:]
-        ours += table["p_value"].to_list()
-        normal += (table["estimate"] / table["std_error"]).to_list()
-    assert np.mean(np.array(ours) < 0.05) < 0.09 < 0.13 < np.mean(np.abs(normal) > 1.96)
 
 
 def test_residuals_are_those_of_the_predictions_with_a_polygenic_term():

@@ -1,5 +1,6 @@
 """What the core's quantile solver is given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -18,6 +19,8 @@ class Problem:
     solver: str = "auto"
     clusters: Integers | None = None
     limits: tuple[float, float] = (-inf, inf)
+    levels: Sequence[tuple[int, int]] = ()
+    """The first and the end of the terms of each text column whose levels are to be tested together."""
 
 
 @dataclass

@@ -1,15 +1,17 @@
-"""Intervals and Wald tests from the errors of unpenalised fits, for both quantile models."""
+"""Intervals and F tests from the errors of unpenalised fits, for both quantile models."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from hetreg._util.arrays import Flags, Floats, Integers
-from hetreg.errors import InputError, option
+from hetreg.errors import InputError, option, p_text
+from hetreg.models.inversion import ScoreCurves, least_distance
 from hetreg.serving.modelfile import Layout
 from hetreg.serving.schema import Schema
 
@@ -51,8 +53,10 @@ class Errors:
     """Whether each row of `root` is how far one row or cluster moves the estimates, and so the same at any quantile."""
     smoothed: Floats | None = None
     """Where responses tie: the estimates with the ties spread out, to which the errors belong."""
-    widening: Floats | None = None
-    """For each, how many times wider its interval must be than its error says."""
+    curves: ScoreCurves | None = None
+    """Where they are known, the intervals and the tests of single terms come from them."""
+    level_scores: Floats | None = None
+    """Where they are known, they take the estimates' place in the test of a text column's levels."""
 
     @property
     def standard_errors(self) -> Floats:
@@ -63,14 +67,21 @@ class Errors:
     def centres(self) -> Floats:
         return self.estimates if self.smoothed is None else self.smoothed
 
+    @cached_property
+    def widening(self) -> Floats:
+        """For each, how many times wider its 95% interval is than its error says."""
+        if self.curves is None:
+            return np.ones(len(self.estimates))
+        critical = np.full(len(self.estimates), 1.96)
+        return np.asarray(self.curves.reach(critical).mean(axis=0) / critical / self.standard_errors)
+
     def inflation(self, terms: Integers) -> float:
         """How many times too large a Wald statistic of some terms is."""
-        return 1.0 if self.widening is None else float(np.mean(self.widening[terms] ** 2))
+        return float(np.mean(self.widening[terms] ** 2))
 
     def intervals(self, level: float) -> dict[str, Floats]:
-        return intervals(
-            self.estimates, self.centres, self.standard_errors, self.degrees_of_freedom, level, self.widening
-        )
+        errors = self.standard_errors
+        return intervals(self.estimates, self.centres, errors, self.degrees_of_freedom, level, self.curves)
 
 
 @dataclass
@@ -79,7 +90,7 @@ class Tests:
 
     names: list[str]
     results: Floats
-    """Names × the statistic, its two degrees of freedom and its inflation; NaN where the rows allow no test."""
+    """Names × the statistic, its two degrees of freedom and Wald's statistic; NaN where the rows allow no test."""
 
     @classmethod
     def empty(cls) -> Self:
@@ -89,19 +100,19 @@ class Tests:
     def p_values(self) -> Floats:
         from scipy.special import fdtrc
 
-        statistic, numerator, denominator, inflation = self.results.T
-        return np.asarray(np.maximum(fdtrc(numerator, denominator, statistic / inflation), SMALLEST_P))
+        statistic, numerator, denominator, _ = self.results.T
+        return np.asarray(np.maximum(fdtrc(numerator, denominator, statistic), SMALLEST_P))
 
     def table(self, heading: str) -> pl.DataFrame:
         import polars as pl
 
-        statistic, numerator, denominator, inflation = self.results.T
+        statistic, numerator, denominator, wald = self.results.T
         numbers = {
             "statistic": statistic,
             "df": numerator,
             "df_residual": denominator,
-            "inflation": inflation,
             "p_value": self.p_values,
+            "wald": wald,
         }
         table = pl.DataFrame({heading: pl.Series(self.names, dtype=pl.String)} | numbers, nan_to_null=True)
         return table.cast({"df": pl.Int64})
@@ -195,19 +206,21 @@ def spaced(quantiles: Sequence[float], most: int = MOST_COMPARED) -> list[int]:
 
 
 def intervals(
-    estimates: Floats, centres: Floats, errors: Floats, degrees: Floats, level: float, widening: Floats | None = None
+    estimates: Floats, centres: Floats, errors: Floats, degrees: Floats, level: float, curves: ScoreCurves | None = None
 ) -> dict[str, Floats]:
     """Student's intervals about `centres`, widened to hold `estimates`, and the p-values that go with them."""
     from scipy.special import stdtr, stdtrit
 
-    widened = errors if widening is None else errors * widening
-    reach = stdtrit(degrees, 0.5 + level / 2) * widened
+    degrees = np.where(np.isnan(errors), np.nan, degrees)
+    critical = stdtrit(degrees, 0.5 + level / 2)
+    down, up = (critical * errors,) * 2 if curves is None else curves.reach(critical)
+    scores = abs(centres) / errors if curves is None else abs(curves.after(-centres))
     agree = (estimates * centres > 0) & ~_is_zero(estimates, errors)
     return {
         "std_error": errors,
-        "lower": np.minimum(centres - reach, estimates),
-        "upper": np.maximum(centres + reach, estimates),
-        "p_value": np.maximum(2 * stdtr(degrees, -abs(centres) * agree / widened), SMALLEST_P),
+        "lower": np.minimum(centres - down, estimates),
+        "upper": np.maximum(centres + up, estimates),
+        "p_value": np.maximum(2 * stdtr(degrees, -scores * agree), SMALLEST_P),
     }
 
 
@@ -222,14 +235,22 @@ def across_quantiles(fits: Sequence[Errors], terms: Integers, names: list[str], 
     shared = np.minimum.outer(quantiles, quantiles) - np.outer(quantiles, quantiles)
     shared = np.ones_like(shared) if fits[0].by_unit else shared / np.sqrt(np.outer(*[shared.diagonal()] * 2))
 
+    curves = [fit.curves for fit in fits if fit.curves is not None]
+
     def test(tested: Integers) -> Floats:
         roots, contrasts = np.hstack([fit.root[:, tested] for fit in fits]), np.kron(steps, np.eye(len(tested)))
-        covariance = contrasts @ (roots.T @ roots * np.kron(shared, np.ones((len(tested),) * 2))) @ contrasts.T
-        estimates = contrasts @ np.concatenate([fit.estimates[tested] for fit in fits])
-        centres = contrasts @ np.concatenate([fit.centres[tested] for fit in fits])
+        joint = roots.T @ roots * np.kron(shared, np.ones((len(tested),) * 2))
+        estimates = np.concatenate([fit.estimates[tested] for fit in fits])
+        centres = np.concatenate([fit.centres[tested] for fit in fits])
         degrees = np.min([fit.degrees_of_freedom[tested] for fit in fits], axis=0)
-        inflation = max(fit.inflation(tested) for fit in fits)
-        return _test(estimates, centres, covariance, degrees, fits[0].clusters, inflation)
+        covariance = contrasts @ joint @ contrasts.T
+        wald = _distance(contrasts @ centres, covariance)
+        if curves and len(tested) == 1:
+            distance = least_distance(curves, tested[0], centres, joint)
+        else:
+            distance = wald / max(fit.inflation(tested) for fit in fits)
+        is_flat = _is_zero(contrasts @ estimates, np.sqrt(abs(covariance.diagonal()))).all()
+        return _test(distance * (not is_flat), wald, len(contrasts), degrees, fits[0].clusters)
 
     known = np.isfinite(np.sum([fit.standard_errors[terms] for fit in fits], axis=0))
     untested = _untested(len(steps))
@@ -250,42 +271,40 @@ def of_levels(fit: Errors, schema: Schema, terms: Integers) -> Tests:
             tested = np.flatnonzero((columns == position) & known)
             result = _untested(len(tested))
             if 0 < len(tested) <= MOST_CONTRASTS:
-                root, degrees = fit.root[:, tested], fit.degrees_of_freedom[tested]
-                result = _test(
-                    fit.estimates[tested],
-                    fit.centres[tested],
-                    root.T @ root,
-                    degrees,
-                    fit.clusters,
-                    fit.inflation(tested),
-                )
+                covariance = fit.root[:, tested].T @ fit.root[:, tested]
+                wald = _distance(fit.centres[tested], covariance)
+                if fit.curves is None or fit.level_scores is None:
+                    distance = wald
+                elif len(tested) == 1:
+                    distance = float(fit.curves.along(tested[0], -fit.centres[tested[0]]) ** 2)
+                else:
+                    distance = _distance(fit.level_scores[tested], covariance)
+                distance *= not _is_zero(fit.estimates[tested], fit.standard_errors[tested]).all()
+                result = _test(distance, wald, len(tested), fit.degrees_of_freedom[tested], fit.clusters)
             names.append(name)
             results.append(result)
     return Tests(names, np.array(results).reshape(-1, 4))
 
 
-def _test(
-    estimates: Floats, centres: Floats, covariance: Floats, degrees: Floats, clusters: int | None, inflation: float
-) -> Floats:
-    """That some contrasts are all zero. `degrees` are those of the terms in them."""
-    count, errors, shrinkage = len(centres), np.sqrt(np.maximum(covariance.diagonal(), np.finfo(float).tiny)), 1.0
-    residual = degrees.mean()
+def _distance(values: Floats, covariance: Floats) -> float:
+    """Mahalanobis's, squared; NaN if the covariance is singular."""
+    errors = np.sqrt(np.maximum(covariance.diagonal(), np.finfo(float).tiny))
+    variances, directions = np.linalg.eigh(covariance / errors / errors[:, None])
+    return np.nan if variances[0] < 1e-10 else float(np.sum((directions.T @ (values / errors)) ** 2 / variances))
+
+
+def _test(distance: float, wald: float, count: int, degrees: Floats, clusters: int | None) -> Floats:
+    """That so many contrasts are all zero, from their squared distances. `degrees` are those of the terms in them."""
+    residual, shrinkage = degrees.mean(), 1.0
     if clusters is not None:
         # Hotelling's law, as in Pustejovsky and Tipton, "Small-sample methods for cluster-robust variance estimation".
         freedom = min(clusters - 1, degrees.mean() * (len(degrees) + 1) / 2)
         residual = freedom - count + 1
         shrinkage = residual / freedom
-    variances, directions = np.linalg.eigh(covariance / errors / errors[:, None])
-    if residual < 1 or variances[0] < 1e-10:
+    if residual < 1 or np.isnan(distance + wald):
         return _untested(count)
-    distance = np.sum((directions.T @ (centres / errors)) ** 2 / variances) * (not _is_zero(estimates, errors).all())
-    return np.array([shrinkage * distance / count, count, residual, inflation])
+    return np.array([shrinkage * distance / count, count, residual, shrinkage * wald / count])
 
 
 def _untested(contrasts: int) -> Floats:
     return np.array([np.nan, contrasts, np.nan, np.nan])
-
-
-def p_text(p_value: float) -> str:
-    """The bound leaves room for a `SMALLEST_P` that was adjusted."""
-    return f"p = {p_value:.2g}" if p_value > 1e-290 else "p < 1e-290"

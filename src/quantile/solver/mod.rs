@@ -206,6 +206,15 @@ impl<'a> Solver<'a> {
         }
     }
 
+    /// After a fit without a penalty: the gradients at the exact optimum that holds some `slots` at zero.
+    pub fn gradients_without(mut self, slots: &[usize]) -> Result<Vec<f64>> {
+        // No gradient comes near this.
+        let prohibitive = (self.problem.rows as f64).sqrt() * sum(&self.problem.target.weights);
+        slots.iter().for_each(|&slot| self.problem.columns[slot].penalty = prohibitive);
+        self.simplex.get_or_insert_with(Simplex::new).solve(&mut self.problem, self.data.monitor)?;
+        Ok(self.problem.columns.iter().map(|column| column.gradient).collect())
+    }
+
     /// The least level at which no penalised column enters.
     pub fn emptying_alpha(&mut self) -> Result<f64> {
         let Standardised { matrix, factors, monitor, .. } = self.data;

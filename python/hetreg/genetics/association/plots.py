@@ -10,9 +10,8 @@ from matplotlib.figure import Figure
 from hetreg._util.arrays import Floats
 from hetreg.data.genotypes import Genotypes
 from hetreg.data.matrix import Matrix
-from hetreg.errors import InputError, require_columns
+from hetreg.errors import InputError, p_text, require_columns
 from hetreg.genetics.association.result import GENOME_WIDE, ScanResult
-from hetreg.genetics.association.wording import p_text
 from hetreg.report.genome import draw_locus, genome_axis
 from hetreg.report.style import MUTED, colour, literal, panels
 

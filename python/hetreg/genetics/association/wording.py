@@ -1,11 +1,7 @@
 """A scan in words."""
 
-from hetreg.errors import counted
+from hetreg.errors import counted, p_text
 from hetreg.genetics.association.result import ScanResult
-
-
-def p_text(p_value: float) -> str:
-    return "p < 1e-299" if p_value < 1e-299 else f"p = {p_value:.2g}"
 
 
 def finding(scan: ScanResult) -> str:

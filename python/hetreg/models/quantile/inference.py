@@ -14,6 +14,7 @@ from hetreg.data.collinearity import dependent_terms
 from hetreg.data.matrix import Matrix
 from hetreg.data.problem import Problem, Tuning
 from hetreg.models import wald
+from hetreg.models.inversion import ScoreCurves
 from hetreg.models.quantile.result import Inference, QuantileResult, strongest
 from hetreg.serving.schema import Schema
 
@@ -34,9 +35,10 @@ def errors_of(output: QuantileFits, problem: Problem, quantiles: list[float]) ->
         estimates = np.append(chosen["intercepts"][number], np.delete(effects, output["constant"]))
         smoothed = found["estimates"] if found["ties_spread"] else None
         root, degrees = found["root"], found["degrees_of_freedom"]
-        return wald.Errors(
-            quantiles[number], estimates, root, degrees, rows, clusters, found["by_unit"], smoothed, found["widening"]
-        )
+        scores = found["scores"].reshape(len(estimates), 2, -1).swapaxes(0, 1)
+        curves = ScoreCurves(found["nearest"], np.insert(scores, 0, 0, axis=2))
+        errors = wald.Errors(quantiles[number], estimates, root, degrees, rows, clusters, found["by_unit"], smoothed)
+        return replace(errors, curves=curves, level_scores=found["level_scores"])
 
     return [errors(number) for number in range(len(quantiles))]
 
@@ -46,7 +48,7 @@ def kept(errors: wald.Errors | None, schema: Schema, terms: Integers) -> Inferen
     if errors is None:
         return None
     levels = wald.of_levels(errors, schema, np.append(-1, terms))
-    return Inference(errors.standard_errors, errors.degrees_of_freedom, errors.smoothed, errors.widening, levels)
+    return Inference(errors.standard_errors, errors.degrees_of_freedom, errors.smoothed, errors.curves, levels)
 
 
 def refit(
@@ -54,6 +56,7 @@ def refit(
 ) -> list[wald.Errors | None]:
     """The errors of the columns of `matrix` in place of the problem's, fitted without a penalty or a prior."""
     alone = replace(problem, matrix=matrix, penalty_factors=np.zeros(matrix.shape[1]), penalty="none", solver="auto")
+    alone.levels = ()
     output = _core.quantile_fit(alone, replace(tuning, quantiles=quantiles, prior_columns=[], prior_scores=[]), run)
     return errors_of(output, alone, quantiles)
 

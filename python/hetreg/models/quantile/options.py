@@ -45,9 +45,14 @@ def problem_of(data: Dataset, penalty: str, unpenalized: Any, factor: Any, stand
         factors[0 if penalty == "none" else data.X.variant_count :] = 0
     free = np.flatnonzero(factors == 0)
     require_independent(data.X.take_terms(free), [schema.terms[term] for term in free])
-    return Problem(
-        data.X, data.response, data.weights, factors, penalty, bool(standardize), solver, data.clusters, data.limits
-    )
+    problem = Problem(data.X, data.response, data.weights, factors, penalty, bool(standardize), solver)
+    problem.clusters, problem.limits = data.clusters, data.limits
+    if schema.text_positions and not factors.any():
+        columns, texts = schema.term_columns, list(schema.text_positions.values())
+        problem.levels = list(
+            zip(np.searchsorted(columns, texts), np.searchsorted(columns, texts, "right"), strict=True)
+        )
+    return problem
 
 
 def with_baseline(penalty: str, alpha: Any, unpenalized: Any, factors: Any) -> list[Any] | None:

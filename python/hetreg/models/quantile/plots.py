@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from hetreg._util.arrays import Floats, Integers
+from hetreg.errors import p_text
 from hetreg.models import wald
 from hetreg.models.genotypes import require_genome
 from hetreg.models.quantile.result import QuantileFit, QuantileResult, Trace, free_effects, strongest
@@ -89,7 +90,7 @@ def quantiles(fit: QuantileFit, most: int = 9) -> Figure:
         panel.plot(across[known], slopes, "o-", ms=4 if len(across) < 20 else 0)
         panel.fill_between(across[known], lower, upper, alpha=0.2, linewidth=0)
         panel.axhline(0, color=MUTED, linewidth=1)
-        test = "" if np.isnan(p_value) else f"\nequal effects: adjusted {wald.p_text(p_value)}"
+        test = "" if np.isnan(p_value) else f"\nequal effects: adjusted {p_text(p_value)}"
         panel.set_title(literal(fit.scorer.schema.terms[terms[place]], 26) + test, fontsize=9)
         panel.set(xlabel="quantile", ylabel="effect", xlim=(0, 1))
     if len(shown) and result.rule != "none":

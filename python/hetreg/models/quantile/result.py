@@ -8,6 +8,7 @@ from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg.data import limits
 from hetreg.models import wald
 from hetreg.models.fit import RegressionFit
+from hetreg.models.inversion import ScoreCurves
 
 
 @dataclass
@@ -32,8 +33,8 @@ class Inference:
     """NaN where a detection limit hides the effect itself."""
     smoothed: Floats | None
     """Where responses tie: the estimates with the ties spread out, to which the errors belong."""
-    widening: Floats | None
-    """How many times wider each interval is than its error says."""
+    curves: ScoreCurves | None
+    """They give the intervals. Without them, as in a file of version 1, the errors do."""
     levels: wald.Tests
     """For each text column."""
 
@@ -136,7 +137,7 @@ def free_effects(fit: QuantileFit, number: int, level: float = 0.95) -> dict[str
         estimates = unknown if is_hidden(fit, number) else estimates
         return {"estimate": estimates} | wald.intervals(estimates, estimates, unknown, unknown, level)
     centres, degrees = estimates if inference.smoothed is None else inference.smoothed, inference.degrees_of_freedom
-    bounds = wald.intervals(estimates, centres, inference.standard_errors, degrees, level, inference.widening)
+    bounds = wald.intervals(estimates, centres, inference.standard_errors, degrees, level, inference.curves)
     return {"estimate": np.where(np.isnan(degrees), np.nan, estimates)} | bounds
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hetreg._util.arrays import Floats, Integers
+from hetreg.models.inversion import CURVES
 from hetreg.models.quantile.result import Estimate, Inference, PolygenicTerm, QuantileResult, Trace
 from hetreg.models.wald import COMPARISON, TESTS
 from hetreg.serving.modelfile import Document, Layout, rename
@@ -13,7 +14,7 @@ INFERENCE = Layout(
     standard_errors=Floats,
     degrees_of_freedom=Floats,
     smoothed=Floats | None,
-    widening=Floats | None,
+    curves=CURVES | None,
     levels=TESTS,
 )
 ESTIMATE = Layout(
@@ -60,6 +61,6 @@ def upgrade(document: Document) -> None:
                 "standard_errors": errors,
                 "degrees_of_freedom": np.full(len(errors), float(degrees)),
                 "smoothed": None,
-                "widening": None,
+                "curves": None,
                 "levels": {"names": [], "results": np.empty((0, 4))},
             }

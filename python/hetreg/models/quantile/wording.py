@@ -84,6 +84,8 @@ def _effect(fit: QuantileFit, place: int) -> str:
 def _errors(fit: QuantileFit) -> str:
     known = [estimate.inference for estimate in fit.result.estimates if estimate.inference]
     parts = ["Standard errors: Powell's kernel sandwich, with Hall and Sheather's bandwidth."] if known else []
+    if any(inference.curves for inference in known):
+        parts.append("Intervals and p-values invert a sign score.")
     if any(inference.smoothed is not None for inference in known):
         parts.append("Where responses tie, intervals come from a fit with the ties spread out.")
     if len(known) < len(fit.result.estimates):
