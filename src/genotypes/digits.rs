@@ -5,8 +5,10 @@
 
 use std::array::from_fn;
 
-use faer::MatRef;
+use faer::{ColRef, MatRef};
+use rayon::prelude::*;
 
+use crate::numeric::simd::{largest_magnitude, vectorized};
 use crate::numeric::special::ROUNDER;
 
 /// A tile has this many rows.
@@ -34,26 +36,44 @@ pub struct Digits {
     vectors: usize,
 }
 
+/// One digit of each entry of a vector.
+struct Plane {
+    unit: f64,
+    sum: i64,
+    digits: Vec<i8>,
+}
+
+/// Up to `most` digits, the largest first.
+fn planes(values: ColRef<f64>, most: usize) -> Vec<Plane> {
+    let mut rest = Vec::from_iter(values.iter().copied());
+    let (mut unit, mut planes) = (largest_magnitude(&rest) / LARGEST, Vec::new());
+    vectorized(
+        #[inline(always)]
+        || {
+            rest.iter_mut().for_each(|value| *value = if unit > 0.0 { *value / unit } else { 0.0 });
+            while planes.len() < most && rest.iter().any(|&rest| rest != 0.0) {
+                let mut digits = vec![0; rest.len()];
+                for (digit, rest) in digits.iter_mut().zip(&mut rest) {
+                    let shifted = *rest + ROUNDER;
+                    (*digit, *rest) = (shifted.to_bits() as i8, (*rest - (shifted - ROUNDER)) * (2.0 * LARGEST));
+                }
+                planes.push(Plane { unit, sum: digits.iter().map(|&digit| i64::from(digit)).sum(), digits });
+                unit /= 2.0 * LARGEST;
+            }
+        },
+    );
+    planes
+}
+
 impl Digits {
     /// Up to `most[k]` digits of vector k. Entry i goes to `place(i)`, of `length` places.
     pub fn new(vectors: MatRef<f64>, most: &[usize], length: usize, place: impl Fn(usize) -> usize) -> Self {
-        let (mut columns, mut planes) = (Vec::new(), Vec::<Vec<i8>>::new());
-        for (vector, (values, &most)) in vectors.col_iter().zip(most).enumerate() {
-            let mut unit = values.norm_max() / LARGEST;
-            let mut rest: Vec<f64> = values.iter().map(|value| if unit > 0.0 { value / unit } else { 0.0 }).collect();
-            for _ in 0..most {
-                if rest.iter().all(|&rest| rest == 0.0) {
-                    break;
-                }
-                let digit = |rest: &mut f64| {
-                    let shifted = *rest + ROUNDER;
-                    *rest = (*rest - (shifted - ROUNDER)) * (2.0 * LARGEST);
-                    shifted.to_bits() as i8
-                };
-                let plane: Vec<i8> = rest.iter_mut().map(digit).collect();
-                columns.push((vector, unit, plane.iter().map(|&digit| i64::from(digit)).sum()));
-                planes.push(plane);
-                unit /= 2.0 * LARGEST;
+        let all = Vec::from_par_iter((0..vectors.ncols()).into_par_iter().map(|k| planes(vectors.col(k), most[k])));
+        let (mut columns, mut planes) = (Vec::new(), Vec::new());
+        for (vector, own) in all.into_iter().enumerate() {
+            for Plane { unit, sum, digits } in own {
+                columns.push((vector, unit, sum));
+                planes.push(digits);
             }
         }
         let registers = columns.len().div_ceil(LANES);
@@ -99,7 +119,9 @@ impl Digits {
         let strips = &self.strips[stretch * self.registers()..][..self.registers()];
         // As many rows are taken at once as leave registers for the operands.
         #[cfg(target_arch = "x86_64")]
-        if let Some(simd) = pulp::x86::V4::try_new() {
+        if let Some(simd) = x86::Vnni::try_new() {
+            return simd.multiply::<BY_ROW>(tile, strips, sums);
+        } else if let Some(simd) = pulp::x86::V4::try_new() {
             return multiply::<BY_ROW, 16>(simd, tile, strips, sums);
         } else if let Some(simd) = pulp::x86::V3::try_new() {
             return multiply::<BY_ROW, 4>(simd, tile, strips, sums);
@@ -131,7 +153,7 @@ fn multiply<const BY_ROW: bool, const ROWS: usize>(
     }
 }
 
-/// Sums of products in 16 bits, on one instruction set.
+/// Sums of products, on one instruction set.
 trait Kernel: Copy {
     type Partial: Copy;
     fn zero(self) -> Self::Partial;
@@ -166,12 +188,12 @@ impl Kernel for Portable {
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__m256i, __m512i};
+    use std::arch::x86_64::{__m256i, __m512i, _mm512_dpbusd_epi32};
 
     use pulp::cast;
     use pulp::x86::{V3, V4};
 
-    use super::{Kernel, Register, Sums};
+    use super::{Kernel, Register, Strip, Sums, Tile, multiply};
 
     impl Kernel for V3 {
         type Partial = [__m256i; 2];
@@ -220,6 +242,49 @@ mod x86 {
             *sums = cast(self.avx512f._mm512_add_epi32(cast(*sums), widened));
         }
     }
+
+    /// Proof that the processor multiplies and adds bytes in one instruction, which pulp does not offer.
+    #[derive(Clone, Copy)]
+    pub struct Vnni(V4);
+
+    #[allow(unsafe_code)]
+    impl Vnni {
+        #[inline(always)]
+        pub fn try_new() -> Option<Self> {
+            V4::try_new().filter(|_| is_x86_feature_detected!("avx512vnni")).map(Self)
+        }
+
+        #[inline(always)]
+        pub fn multiply<const BY_ROW: bool>(self, tile: &Tile, strips: &[Strip], sums: &mut [Sums]) {
+            #[target_feature(enable = "avx512vnni")]
+            fn compiled<const BY_ROW: bool>(simd: Vnni, tile: &Tile, strips: &[Strip], sums: &mut [Sums]) {
+                multiply::<BY_ROW, 16>(simd, tile, strips, sums);
+            }
+            // SAFETY: `self` exists only if the processor has the feature.
+            unsafe { compiled::<BY_ROW>(self, tile, strips, sums) }
+        }
+    }
+
+    #[allow(unsafe_code)]
+    impl Kernel for Vnni {
+        type Partial = __m512i;
+
+        #[inline(always)]
+        fn zero(self) -> __m512i {
+            self.0.zero()
+        }
+
+        #[inline(always)]
+        fn add_products(self, partial: __m512i, genotypes: u64, digits: &Register) -> __m512i {
+            // SAFETY: as above.
+            unsafe { _mm512_dpbusd_epi32(partial, cast([genotypes; 8]), cast(*digits)) }
+        }
+
+        #[inline(always)]
+        fn widen_into(self, partial: __m512i, sums: &mut Sums) {
+            *sums = cast(self.0.avx512f._mm512_add_epi32(cast(*sums), partial));
+        }
+    }
 }
 
 #[cfg(test)]
@@ -241,6 +306,12 @@ mod tests {
         multiply::<true, 2>(Portable, &tile, &digits.strips, &mut plain);
         assert_eq!(quick, plain);
         assert_eq!(quick[0][0], [-127 * DEPTH as i32; 2]);
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) = pulp::x86::V4::try_new() {
+            let mut wide = empty.clone();
+            multiply::<true, 16>(simd, &tile, &digits.strips, &mut wide);
+            assert_eq!(wide, plain);
+        }
         #[cfg(target_arch = "x86_64")]
         if let Some(simd) = pulp::x86::V3::try_new() {
             let mut narrow = empty;

@@ -147,7 +147,9 @@ fn transpose(codes: &[Cow<[u8]>], start: usize, words: &mut [Words; OCTETS]) {
         for (k, own) in eight.iter_mut().enumerate() {
             *own = bytes(8 * octet + k);
             // Each variant lies elsewhere in memory, which the processor cannot foresee.
-            prefetch_beyond(bytes(8 * (octet + 8) + k), 63);
+            let upcoming = bytes(8 * (octet + 8) + k);
+            prefetch_beyond(&upcoming[..1], 0);
+            prefetch_beyond(upcoming, 63);
         }
         let [a, b, c, d, e, f, g, h] = eight;
         for (w, word) in words.iter_mut().enumerate() {
