@@ -26,17 +26,27 @@ impl VcfReader {
         Ok(Self(vcf::Reader::open(&path)?.0))
     }
 
-    /// Fills a row of `copies` for each record's offset and allele.
+    /// Fills a row of `copies` for each record's offset and allele, unless `is_stopped` says so on a long way.
     fn read(
         &mut self,
         offsets: PyReadonlyArray1<i64>,
         alleles: PyReadonlyArray1<i64>,
         mut copies: PyReadwriteArray2<f32>,
+        is_stopped: Py<PyAny>,
     ) -> PyResult<()> {
         let (py, samples) = (offsets.py(), copies.shape()[1].max(1));
-        let mut rows =
-            offsets.as_slice()?.iter().zip(alleles.as_slice()?).zip(copies.as_slice_mut()?.chunks_mut(samples));
-        Ok(py.detach(|| rows.try_for_each(|((&at, &allele), row)| self.0.decode(at as u64, allele as usize, row)))?)
+        let rows = offsets.as_slice()?.iter().zip(alleles.as_slice()?).zip(copies.as_slice_mut()?.chunks_mut(samples));
+        py.detach(|| {
+            for ((&offset, &allele), row) in rows {
+                while self.0.skip_towards(offset as u64)? {
+                    if Python::attach(|py| is_stopped.call0(py)?.is_truthy(py))? {
+                        return Ok(());
+                    }
+                }
+                self.0.decode(offset as u64, allele as usize, row)?;
+            }
+            Ok(())
+        })
     }
 }
 

@@ -327,6 +327,16 @@ def test_damage_within_is_noticed(copy, name, small_blocks):
         hr.read_genotypes(copy / name).to_numpy()
 
 
+def test_a_long_way_through_ordinary_gzip_can_be_given_up(tmp_path):
+    header = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\ta\tb\n"
+    lines = [f"1\t{k + 1}\tv{k}\tA\tG\t.\t.\tX={'x' * 2**20}\tGT\t0/0\t{k // 39}/1\n" for k in range(40)]
+    (path := tmp_path / "long.vcf.gz").write_bytes(gzip.compress("".join([header, *lines]).encode(), 1))
+    assert hr.read_genotypes(path).keep_variants(np.arange(40) == 39).to_numpy().tolist() == [[0], [2]]
+    copies, last = np.full((1, 2), -1, np.float32), len(header) + sum(map(len, lines[:-1]))
+    hr._core.VcfReader(path).read(np.array([last]), np.array([1]), copies, lambda: True)
+    assert (copies == -1).all()
+
+
 def test_a_vcf_may_have_spaces_at_the_ends_of_lines(copy):
     (copy / "d.vcf").write_text((copy / "d.vcf").read_text().replace("\n", " \n"))
     np.testing.assert_allclose(hr.read_genotypes(copy / "d.vcf").to_numpy(), truth(copy), atol=2e-4)

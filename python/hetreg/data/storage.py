@@ -50,7 +50,8 @@ class GenotypeFile(ABC):
     """Its allele in that record, where the reference is 0."""
 
     @abstractmethod
-    def reader(self, in_parallel: bool) -> AbstractContextManager[Read]: ...
+    def reader(self, in_parallel: bool, stop: threading.Event) -> AbstractContextManager[Read]:
+        """A read that would take long may give up once `stop` is set."""
 
 
 @dataclass(frozen=True)
@@ -165,11 +166,13 @@ def _decode(packed: Packed, as_calls: bool, rounding: bool) -> NDArray[Any] | No
             for number, start in pending:
                 if number != opened:
                     stack.close()
-                    read, opened = stack.enter_context(files[number].reader(threads > 1)), number
+                    read, opened = stack.enter_context(files[number].reader(threads > 1, stop)), number
                 rows = slice(start, min(start + size, bounds[number + 1]))
                 variants = packed.variants[rows] - firsts[number]
                 file, copies = files[number], buffer[: len(variants)]
                 read(file.records[variants], file.alleles[variants], copies)
+                if stop.is_set():
+                    return
                 stray, is_exact = _core.genotype_encode(copies, samples, values[rows])
                 if stray is not None:
                     raise InputError(
@@ -177,9 +180,7 @@ def _decode(packed: Packed, as_calls: bool, rounding: bool) -> NDArray[Any] | No
                         "or outside 0 to 1 beside a haploid call"
                     )
                 if not (is_exact or rounding):
-                    stop.set()
-                if stop.is_set():
-                    return
+                    return stop.set()
 
     with ThreadPoolExecutor(threads) as pool:
         futures = [pool.submit(work) for _ in range(threads)]

@@ -53,6 +53,17 @@ impl Reader {
         Ok((Self { path: path.into(), stream, record, offset: None }, samples))
     }
 
+    /// Ordinary gzip must be read through. If `offset` is far ahead in it, this goes a short way and returns true.
+    pub fn skip_towards(&mut self, offset: u64) -> Result<bool> {
+        const STRIDE: u64 = 1 << 25;
+        let next = self.stream.offset() + STRIDE;
+        let is_far = matches!(self.stream, Stream::Gzip(..)) && offset > next;
+        if is_far {
+            self.stream.go_to(next).map_err(|error| damaged(&self.path, error))?;
+        }
+        Ok(is_far)
+    }
+
     /// Writes each sample's copies of an allele of the record at `offset`.
     pub fn decode(&mut self, offset: u64, allele: usize, target: &mut [f32]) -> Result<()> {
         if self.offset != Some(offset) {

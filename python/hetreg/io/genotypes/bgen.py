@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from threading import Event
 
 import polars as pl
 
@@ -24,7 +25,7 @@ LISTED_AT_ONCE = 2**16
 
 class BgenFile(GenotypeFile):
     @contextmanager
-    def reader(self, in_parallel: bool) -> Iterator[Read]:
+    def reader(self, in_parallel: bool, stop: Event) -> Iterator[Read]:
         reader_package("bgen", "bgen")  # a cluster's worker may lack it
         with blaming(self.path.path):
             # Where Python is embedded, as in a web server, the executable is another program.

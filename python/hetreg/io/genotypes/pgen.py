@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ class PgenFile(GenotypeFile):
     """Where each record's alleles begin among all; None if every record has two."""
 
     @contextmanager
-    def reader(self, in_parallel: bool) -> Iterator[Read]:
+    def reader(self, in_parallel: bool, stop: Event) -> Iterator[Read]:
         def read(numbers: Integers, alleles: Integers, copies: Copies) -> None:
             reader.read_dosages_list(numbers.astype(np.uint32), copies)
             for row in np.flatnonzero(alleles > 1):
@@ -60,6 +61,6 @@ def read_pgen(fileset: Fileset) -> Contents:
     if variants.height > records.height:
         offsets = np.concatenate([[0], np.cumsum(records["allele1"].list.len().to_numpy() + 1)]).astype(np.uintp)
     file = PgenFile(path, variants["record"].to_numpy(), variants["allele"].to_numpy(), samples.height, offsets)
-    with file.reader(False) as read:  # a cut file lacks its last variant
+    with file.reader(False, Event()) as read:  # a cut file lacks its last variant
         read(file.records[-1:], file.alleles[-1:], np.empty((1, samples.height), np.float32))
     return Contents(file, variants.drop("record", "allele"), samples, notes)

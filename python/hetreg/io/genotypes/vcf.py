@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from threading import Event
 
 import polars as pl
 
@@ -23,10 +25,10 @@ class VcfFile(GenotypeFile):
     is_seekable: bool
 
     @contextmanager
-    def reader(self, in_parallel: bool) -> Iterator[Read]:
+    def reader(self, in_parallel: bool, stop: Event) -> Iterator[Read]:
         # A reader of ordinary gzip cannot go back, so nobody else may have it.
         with borrowed(self.path if self.is_seekable else object(), lambda: _core.VcfReader(self.path)) as reader:
-            yield reader.read
+            yield partial(reader.read, is_stopped=stop.is_set)
 
 
 def read_vcf(fileset: Fileset) -> Contents:
