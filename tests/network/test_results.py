@@ -164,8 +164,10 @@ def test_plots_take_genes_and_axes_and_keep_their_text_in_a_pdf(model, tmp_path)
         model.plot(regions=["tumour", "stroma"], ax=panel)
     chosen = model.plot(genes=["g1", "g4", "g5"])
     assert {text.get_text() for text in chosen.axes[0].texts} & set(model.genes_) == {"g1", "g4", "g5"}
-    chosen.savefig(tmp_path / "network.pdf")
-    assert b"/FontFile2" in (tmp_path / "network.pdf").read_bytes()
+    for drawn in chosen, figure:
+        drawn.savefig(tmp_path / "network.pdf")
+        assert b"/FontFile2" in (content := (tmp_path / "network.pdf").read_bytes())
+        assert b"/Type3" not in content
 
 
 def test_regions_whose_tiles_interlock_get_a_panel_each(study):

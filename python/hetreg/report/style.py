@@ -1,6 +1,7 @@
 """The look that all figures share. Figures are made without pyplot, so they hold no global state."""
 
 import io
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,12 +32,17 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-class _NotebookFigure(Figure):
-    def savefig(self, *args: Any, **options: Any) -> None:
-        """Text stays text, in embedded TrueType fonts, so that it can be edited and journals accept it."""
-        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}):
-            super().savefig(*args, **options)
+def keep_text_editable(figure: Figure) -> None:
+    """Make the figure save its text as text, in embedded TrueType fonts, which journals ask for."""
+    figure.savefig = partial(_save_with_text, figure)  # type: ignore[method-assign]
 
+
+def _save_with_text(figure: Figure, *args: Any, **options: Any) -> None:
+    with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}):
+        type(figure).savefig(figure, *args, **options)
+
+
+class _NotebookFigure(Figure):
     def _repr_png_(self) -> bytes:
         return png(self)
 
@@ -48,6 +54,7 @@ def panels(
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = _NotebookFigure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    keep_text_editable(figure)
     axes = list(np.ravel(figure.subplots(rows, columns, squeeze=False, **options)))
     for spare in axes[count:]:
         spare.remove()

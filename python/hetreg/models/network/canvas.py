@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from hetreg.errors import InputError, counted
 from hetreg.models.network import tables
 from hetreg.models.network.result import NetworkFit
-from hetreg.report.style import panels
+from hetreg.report.style import keep_text_editable, panels
 
 MOST_REGIONS = 6
 
@@ -27,7 +27,8 @@ def canvas(ax: Any, count: int, columns: int, size: tuple[float, float]) -> tupl
     axes = list(np.ravel(ax))
     if len(axes) != count or not all(isinstance(panel, Axes) for panel in axes):
         raise InputError(f"this plot has {counted(count, 'panel')}, so ax must be as many matplotlib Axes")
-    return axes[0].figure.figure, axes
+    keep_text_editable(figure := axes[0].figure.figure)
+    return figure, axes
 
 
 def add_legend(axes: list[Axes], keys: list[Artist], is_ours: bool) -> None:
