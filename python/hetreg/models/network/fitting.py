@@ -68,10 +68,10 @@ def fit(options: Options, data: Any, run: Run) -> tuple[Result, Rows, Account, d
         region = layout.listed_regions(options.region, options.fov, options.slide)
     totals = None if options.total is None else cells.numbers(options.total, "total")
     genes.check(cells.used, options.counts)
+    if not options.counts and (sparse_genes := genes.with_zeros()):
+        genes, options, totals = _of_normalised(sparse_genes, options, totals, cells)
     if options.counts and totals is None:
         totals = genes.totals()
-    elif totals is None and (totals := genes.detected()) is not None:
-        totals = _depth_of_normalised(totals, len(genes.genes), account)
     if totals is not None:
         _drop_empty(cells, totals, options.total)
     _require_cells(account)
@@ -159,15 +159,26 @@ def _tests(found: "_core.Network", regions: list[str], types: Labels | None, row
     )
 
 
-def _depth_of_normalised(detected: Floats, genes: int, account: Account) -> Floats:
-    if genes < panel.WHOLE_PANEL:
+def _of_normalised(
+    genes: panel.Panel, options: Options, totals: Floats | None, cells: Cells
+) -> tuple[panel.Panel, Options, Floats | None]:
+    """Normalising leaves the zeros, which shallow cells have more of, so all genes still follow the depth."""
+    from hetreg.models.network.normalised import counts_behind
+
+    is_whole_panel, notes = len(genes.genes) >= panel.WHOLE_PANEL, cells.account.notes
+    if totals is None and not is_whole_panel:
         raise InputError(
-            f"these {genes} genes have many zeros, as normalised counts do, so they all follow the cells' depth and "
-            f"would seem linked; name the column of each cell's total count or size with {option('total')}, or give "
-            "all the genes that were measured"
+            f"these {len(genes.genes)} genes have many zeros, as normalised counts do, so they all follow the cells' "
+            f"depth and would seem linked; name the column of each cell's total count or size with {option('total')}, "
+            "or give all the genes that were measured"
         )
-    account.notes.append("The values have many zeros, so each cell's number of detected genes served as its depth.")
-    return detected
+    if (counts := counts_behind(genes.matrix, cells.used, totals, is_whole_panel)) is not None:
+        notes.append("The values are counts that were scaled or logged, so the counts themselves were analysed.")
+        return replace(genes, matrix=counts), replace(options, values="counts"), totals
+    if totals is None:
+        notes.append("The values have many zeros, so each cell's number of detected genes served as its depth.")
+        totals = np.asarray((genes.matrix != 0).sum(axis=1), np.float64).ravel()
+    return genes, options, totals
 
 
 def _require_cells(account: Account) -> None:

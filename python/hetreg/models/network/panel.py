@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -76,16 +76,17 @@ class Panel:
             )
         return np.asarray(self.matrix.sum(axis=1), np.float64).ravel()
 
-    def detected(self) -> Floats | None:
-        """Each cell's number of genes that are not zero, if the values look like normalised counts.
-
-        Normalising leaves the zeros, which shallow cells have more of, so all genes still follow the depth.
-        """
-        found = self.matrix != 0
-        shares = np.asarray(found.sum(axis=0)).ravel() / max(found.shape[0], 1)
-        if 2 * np.count_nonzero((shares > 0) & (shares < 1 - LEAST_ZEROS)) <= np.count_nonzero(shares):
-            return None
-        return np.asarray(found.sum(axis=1), np.float64).ravel()
+    def with_zeros(self) -> Panel | None:
+        """The panel if most genes have many zeros, as normalised counts do. Zeros that centring moved are put back."""
+        matrix, is_dense = self.matrix, isinstance(self.matrix, np.ndarray)
+        if ((matrix if is_dense else matrix.data) < 0).any():
+            values = matrix if is_dense else matrix.toarray()
+            with np.errstate(over="ignore", invalid="ignore"):  # only in cells that are not used
+                values = values - np.fmin.reduce(values, axis=0)
+            matrix = values if is_dense else type(matrix)(values)
+        shares = np.asarray((matrix != 0).sum(axis=0)).ravel() / max(matrix.shape[0], 1)
+        has_zeros = 2 * np.count_nonzero((shares > 0) & (shares < 1 - LEAST_ZEROS)) > np.count_nonzero(shares)
+        return replace(self, matrix=matrix) if has_zeros else None
 
     def check(self, used: Flags, counts: bool) -> None:
         """Refuse values of the `used` cells that are missing, infinite or, among `counts`, not counts."""
