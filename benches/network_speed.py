@@ -1,6 +1,7 @@
 """Time of the spatial network: beside the graphical lasso, and on whole slides.
 
-`python -m benches.network_speed` times the first and a Xenium slide. Name `panel` or `million` for the larger ones.
+`python -m benches.network_speed` times the first and a Xenium slide, in under two minutes. Name `xenium` for that slide
+alone, or `panel` or `million` for a larger one.
 """
 
 import pickle
@@ -15,7 +16,7 @@ import h5py
 import numpy as np
 
 import hetreg as hr
-from benches.common import peak_megabytes, peer_seconds, print_table, seconds
+from benches.common import COUNT_CPU, peak_megabytes, peer_seconds, print_table, seconds
 from benches.network_pairs import pairs_in, planted_counts
 from benches.network_tables import fit, lasso_edges
 from hetreg.simulate.network import tissue_study
@@ -30,13 +31,14 @@ STUDIES: dict[str, tuple[int, dict[str, Any]]] = {
 }
 """The number of slides, and their design."""
 
-FIT_SAVED_SLIDES = """
+FIT_SAVED_SLIDES = f"""
 import pickle, time, hetreg as hr
-slides = pickle.load(open("slides.pickle", "rb"))
-start = time.process_time()
+slides, clock = pickle.load(open("slides.pickle", "rb")), time.{"process_time" if COUNT_CPU else "perf_counter"}
+start = clock()
 model = hr.SpatialNetwork(cell_type="cell_type", progress=False).fit(slides if slides[1:] else slides[0])
-pickle.dump((time.process_time() - start, model.pairs()), open("result.pickle", "wb"))
+pickle.dump((clock() - start, model.pairs()), open("result.pickle", "wb"))
 """
+UNIT = "CPU seconds" if COUNT_CPU else "Seconds"
 
 
 def lasso_rows() -> Iterator[list[object]]:
@@ -60,7 +62,7 @@ def write_xenium(slide: hr.Slide, folder: Path) -> None:
         file["matrix/shape"] = matrix.shape[::-1]
 
 
-def whole_slides(name: str) -> None:
+def slide_rows(name: str) -> Iterator[list[object]]:
     count, design = STUDIES[name]
     slides, (truth, *_) = zip(*(planted_counts(seed, **design) for seed in range(count)), strict=True)
     with tempfile.TemporaryDirectory() as place:
@@ -68,24 +70,22 @@ def whole_slides(name: str) -> None:
         (folder / "slides.pickle").write_bytes(pickle.dumps(slides))
         megabytes = peak_megabytes(FIT_SAVED_SLIDES, folder)
         elapsed, table = pickle.loads((folder / "result.pickle").read_bytes())
-        row = [elapsed, megabytes, f"{len(pairs_in(table) & truth)} of {len(truth)}", len(pairs_in(table) - truth)]
-        title = f"{count * design['cells']:,} cells, {design['genes']:,} genes"
-        print_table(title, ["CPU seconds of the fit", "Peak MB", "True pairs", "False pairs"], [row])
+        found = f"{len(pairs_in(table) & truth)} of {len(truth)}, and {len(pairs_in(table) - truth)} false"
+        yield [f"`fit` of {count * design['cells']:,} cells × {design['genes']:,} genes", elapsed, megabytes, found]
         if name == "xenium":
             write_xenium(slides[0], folder)
-            command = [sys.executable, "-m", "hetreg", "network", ".", "--cell-type", "cell_type", "--quiet", "--out"]
-            row = [seconds(lambda: hr.read_slide(folder))] + [
-                seconds(lambda words=words: subprocess.run(command + words, cwd=folder, check=True), runs=1)
-                for words in (["bare", "--no-figures"], ["whole"])
-            ]
-            print_table("Seconds from its Xenium folder", ["`read_slide`", "Command, no figures", "Command"], [row])
+            yield ["`read_slide` of its Xenium folder", seconds(lambda: hr.read_slide(folder)), "", ""]
+            command = [sys.executable, "-m", "hetreg", "network", ".", "--cell-type", "cell_type", "--quiet"]
+            elapsed = seconds(lambda: subprocess.run([*command, "--out", "run"], cwd=folder, check=True), runs=1)
+            yield ["`hetreg network` on that folder, with its report", elapsed, "", ""]
 
 
-def main() -> None:
-    headers = ["Genes", "Cells a field", "hetreg", "Graphical lasso by field, one penalty"]
-    print_table("Seconds for 24 fields", headers, lasso_rows())
-    whole_slides("xenium")
+def main(name: str | None = None) -> None:
+    if name is None:
+        headers = ["Genes", "Cells a field", "hetreg", "Graphical lasso by field, one penalty"]
+        print_table(f"{UNIT} for 24 fields", headers, lasso_rows())
+    print_table("Whole slides", ["Work", UNIT, "Peak MB", "Pairs found"], slide_rows(name or "xenium"))
 
 
 if __name__ == "__main__":
-    whole_slides(sys.argv[1]) if sys.argv[1:] else main()
+    main(*sys.argv[1:])
