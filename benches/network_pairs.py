@@ -23,6 +23,7 @@ def planted_counts(
     depth: float = 200,
     dominant: float = 0.0,
     spillover: float = 0.0,
+    donors: int | None = None,
     patches: float = 0.0,
     modules: int = 0,
     pairs: int = 15,
@@ -31,7 +32,8 @@ def planted_counts(
     """Overdispersed counts, independent but for the last genes, which share a factor in `pairs` or `modules` of eight.
 
     The first gene holds the `dominant` share of the counts. Each type has five markers. A cell takes a share of its
-    transcripts, `spillover` on average, from one close neighbour. Each gene's log rate has its own `patches`.
+    transcripts, `spillover` on average, from one close neighbour, if that is of the first `donors` types. Each gene's
+    log rate has its own `patches`.
     """
     rng, side = np.random.default_rng(seed), np.sqrt(cells)
     places, kinds = side * rng.random((cells, 2)), rng.integers(types, size=cells)
@@ -48,9 +50,9 @@ def planted_counts(
         squares = (places // 3).astype(int)
         rates *= rng.gamma(1 / patches, patches, (*squares.max(axis=0) + 1, genes))[*squares.T]
     if spillover:
-        donors = KDTree(places).query(places, 4)[1][np.arange(cells), rng.integers(1, 4, cells)]
+        near = KDTree(places).query(places, 4)[1][np.arange(cells), rng.integers(1, 4, cells)]
         shares = rng.beta(1.5, 1.5 / spillover - 1.5, (cells, 1)).astype(np.float32)
-        rates += shares * (rates[donors] - rates)
+        rates += shares * (kinds[near, None] < (donors or types)) * (rates[near] - rates)
     depths = rng.lognormal(np.log(depth), 0.5, (cells, 1))
     parts = np.array_split(np.arange(cells), 1 + cells // 20_000)
     matrix = sparse.vstack(
@@ -81,6 +83,7 @@ DESIGNS: dict[str, dict[str, Any]] = {
     "40 counts a cell": {"cells": 24_000, "depth": 40},
     "Six types, 20% spillover": {"types": 6, "spillover": 0.2},
     "The same in 48,000 cells": {"cells": 48_000, "types": 6, "spillover": 0.2},
+    "One of four types spills 30%": {"cells": 24_000, "types": 4, "spillover": 0.3, "donors": 1},
     "Each gene has its own patches": {"patches": 0.5},
     "Ten modules of eight genes besides": {"cells": 24_000, "modules": 10},
 }

@@ -1,6 +1,7 @@
 //! What is known of every cell, and what each field needs to know of its whole slide.
 
 use std::array::from_fn;
+use std::f64::consts::LN_2;
 use std::sync::LazyLock;
 
 use faer::Mat;
@@ -12,6 +13,7 @@ use super::expression::Expression;
 use super::neighbourhood::{isotropic, nearest};
 use super::settings::FIRST_RING;
 use crate::error::{Result, require};
+use crate::numeric::special::ln;
 use crate::numeric::standardise::mean_and_squares;
 use crate::runtime::Monitor;
 
@@ -68,6 +70,14 @@ pub fn log_and_step(count: f64) -> [f64; 2] {
     SMALL.get(count as usize).copied().unwrap_or_else(|| exactly(count))
 }
 
+/// The mean of log(1 + count) for a Poisson count with this mean, to within 2%.
+///
+/// It is mean·log 2 for a rare gene, and log(mean) + 1/(2·mean) for an abundant one.
+#[inline(always)]
+pub fn mean_log(mean: f64) -> f64 {
+    0.5 * ln(1.0 + mean * (1.0 + mean + (2.0 * LN_2 - 1.0) / (1.0 + 1.4 * mean)))
+}
+
 /// The measure of a cell's depth that is regressed out.
 #[derive(Clone, Copy, Debug)]
 pub struct Depth {
@@ -83,30 +93,29 @@ pub struct Surroundings {
     pub neighbour_types: Option<Vec<[u32; FIRST_RING]>>,
     /// For each slide, genes by types: the mean value for a cell of size one.
     pub profiles: Vec<Mat<f64>>,
+    /// For each slide, the mean size of each type's cells.
+    pub sizes: Vec<Vec<f64>>,
 }
 
 impl Surroundings {
     pub fn new(cells: &Cells, monitor: &Monitor) -> Result<Self> {
         let types = cells.slides.iter().flatten().map(|&cell| cells.kind(cell) + 1).max().unwrap_or(1);
         let depths = cells.totals.map(|totals| depths(cells, totals));
+        let (profiles, sizes) = cells.slides.par_iter().map(|members| profiles(cells, members, types)).unzip();
         if types == 1 {
-            let profiles = cells.slides.par_iter().map(|members| profiles(cells, members, types)).collect();
-            return Ok(Self { depths, neighbour_types: None, profiles });
+            return Ok(Self { depths, neighbour_types: None, profiles, sizes });
         }
         let of_slide = |members: &Vec<usize>| {
-            let places: Vec<Point> = members.iter().map(|&cell| cells.positions[cell]).collect();
-            let (near, profiles) =
-                rayon::join(|| nearest(&isotropic(&places), monitor), || profiles(cells, members, types));
-            Ok((near?, profiles))
+            nearest(&isotropic(&members.iter().map(|&cell| cells.positions[cell]).collect::<Vec<_>>()), monitor)
         };
-        let (near, profiles): (Vec<_>, _) = cells.slides.par_iter().map(of_slide).collect::<Result<_>>()?;
+        let near: Vec<_> = cells.slides.par_iter().map(of_slide).collect::<Result<_>>()?;
         let mut neighbour_types = vec![[0; FIRST_RING]; cells.positions.len()];
         for (members, near) in cells.slides.iter().zip(near) {
             for (&cell, near) in members.iter().zip(near) {
                 neighbour_types[cell] = from_fn(|rank| cells.kind(members[near[rank]]) as u32);
             }
         }
-        Ok(Self { depths, neighbour_types: Some(neighbour_types), profiles })
+        Ok(Self { depths, neighbour_types: Some(neighbour_types), profiles, sizes })
     }
 }
 
@@ -129,12 +138,29 @@ fn depths(cells: &Cells, totals: &[f64]) -> Vec<Depth> {
     if is_positive && mean_and_squares(&rests).1 <= mean_and_squares(&totals).1 { depths } else { as_given() }
 }
 
-fn profiles(cells: &Cells, members: &[usize], types: usize) -> Mat<f64> {
-    let (mut sums, mut sizes) = (Mat::<f64>::zeros(cells.expression.genes, types), vec![0.0; types]);
+fn profiles(cells: &Cells, members: &[usize], types: usize) -> (Mat<f64>, Vec<f64>) {
+    let (mut sums, mut sizes) = (Mat::<f64>::zeros(cells.expression.genes, types), vec![[f64::MIN_POSITIVE; 2]; types]);
     for &cell in members {
-        let profile = sums.col_as_slice_mut(cells.kind(cell));
+        let (profile, [size, count]) = (sums.col_as_slice_mut(cells.kind(cell)), &mut sizes[cells.kind(cell)]);
         cells.expression.for_each_nonzero(cell, |gene, value| profile[gene] += value);
-        sizes[cells.kind(cell)] += cells.size(cell);
+        (*size, *count) = (*size + cells.size(cell), *count + 1.0);
     }
-    Mat::from_fn(sums.nrows(), types, |gene, kind| sums[(gene, kind)] / sizes[kind].max(f64::MIN_POSITIVE))
+    let profiles = Mat::from_fn(sums.nrows(), types, |gene, kind| sums[(gene, kind)] / sizes[kind][0]);
+    (profiles, sizes.iter().map(|[size, count]| size / count).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use statrs::distribution::{Discrete, Poisson};
+
+    use super::*;
+
+    #[test]
+    fn the_mean_log_is_that_of_poisson_counts() {
+        for mean in [0.001, 0.1, 0.5, 1.0, 2.0, 5.0, 30.0] {
+            let counts = Poisson::new(mean).unwrap();
+            let exact: f64 = (0..200).map(|count| counts.pmf(count) * (count as f64).ln_1p()).sum();
+            assert!((mean_log(mean) / exact - 1.0).abs() < 0.02);
+        }
+    }
 }

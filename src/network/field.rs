@@ -142,7 +142,7 @@ impl Field {
             typical_inflation: mean_squared_product(&squares, &varying) * cells as f64 / degrees_of_freedom.powi(2),
             adjustment: Adjustment { trend_degree, local_patterns: leftovers.ncols(), varying },
             class_degrees_of_freedom: classes.iter().map(|class| free_in(class) as f32).collect(),
-            sources: Sources::new(all, surroundings, &members, &classes, variances, leftovers),
+            sources: Sources::new(all, surroundings, view.slide, &members, &classes, variances, leftovers),
             classes,
             autocorrelations: neighbourhood.autocorrelations(&values, stride, &covariates),
             patch_size: 0.0,

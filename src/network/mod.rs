@@ -2,11 +2,12 @@
 //! Spatial Transcriptomics Data".
 //!
 //! Each field of view is adjusted (`field`), and what depth and spillover leave in it is estimated (`artefacts`,
-//! `factors`). Then every gene is regressed on the others, with coefficients that vary smoothly over the field and are
+//! `amounts`, `factors`). Then every gene is regressed on the others, with coefficients that vary smoothly over the field and are
 //! zero unless the pair is an edge. A round sweeps each regression's likely neighbours (`regression`), weighs the pairs
 //! (`evidence`), and turns the evidence of all fields into probabilities (`selection`, `borrowing`). Last, each pair is
 //! tested over the whole tissue, and the edges are called in that light (`pairs`).
 
+mod amounts;
 mod artefacts;
 mod basis;
 mod borrowing;
@@ -136,7 +137,7 @@ pub fn fit(cells: &Cells, views: &[FieldOfView], settings: Settings, monitor: &M
     Ok(Network {
         pairs,
         adjustments,
-        has_spillover: tissue.factors.has_spillover(),
+        has_spillover: tissue.factors.amounts.has_spillover,
         density,
         correlation,
         rounds,
@@ -159,11 +160,11 @@ fn pool<'a>(
         monitor.step()
     })?;
     let factors = Factors::fit(fields, profiles, &mut sums, monitor)?;
-    if factors.has_spillover() && fields.len() > 1 {
+    if factors.amounts.has_spillover && fields.len() > 1 {
         spillover::scale_fields(fields, &factors, profiles, monitor)?;
     }
     fields.par_iter_mut().try_for_each(|field| {
-        field.artefacts = factors.artefacts(field, profiles);
+        field.artefacts = factors.artefacts(&factors.loadings(field, profiles), |_| true);
         field.patch_size = patches::size(field, &sums);
         monitor.step()
     })?;

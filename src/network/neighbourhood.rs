@@ -4,7 +4,7 @@
 
 use std::array::from_fn;
 
-use faer::{Mat, MatRef};
+use faer::{Mat, MatMut, MatRef};
 use rand::RngExt;
 
 use super::basis::{Point, bounds};
@@ -21,6 +21,8 @@ use crate::numeric::simd::{axpy, dot, vectorized};
 use crate::numeric::special::exp;
 use crate::numeric::stats::median;
 use crate::runtime::Monitor;
+
+const LANES: usize = 16;
 
 type Neighbours = [usize; NEIGHBOURS];
 
@@ -150,33 +152,50 @@ impl Neighbourhood {
         (-sum / (FIRST_RING * (self.points.len() - covariates.rank())) as f64) as f32
     }
 
+    /// Over the cells and their neighbours in one ring: each gene's sum of products, and the sum of two different genes'.
+    fn ring_products(&self, by_cell: &[f32], width: usize, ring: usize) -> (Vec<f32>, f32) {
+        let (mut sums, mut squares, mut all) = (vec![[0.0f32; LANES]; width / LANES], [0.0f32; LANES], 0.0f64);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (cell, near) in self.neighbours.iter().enumerate() {
+                    let own = by_cell[cell * width..][..width].as_chunks::<LANES>().0;
+                    for &other in &near[ring * FIRST_RING..][..FIRST_RING] {
+                        let theirs = by_cell[other * width..][..width].as_chunks::<LANES>().0;
+                        let (mut lanes, mut squared) = ([0.0f32; LANES], squares);
+                        for (sums, (&own, &theirs)) in sums.iter_mut().zip(own.iter().zip(theirs)) {
+                            let mut sum = *sums;
+                            for lane in 0..LANES {
+                                let product = own[lane] * theirs[lane];
+                                sum[lane] += product;
+                                lanes[lane] += product;
+                                squared[lane] += product * product;
+                            }
+                            *sums = sum;
+                        }
+                        squares = squared;
+                        all += f64::from(lanes.iter().sum::<f32>().powi(2));
+                    }
+                }
+            },
+        );
+        (sums.into_flattened(), all as f32 - squares.iter().sum::<f32>())
+    }
+
     /// Of each padded column of residuals.
     pub fn autocorrelations(&self, columns: &[f32], stride: usize, covariates: &Projection) -> Vec<Autocorrelation> {
         let (genes, pairs) = (columns.len() / stride, (self.points.len() * FIRST_RING) as f32);
-        let by_cell = MatRef::from_row_major_slice(columns, genes, stride).to_owned();
+        let width = genes.next_multiple_of(LANES);
+        let mut by_cell = vec![0.0; width * stride];
+        MatMut::from_column_major_slice_mut(&mut by_cell, width, stride)
+            .subrows_mut(0, genes)
+            .copy_from(MatRef::from_row_major_slice(columns, genes, stride));
         let own_squares = |gene: &[f32]| FIRST_RING as f32 * inner_product(gene, gene);
         let squares: Vec<f32> = columns.chunks_exact(stride).map(own_squares).collect();
-        // Σ x_a·x_b over all pairs of different genes.
-        let over_pairs = |x: &[f32], ones: &[f32]| inner_product(x, ones).powi(2) - inner_product(x, x);
-        let (mut products, ones) = (vec![0.0; genes], vec![1.0; genes]);
         let rings = [0, 1].map(|ring| {
-            let (mut sums, mut observed) = (vec![0.0; genes], 0.0);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (cell, near) in self.neighbours.iter().enumerate() {
-                        for &other in &near[ring * FIRST_RING..][..FIRST_RING] {
-                            let values = by_cell.col_as_slice(cell).iter().zip(by_cell.col_as_slice(other));
-                            for ((product, sum), (own, theirs)) in products.iter_mut().zip(&mut sums).zip(values) {
-                                *product = own * theirs;
-                                *sum += *product;
-                            }
-                            observed += over_pairs(&products, &ones);
-                        }
-                    }
-                },
-            );
-            let ratio = observed * pairs / over_pairs(&sums, &ones).max(f32::MIN_POSITIVE);
+            let (sums, observed) = self.ring_products(&by_cell, width, ring);
+            let expected = sums.iter().sum::<f32>().powi(2) - sums.iter().map(|sum| sum * sum).sum::<f32>();
+            let ratio = observed * pairs / expected.max(f32::MIN_POSITIVE);
             let scale = ratio.clamp(1.0, MOST_SHARED_BORDERS).sqrt();
             (scale, sums)
         });
@@ -260,13 +279,23 @@ fn smooth(columns: &Mat<f64>, neighbours: &[Neighbours], weights: &[[f64; FIRST_
     let (cells, count) = columns.shape();
     let row = |cell| from_fn(|column| if column < count { columns[(cell, column)] } else { 0.0 });
     let (rows, mut sums): (Vec<Row>, Vec<Row>) = ((0..cells).map(row).collect(), vec![[0.0; MOST_PATTERNS]; cells]);
-    let add = |sum: &mut Row, weight: f64, row: &Row| sum.iter_mut().zip(row).for_each(|(sum, x)| *sum += weight * x);
-    for (cell, (near, weights)) in neighbours.iter().zip(weights).enumerate() {
-        for (&other, &weight) in near.iter().zip(weights) {
-            add(&mut sums[cell], weight, &rows[other]);
-            add(&mut sums[other], weight, &rows[cell]);
-        }
-    }
+    vectorized(
+        #[inline(always)]
+        || {
+            for (cell, (near, weights)) in neighbours.iter().zip(weights).enumerate() {
+                for (&other, &weight) in near.iter().zip(weights) {
+                    for (to, from) in [(cell, other), (other, cell)] {
+                        // Copies, which the compiler knows not to overlap.
+                        let (mut sum, row) = (sums[to], rows[from]);
+                        for column in 0..MOST_PATTERNS {
+                            sum[column] += weight * row[column];
+                        }
+                        sums[to] = sum;
+                    }
+                }
+            }
+        },
+    );
     Mat::from_fn(cells, count, |cell, column| 0.5 * sums[cell][column])
 }
 

@@ -71,28 +71,44 @@ pub const SPILLOVER_SHARES: [f64; 2] = [0.2, 0.6];
 /// Fewer genes may be one programme, whose covariance would be taken for background.
 pub const WHOLE_PANEL: usize = 200;
 /// A truncated normal.
-pub struct FactorPrior {
+#[derive(Clone, Copy)]
+pub struct AmountPrior {
     pub mean: f64,
     pub sd: f64,
     pub least: f64,
     pub most: f64,
 }
-/// The factors of depth, of the three patterns of spillover, of background and of leftovers. Theory gives one for the
-/// first and last. The others are of the order of a share's square, and spillover's may offset each other. Past the
-/// bounds lies some other structure that resembles the pattern.
-pub const FACTOR_PRIORS: [FactorPrior; 6] = [
-    FactorPrior { mean: 1.0, sd: 0.4, least: 0.0, most: 2.0 },
-    FactorPrior { mean: 0.0, sd: 0.05, least: -0.3, most: 0.3 },
-    FactorPrior { mean: 0.0, sd: 0.05, least: -0.3, most: 0.3 },
-    FactorPrior { mean: 0.0, sd: 0.05, least: -0.3, most: 0.3 },
-    FactorPrior { mean: 0.0, sd: 0.02, least: 0.0, most: 0.1 },
-    FactorPrior { mean: 1.0, sd: 0.4, least: 0.0, most: 2.0 },
+const AS_IN_THEORY: AmountPrior = AmountPrior { mean: 1.0, sd: 0.4, least: 0.0, most: 2.0 };
+/// Of the order of a share's square. The three patterns of spillover may offset each other.
+const SPILLOVER_PRIOR: AmountPrior = AmountPrior { mean: 0.0, sd: 0.05, least: -0.3, most: 0.3 };
+/// The amounts of depth, of a wrong depth (a variance of its log), of background, of leftovers and of spillover. Past
+/// the bounds lies some other structure that resembles the pattern.
+pub const AMOUNT_PRIORS: [AmountPrior; 7] = [
+    AS_IN_THEORY,
+    AmountPrior { mean: 0.0, sd: 0.1, least: 0.0, most: 2.0 },
+    AmountPrior { mean: 0.0, sd: 0.02, least: 0.0, most: 0.1 },
+    AS_IN_THEORY,
+    SPILLOVER_PRIOR,
+    SPILLOVER_PRIOR,
+    SPILLOVER_PRIOR,
 ];
+/// What one cell type adds to the tissue's spillover, which is less sure to exist. A wide prior would take its programmes.
+pub const DONOR_PRIOR: AmountPrior = AmountPrior { sd: 0.01, ..SPILLOVER_PRIOR };
+/// The rarer types spill at the tissue's rate. The regression's time grows with the square of this number.
+pub const MOST_DONORS: usize = 32;
+/// The amounts are fitted to the pairs of this many genes, which hold the abundant ones and several markers of each type.
+pub const TELLING_GENES: usize = 200;
+/// If more genes than this all rise together in proportion to their slopes on depth, that is depth.
+pub const LARGEST_PROGRAMME: usize = 30;
 /// With fewer pairs that could show spillover or leftovers, a handful of true ones would be taken for it, so none is subtracted.
 pub const LEAST_INFORMATIVE_PAIRS: f64 = 20.0;
 /// The prior standard deviations of a gene's multipliers. A gene of a module weighs in the depth with its partners, so
-/// perhaps doubly, and transcripts of the cytoplasm spill more than those of the nucleus.
-pub const MULTIPLIER_SDS: [f64; 2] = [1.0, 0.5];
+/// perhaps doubly; the gene that made a depth wrong opposes the others; and transcripts of the cytoplasm spill more
+/// than those of the nucleus.
+pub const MULTIPLIER_SDS: [f64; 3] = [1.0, 1.0, 0.5];
+/// The gene that dominated a normalisation opposes all others even if they hardly rise together. So the multipliers of
+/// a wrong depth apply to this amount at least, which is an error of 5%.
+pub const LEAST_WRONG_DEPTH: f64 = 0.0025;
 /// The prior standard deviations of a section's spillover about the tissue's, and of a field's about its section's.
 /// Spillover goes with the square of the share that is taken, so it easily differs severalfold.
 pub const SPILLOVER_SCALE_SDS: [f64; 2] = [2.0, 0.7];
@@ -176,8 +192,12 @@ pub const COLLINEARITY_RIDGE: f64 = 1e-3;
 pub const TISSUE_WEIGHT: f64 = 100.0;
 /// The share of a residual that is taken for counting noise at most. Beyond it, its estimate is too rough to divide by.
 pub const MOST_NOISE_SHARE: f64 = 0.9;
+/// A chain's ends are weaker than each link by the other link's correlation. Above this one, it is a module.
+pub const MOST_CHAIN_CORRELATION: f64 = 0.8;
 /// A chain within one type leaks more than its links' pooled strengths say, at most as if in a twentieth of the cells.
 pub const MOST_CONCENTRATION: f64 = 20.0;
+/// The share of the error rate that all pairs have equally. So weighting at most doubles a pair's q-value.
+pub const EQUAL_WEIGHT: f64 = 0.5;
 /// The share of a pair's error rate that goes to edges in single fields. Their evidence is seldom marginal.
 pub const LOCAL_WEIGHT: f64 = 0.1;
 /// The shares of fields in which such a pair may be an edge, from a few to most.

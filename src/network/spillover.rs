@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use faer::Mat;
 use rayon::prelude::*;
 
-use super::factors::{Factors, robust_weight};
+use super::amounts::robust_weight;
+use super::factors::Factors;
 use super::field::Field;
 use super::products::{Products, add_field};
 use super::settings::{ARTEFACT_ERROR, ROBUST_STEPS, SPILLOVER_PAIRS, SPILLOVER_SCALE_SDS};
@@ -45,7 +46,9 @@ pub fn scale_fields(fields: &mut [Field], factors: &Factors, profiles: &[Mat<f64
 }
 
 fn witnesses(field: &Field, factors: &Factors, profiles: &[Mat<f64>]) -> Vec<Witness> {
-    let [spillover, others] = factors.spillover_and_others(field, profiles);
+    let loadings = factors.loadings(field, profiles);
+    let [spillover, others] =
+        [true, false].map(|side| factors.artefacts(&loadings, |term| term.donor.is_some() == side));
     let mut products = vec![Products::default(); spillover.len()];
     add_field(field, &field.in_slide_units(), &mut products);
     let witness = |((sums, expected), others): ((&Products, f32), f32)| Witness {

@@ -37,10 +37,11 @@ def test_the_active_set_agrees_with_full_sweeps_in_numpy():
     assert (model.edges()["least_partial_correlation"] < model.edges()["greatest_partial_correlation"]).sum() >= 3
     for a, b in pairs:
         ours = model.edge_field(f"g{a}", f"g{b}")["partial_correlation"].to_numpy()
-        # A shape is drawn only if it is significant, and about the pair's test, whose level differs by up to 0.01.
+        # A shape is drawn only if it is significant. Its level is the pair's test's, which is not shrunk.
         theirs = partial_correlation[a, b] if np.ptp(ours) else partial_correlation[a, b].mean()
-        assert np.sqrt(np.mean((ours - theirs) ** 2)) < 0.02
-        assert np.ptp(ours) or partial_correlation[a, b].std() < 0.08
+        assert np.sqrt(np.mean((ours - theirs) ** 2)) < 0.015
+        assert (ours - theirs).std() < 0.01
+        assert np.ptp(ours) or partial_correlation[a, b].std() < 0.07
 
 
 @pytest.mark.parametrize("basis", ["legendre", "hermite"])

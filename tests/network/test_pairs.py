@@ -150,18 +150,108 @@ def test_large_cells_may_spill_more_than_small_ones():
     assert fit_counts(slide).pairs().height <= 3
 
 
-def test_normalised_counts_are_adjusted_for_their_zeros():
-    slide, truth = planted_counts(0, cells=6000, pairs=10)
+@pytest.mark.parametrize("share", [0.4, 1.0])
+def test_one_type_alone_may_spill_heavily(share):
+    rng = np.random.default_rng(0)
+    places, kinds = rng.random((10_000, 2)), rng.integers(4, size=10_000)
+    profiles = rng.lognormal(0, 1, 200) * np.where(rng.random((4, 200)) < 0.08, 15, 1)
+    profiles /= profiles.sum(axis=1, keepdims=True)
+    donors = kinds[KDTree(places).query(places, 4)[1][range(10_000), rng.integers(1, 4, 10_000)]]
+    rates = profiles[kinds] + (donors == 0)[:, None] * rng.uniform(0, share, (10_000, 1)) * profiles[0]
+    a, b = np.argsort(profiles[0] / profiles[1:].max(axis=0) + profiles[0])[-2:]
+    rates[:, [a, b]] *= np.where(kinds[:, None] == 0, rng.gamma(3, 1 / 3, (10_000, 1)), 1)
+    counts = rng.poisson(rng.lognormal(np.log(200), 0.5, (10_000, 1)) * rates)
+    cells = pl.DataFrame(places, ["x", "y"]).with_columns(cell_type=kinds)
+    slide = hr.Slide(cells, [f"g{gene}" for gene in range(200)], sparse.csr_array(counts))
+    called, markers = pairs_in(fit_counts(slide).pairs()), frozenset((f"g{a}", f"g{b}"))
+    assert len(called - {markers}) <= 1
+    # The heavier spillover gives the two markers more than their own link does, except within their type.
+    assert markers in (called if share < 1 else pairs_in(fit_counts(slide, within=0).pairs()))
+
+
+@pytest.fixture(scope="module")
+def dominated():
+    """A noisy gene has a third of the counts."""
+    slide, truth = planted_counts(0, cells=6000, pairs=10, dominant=1 / 3)
+    counts = slide.matrix.toarray().astype(float)
+    counts[:, 0] = np.rint(counts[:, 0] * np.random.default_rng(0).gamma(2, 0.5, 6000))
+    return slide, counts, truth
+
+
+def fit_table(slide, matrix, first, totals, **options):
+    """Of the genes from the `first` on."""
+    table = pl.DataFrame(matrix[:, first:], slide.genes[first:], orient="row").hstack(slide.cells)
+    return fit_counts(table.with_columns(total=totals), genes=slide.genes[first:], total="total", **options)
+
+
+@pytest.mark.parametrize("first", [140, 188])
+def test_a_total_that_a_gene_outside_the_table_dominates_makes_no_pairs(dominated, first):
+    slide, counts, truth = dominated
+    called = pairs_in(fit_table(slide, counts, first, counts.sum(axis=1)).pairs())
+    assert called >= {pair for pair in truth if pair <= set(slide.genes[first:])}
+    assert len(called - truth) <= 2
+
+
+def test_a_table_of_one_programme_is_not_taken_for_a_wrong_total():
+    slide, truth = planted_counts(0, cells=6000, pairs=0, modules=1)
     counts = slide.matrix.toarray()
-    logs = np.log1p(1e4 * counts / counts.sum(axis=1, keepdims=True))
-    model = fit_counts(replace(slide, matrix=sparse.csr_array(logs)), values="continuous")
-    assert len(pairs_in(model.pairs()) & truth) >= 9
-    unadjusted = replace(slide, matrix=sparse.csr_array(logs), cells=slide.cells.with_columns(one=1))
-    false = len(pairs_in(fit_counts(unadjusted, values="continuous", total="one").pairs()) - truth)
-    assert len(pairs_in(model.pairs()) - truth) < false / 20
-    assert "number of detected genes served as its depth" in model.describe()
+    assert len(pairs_in(fit_table(slide, counts, 192, counts.sum(axis=1)).pairs())) >= 0.8 * len(truth)
+
+
+def test_a_modules_abundant_genes_are_not_explained_away_by_its_rare_ones():
+    rng = np.random.default_rng(0)
+    rates = np.array([3, 3, *[0.4] * 6]) * rng.gamma(2, 0.5, (30_000, 1)) * rng.gamma(8, 1 / 8, (30_000, 8))
+    table = field_of(rng.poisson(rates), total=5000)
+    model = fit(table, fov=None, values="counts", total="total", genes=pl.selectors.starts_with("g"))
+    assert FIRST in pairs_in(model.pairs().head(1))
+
+
+def test_q_values_are_weighted_by_the_variance_beyond_counting():
+    rng = np.random.default_rng(0)
+    rates = np.where(np.arange(60) < 6, rng.gamma(1, 2, (3000, 60)), 2.0)
+    rates[:, :2] *= rng.gamma(3, 1 / 3, (3000, 1))
+    model = fit(field_of(rng.poisson(rates), total=5000), values="counts", total="total", genes=pl.col("^g.*$"))
+    table = model.pairs(genes=model.genes_)
+    gains = stats.false_discovery_control(table["p_value"]) / table["q_value"].to_numpy()
+    assert pairs_in(table.head(1)) == {FIRST}
+    assert gains[0] > 10
+    assert gains.min() > 0.499
+
+
+NORMALISATIONS = {
+    "to 10,000": lambda counts: np.log1p(1e4 * counts / counts.sum(axis=1, keepdims=True)).astype(np.float32),
+    "to three decimals": lambda counts: np.log2(1 + 100 * counts / counts.sum(axis=1, keepdims=True)).round(3),
+    "by volume": lambda counts: counts / np.random.default_rng(0).lognormal(5, 0.5, (len(counts), 1)),
+}
+
+
+@pytest.mark.parametrize("name", NORMALISATIONS)
+def test_normalised_counts_give_what_the_counts_give(dominated, name):
+    slide, counts = replace(dominated[0], cells=dominated[0].cells.head(1500)), dominated[1][:1500]
+    expected = fit_counts(replace(slide, matrix=sparse.csr_array(counts))).pairs()
+    model = fit_counts(replace(slide, matrix=sparse.csr_array(NORMALISATIONS[name](counts))), values="continuous")
+    assert "the counts themselves were analysed" in model.describe()
+    assert pairs_in(model.pairs()) == pairs_in(expected) != set()
+    np.testing.assert_allclose(model.pairs()["partial_correlation"], expected["partial_correlation"], atol=1e-4)
+
+
+def test_a_few_normalised_genes_need_their_total(dominated):
+    slide, counts, _ = dominated
+    logs, totals = NORMALISATIONS["to 10,000"](counts), counts.sum(axis=1)
+    expected = fit_table(slide, counts, 196, totals).pairs()
+    assert fit_table(slide, logs, 196, totals, values="continuous").pairs().equals(expected)
     with pytest.raises(hr.InputError, match=r"these 30 genes have many zeros.*total="):
         tiled(logs[:, :30])
+
+
+@pytest.mark.parametrize("change", [lambda logs: logs.round(1), stats.zscore], ids=["rounded", "standardised"])
+def test_a_normalisation_that_cannot_be_undone_makes_no_pairs(dominated, change):
+    slide, counts, truth = dominated
+    values = change(NORMALISATIONS["to 10,000"](counts))
+    model = fit_counts(replace(slide, matrix=sparse.csr_array(values)), values="continuous")
+    assert "number of detected genes served as its depth" in model.describe()
+    assert len(pairs_in(model.pairs()) & truth) >= 8
+    assert len(pairs_in(model.pairs()) - truth) <= 2
 
 
 def test_a_pair_is_drawn_though_none_is_called():

@@ -7,7 +7,7 @@ from scipy import sparse, stats
 
 import hetreg as hr
 from benches.network_pairs import pairs_in, patients, planted_counts
-from tests.network.helpers import fit
+from tests.network.helpers import field_of, fit
 
 GROUPS = {f"P{number}": "case" if number < 5 else "control" for number in range(10)}
 
@@ -112,6 +112,15 @@ def test_on_one_slide_fields_are_the_replicates():
     lone = fit(table.filter(pl.col("fov").is_in([0, 7])), region="fov")
     assert lone.differences()["q_value"].count() == 0
     assert "cannot be tested with one field on each side" in lone.describe()
+
+
+def test_a_pair_of_opposite_signs_differs_though_neither_side_comes_near_a_call():
+    table = field_of(np.random.default_rng(0).normal(size=(48_000, 24))).with_columns(side=pl.col("x") > 0.5)
+    # Each side's correlation is made exactly 3.3 standard errors, of opposite signs.
+    slope = (2 * pl.col("side").cast(int) - 1) * 3.3 / 24_000**0.5 - pl.corr("g0", "g1").over("side")
+    model = fit(table.with_columns(pl.col("g1") + slope * pl.col("g0")), fov=None, region="side")
+    assert all(model.pairs(region=side, genes=["g0", "g1"])["q_value"][0] > 0.1 for side in model.regions_)
+    assert pairs_in(model.differences().filter(pl.col("q_value") <= 0.05)) == {frozenset(("g0", "g1"))}
 
 
 @pytest.mark.parametrize("region", [None, "slide"])

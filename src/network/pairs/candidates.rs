@@ -160,7 +160,7 @@ struct ClassArtefacts {
 impl ClassArtefacts {
     fn new(field: &Field, loadings: &Loadings) -> Self {
         let terms = &loadings.terms;
-        let start = |class| terms.partition_point(|term| term.1.is_some_and(|own| own < class));
+        let start = |class| terms.partition_point(|term| term.class.is_some_and(|own| own < class));
         let by_gene = |flat: &[f32]| MatRef::from_row_major_slice(flat, terms.len(), field.genes).to_owned();
         Self {
             sides: [by_gene(&loadings.left), by_gene(&loadings.right)],

@@ -1,7 +1,8 @@
-//! What two stronger links through a third gene leave in a pair.
+//! What two clearly stronger links through a third gene leave in a pair.
 //!
 //! A count measures its gene with noise, so regressing on it removes only part of that gene. The chain's ends keep the
-//! product of the two links times the odds that the third gene's residual is noise.
+//! product of the two links times the odds that the third gene's residual is noise. Third genes that are linked to
+//! each other measure the same thing, so they share that leak.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use rayon::prelude::*;
 use super::conditioning::TissueRegression;
 use super::{Track, total};
 use crate::network::products::Products;
-use crate::network::settings::MOST_CONCENTRATION;
+use crate::network::settings::{MOST_CHAIN_CORRELATION, MOST_CONCENTRATION};
 use crate::numeric::simd::axpy;
 
 /// Takes from the fields' evidence what chains within cell types gave it.
@@ -50,14 +51,19 @@ pub(super) fn discount(
     tracks.par_iter_mut().enumerate().for_each(|(number, track)| {
         let chain = |(&third, &first): (&usize, &usize)| {
             let second = *partners[track.genes[1]].get(&third)?;
-            let is_stronger = strengths[first] > strengths[number] && strengths[second] > strengths[number];
+            let is_stronger =
+                strengths[number] < MOST_CHAIN_CORRELATION.powi(2) * strengths[first].min(strengths[second]);
             let rows = [number, first, second].map(|pair| &by_type[pair * types..][..types]);
-            is_stronger.then(|| (first, second, tissue[third].noise_odds * concentration(rows)))
+            is_stronger.then(|| (third, [first, second], tissue[third].noise_odds * concentration(rows)))
         };
-        let chains: Vec<(usize, usize, f64)> = partners[track.genes[0]].iter().filter_map(chain).collect();
+        let chains: Vec<(usize, [usize; 2], f64)> = partners[track.genes[0]].iter().filter_map(chain).collect();
         for (region, members) in regions.iter().enumerate() {
             let of = |pair: usize| estimate(&totals[pair][region]);
-            let leak: f64 = chains.iter().map(|&(first, second, odds)| of(first) * of(second) * odds).sum();
+            let through = |&(third, [first, second], odds): &(usize, [usize; 2], f64)| {
+                let others = chains.iter().filter_map(|other| partners[third].get(&other.0));
+                of(first) * of(second) * odds / (1.0 + odds * others.map(|&link| of(link).abs()).sum::<f64>())
+            };
+            let leak: f64 = chains.iter().map(through).sum();
             let leak = leak.clamp(of(number).min(0.0), of(number).max(0.0));
             for &field in members.iter().filter(|_| leak != 0.0) {
                 let measurement = &mut track.fields[field];

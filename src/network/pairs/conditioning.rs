@@ -29,6 +29,8 @@ pub struct TissueRegression {
     pub by_type: Vec<Vec<f32>>,
     /// Of what it leaves, the variance due to counting over the rest.
     pub noise_odds: f64,
+    /// The share of the gene's whole variance that is not due to counting.
+    pub reliability: f64,
 }
 
 /// Forward selection for every gene, on the pooled products less their artefacts.
@@ -76,7 +78,8 @@ pub fn select(fields: &[Field], products: &[Products], monitor: &Monitor) -> Res
         }
         let share = (noise[a] / left[a].max(f64::MIN_POSITIVE)).min(MOST_NOISE_SHARE);
         let coefficients = chosen.into_iter().zip(slopes).map(|(gene, slope)| (gene, slope as f32)).collect();
-        Ok(TissueRegression { coefficients, by_type: Vec::new(), noise_odds: share / (1.0 - share) })
+        let reliability = if squares[a] > noise[a] { 1.0 - noise[a] / squares[a] } else { 0.0 };
+        Ok(TissueRegression { coefficients, by_type: Vec::new(), noise_odds: share / (1.0 - share), reliability })
     };
     (0..genes).into_par_iter().map(regress).collect()
 }

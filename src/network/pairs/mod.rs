@@ -9,6 +9,7 @@ mod chains;
 pub(super) mod conditioning;
 mod contrast;
 mod edges;
+mod multiplicity;
 mod prevalence;
 pub(super) mod type_slopes;
 mod variation;
@@ -32,6 +33,7 @@ use crate::numeric::special::sigmoid;
 use crate::runtime::Monitor;
 use candidates::Measurement;
 use conditioning::{Conditioned, TissueRegression};
+use multiplicity::Weights;
 use prevalence::{Evidence, Posterior};
 
 /// The tests of all pairs, by rows of the upper triangle, in the tissue or in one region.
@@ -146,7 +148,11 @@ pub(super) fn test(
     scopes.extend(regions.iter().filter(|_| regions.len() > 1).cloned());
 
     let mut tests = test_all(&fields, &regions, monitor)?;
-    let listed = shortlist(&fields, selection, &tissue.regressions, &tests, settings.fdr);
+    let weights = Weights::new(&tissue.regressions);
+    let listed =
+        multiplicity::shortlist(&linked(&fields, selection, &tissue.regressions), &tests, &weights, settings.fdr);
+    let listed: Vec<[usize; 2]> =
+        all_pairs(genes).zip(listed).filter_map(|(pair, listed)| listed.then_some(pair)).collect();
     let (mut tracks, by_type) = follow(&mut fields, selection, tissue, &listed, monitor)?;
     tracks.par_iter_mut().for_each(chains::discount_types);
     chains::discount(&mut tracks, &regions, &by_type, &tissue.regressions);
@@ -162,7 +168,7 @@ pub(super) fn test(
         for (pair, values) in places().zip(tracks.par_iter().map(retest).collect::<Vec<_>>()) {
             [tests.estimates[pair], tests.standard_errors[pair], tests.log_p[pair]] = values;
         }
-        tests.log_q = log_q_values(&tests.log_p, tests.log_p.len());
+        tests.log_q = weights.log_q_values(&tests.log_p);
         for (pair, sign) in places().zip(&mut signs).filter(|(pair, sign)| **sign == 0.0 && tests.log_q[*pair] <= bar) {
             *sign = f64::from(tests.estimates[pair].signum());
         }
@@ -231,14 +237,8 @@ fn test_all(fields: &[Conditioned], regions: &[Vec<usize>], monitor: &Monitor) -
     Ok(tests)
 }
 
-/// The pairs that are linked in some regression or likely in some field, and those that could be called beside them.
-fn shortlist(
-    fields: &[Conditioned],
-    selection: &Selection,
-    tissue: &[TissueRegression],
-    tests: &[Tests],
-    fdr: f64,
-) -> Vec<[usize; 2]> {
+/// Whether each pair is linked in some regression or likely in some field.
+fn linked(fields: &[Conditioned], selection: &Selection, tissue: &[TissueRegression]) -> Vec<bool> {
     let (genes, mut linked) = (tissue.len(), selection.likely_anywhere());
     for (a, regression) in tissue.iter().enumerate() {
         let in_fields = fields.iter().flat_map(|field| field.graph.likely_links(a)).map(|link| link.source);
@@ -246,13 +246,7 @@ fn shortlist(
             .chain(regression.coefficients.iter().map(|term| term.0))
             .for_each(|b| linked[pair_index(genes, a, b)] = true);
     }
-    let mut listed = linked.clone();
-    for tests in tests {
-        let at_best = |(&log_p, &linked): (&f32, &bool)| if linked { f32::MIN } else { log_p };
-        let log_q = log_q_values(&tests.log_p.iter().zip(&linked).map(at_best).collect::<Vec<_>>(), linked.len());
-        listed.iter_mut().zip(log_q).for_each(|(listed, log_q)| *listed |= log_q <= fdr.ln() as f32);
-    }
-    all_pairs(genes).zip(listed).filter_map(|(pair, listed)| listed.then_some(pair)).collect()
+    linked
 }
 
 /// The `listed` pairs in every field, and a row of the cell types' products for each.
