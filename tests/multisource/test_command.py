@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -81,6 +82,19 @@ def test_one_file_for_each_cohort(command, table, fit, study):
     assert "Left out 2 columns that some cohorts lack" in printed
     assert_same_effects(fit(study, study.table.drop("x8", "x9")))
     assert pl.read_csv("run/rows.csv").columns[:3] == ["patient", "source", "residual"]
+
+
+@pytest.mark.parametrize(
+    ("visits", "words", "clusters"), [(1, [], None), (2, [], 250), (1, ["--cluster", "patient"], 100)]
+)
+def test_an_id_is_matched_within_its_source(command, table, fit, study, visits, words, clusters):
+    table = table.with_columns(patient=pl.row_index().over("source") // visits)
+    table.write_csv("all.csv")
+    printed = command("multisource", "all.csv", "--source", "source", "--id", "patient", *words, *ROLES)
+    assert f"{clusters} clusters" in printed if clusters else "clusters" not in printed
+    assert (f"{100 // visits} ids found in several sources" in printed) == (not words)
+    assert_same_effects(fit(study, cluster=table["patient"] if words else np.arange(500) // visits))
+    assert pl.read_csv("run/rows.csv").columns[:2] == ["patient", "source"]
 
 
 def test_categories_coded_as_numbers_in_separate_files(command, table, fit, study):

@@ -19,7 +19,7 @@ from hetreg.cli.options import (
     TableOptions,
 )
 from hetreg.cli.results import after_the_fit, labelled, result_folder
-from hetreg.errors import InputError
+from hetreg.errors import InputError, counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -111,7 +111,7 @@ def multisource(
     ):
         needed = [response, *specific, *unpenalized, *filter(None, [weights]), *clinical.text()]
         rows, notes = _read(files, _cohort_names(files, cohorts, source), source, needed, clinical.text(), table, join)
-        ids, features, params = _split(rows, table, clinical, by_cohort=source is None)
+        ids, features, params = _split(rows, table, clinical, source or "source", notes)
         model = MultiSourceQuantileRegressor(
             quantile[0] if len(quantile) == 1 else list(quantile),
             source=source or "source",
@@ -194,10 +194,16 @@ def _read(
 
 
 def _split(
-    rows: pl.DataFrame, options: TableOptions, clinical: ClinicalOptions, by_cohort: bool
+    rows: pl.DataFrame, options: TableOptions, clinical: ClinicalOptions, source: str, notes: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, Any]]:
-    """As `clinical.split`. Cohorts with files of their own may each number their patients from 1."""
-    if not by_cohort or not options.id:
+    """As `clinical.split`, with an id matched within its source: each cohort may number its patients from 1."""
+    if not options.id or clinical.cluster is not None or source not in rows.columns:
         return clinical.split(options, rows)
-    ids, features, params = clinical.split(replace(options, id=(*options.id, "source")), rows)
-    return ids.drop("source"), features.with_columns(ids["source"]), params
+    own = tuple(name for name in options.id if name != source)
+    ids, features, params = clinical.split(replace(options, id=(*own, source)), rows)
+    if own and (count := (people := ids.unique().drop_nulls().drop(source)).filter(people.is_duplicated()).n_unique()):
+        notes.append(
+            f"{counted(count, 'id')} found in several sources, and taken for different people there; "
+            "if they are the same, name that column with --cluster."
+        )
+    return ids.drop(source), features.with_columns(ids.get_column(source)), params
