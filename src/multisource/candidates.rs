@@ -24,6 +24,8 @@ use crate::runtime::Monitor;
 const TASK_CELLS: usize = 1 << 17;
 /// The cells that are standardised together: they stay in the second-level cache.
 const BATCH_CELLS: usize = 1 << 15;
+/// The rows of its probes that a pass holds at once, so that on tall data they are no second copy of the matrix.
+const STRETCH_ROWS: usize = 1 << 12;
 
 /// Candidates are numbered shared ones first, then cohort by cohort if the specific ones are selected too.
 pub struct Candidates<'a> {
@@ -152,7 +154,7 @@ impl<'a> Candidates<'a> {
     pub fn tile<T: ComplexField + Copy>(
         &self,
         rows: &Range<usize>,
-        candidates: &Range<usize>,
+        candidates: impl ExactSizeIterator<Item = usize>,
         scale: impl Fn(f32, T) -> T,
         factors: &[T],
     ) -> Mat<T> {
@@ -160,7 +162,7 @@ impl<'a> Candidates<'a> {
         vectorized(
             #[inline(always)]
             || {
-                for (j, candidate) in candidates.clone().enumerate() {
+                for (j, candidate) in candidates.enumerate() {
                     let (own, cells) = self.cells(candidate);
                     let (start, end) = (own.start.max(rows.start), own.end.min(rows.end));
                     if start < end {
@@ -239,24 +241,34 @@ impl<'a> Candidates<'a> {
         )
     }
 
-    /// The inner products of `columns` with every candidate, candidate after candidate, in single precision.
-    pub fn cross_products(&self, columns: MatRef<f32>, monitor: &Monitor) -> Result<Mat<f32>> {
+    /// Candidates × `count`: their inner products, in single precision, with the columns whose rows `probes` makes.
+    pub fn cross_products(
+        &self,
+        count: usize,
+        probes: impl Fn(&Range<usize>) -> Mat<f32>,
+        monitor: &Monitor,
+    ) -> Result<Mat<f32>> {
         let (rows, width) = (self.cohorts.rows(), self.task_width().max(64));
-        let mut products = Mat::zeros(self.candidates(), columns.ncols());
-        let mut rest = products.as_mut();
-        let shared = self.shared.chunks(rows * width).map(|cells| (0..rows, cells));
-        let specific = self.cohorts.list.iter().map(|cohort| (cohort.rows.clone(), &self.specific[..]));
-        let mut tasks = Vec::new();
-        for (own, cells) in shared.chain(specific).filter(|(_, cells)| !cells.is_empty()) {
-            let (target, tail) = rest.split_at_row_mut(cells.len() / rows);
-            rest = tail;
-            tasks.push((target, own, cells));
+        let mut products = Mat::zeros(self.candidates(), count);
+        for start in (0..rows).step_by(STRETCH_ROWS) {
+            let stretch = start..rows.min(start + STRETCH_ROWS);
+            let (columns, mut rest, mut tasks) = (probes(&stretch), products.as_mut(), Vec::new());
+            let shared = self.shared.chunks(rows * width).map(|cells| (0..rows, cells));
+            let specific = self.cohorts.list.iter().map(|cohort| (cohort.rows.clone(), &self.specific[..]));
+            for (own, cells) in shared.chain(specific) {
+                let (target, tail) = rest.split_at_row_mut(cells.len() / rows);
+                rest = tail;
+                let own = own.start.max(start)..own.end.min(stretch.end);
+                if !own.is_empty() && !cells.is_empty() {
+                    tasks.push((target, own, cells));
+                }
+            }
+            tasks.into_par_iter().try_for_each(|(target, own, cells)| {
+                let cells = MatRef::from_column_major_slice(cells, rows, target.nrows()).subrows(own.start, own.len());
+                multiply(target, Accum::Add, 1.0, cells.transpose(), columns.subrows(own.start - start, own.len()));
+                monitor.check()
+            })?;
         }
-        tasks.into_par_iter().try_for_each(|(target, own, cells)| {
-            let cells = MatRef::from_column_major_slice(cells, rows, target.nrows()).subrows(own.start, own.len());
-            multiply(target, Accum::Replace, 1.0, cells.transpose(), columns.subrows(own.start, own.len()));
-            monitor.check()
-        })?;
         Ok(products)
     }
 

@@ -182,7 +182,7 @@ impl MeanField {
         let moments = self.means.residuals.iter().zip(&self.fitted_variances).map(|(r, v)| (r * r + v).sqrt());
         let roots: Vec<f64> = moments.map(|root| (0.5 * self.precision / root).sqrt()).collect();
         let tile = |rows: Range<usize>, columns: Range<usize>| {
-            let mut tile = design.tile(&rows, &columns, |cell, root| f64::from(cell) * root, &roots);
+            let mut tile = design.tile(&rows, columns.clone(), |cell, root| f64::from(cell) * root, &roots);
             for (j, variance) in variances[columns].iter().enumerate() {
                 let sd = variance.sqrt();
                 tile.col_as_slice_mut(j).iter_mut().for_each(|cell| *cell *= sd);

@@ -1,13 +1,11 @@
 //! How likely each candidate's effect is, and how large it may be, in standardised units.
 
-use faer::{Accum, Mat};
-
 use super::evidence::Evidence;
 use super::posterior::{Task, prior_odds};
+use super::scores::several_best;
 use super::search::Found;
 use super::settings::{CREDIBLE_LEVEL, LEAST_MASKERS, MASKING_PAIRS, SLABS};
 use crate::error::Result;
-use crate::numeric::linalg::multiply;
 use crate::numeric::simd::vectorized;
 use crate::numeric::single_effect::credible_set;
 use crate::numeric::special::sigmoid;
@@ -101,23 +99,11 @@ impl Inclusion {
 /// candidate is therefore averaged over models with one of the likeliest others, at that one's odds given both. A third
 /// effect may hide that one in turn, so it also keeps its prior chance of an effect just too small to be selected.
 fn masking(task: Task, found: &Found) -> Result<(Vec<f64>, Vec<f64>)> {
-    let (design, calibration, overlaps) = (task.design, &found.state.calibration, &found.scores.overlaps);
-    let (statistics, count, rows) = (&found.scores.statistics, design.candidates(), 0..design.cohorts.rows());
+    let (design, calibration) = (task.design, &found.state.calibration);
+    let (statistics, count) = (&found.scores.statistics, design.candidates());
     let (odds, sizes) = (statistics.odds(design, calibration), found.state.posterior.model.sizes(design));
-    let mut others: Vec<usize> = (0..count).filter(|&k| odds[k].is_finite()).collect();
-    let most = (MASKING_PAIRS / count.max(1)).max(LEAST_MASKERS);
-    if others.len() > most {
-        others.select_nth_unstable_by(most, |&a, &b| odds[b].total_cmp(&odds[a]));
-        others.truncate(most);
-    }
-    let weights: Vec<f32> = calibration.weights.iter().map(|&weight| weight as f32).collect();
-    let mut probes = Mat::zeros(rows.len(), others.len());
-    for (at, &k) in others.iter().enumerate() {
-        probes.col_mut(at).copy_from(design.tile(&rows, &(k..k + 1), |cell, weight| cell * weight, &weights).col(0));
-    }
-    let mut shared = design.cross_products(probes.as_ref(), task.monitor)?;
-    let explained = Mat::from_fn(overlaps.ncols(), others.len(), |slot, at| overlaps[(others[at], slot)]);
-    multiply(shared.as_mut(), Accum::Add, -1.0, overlaps.as_ref(), explained.as_ref());
+    let others = several_best(&odds, (MASKING_PAIRS / count.max(1)).max(LEAST_MASKERS));
+    let mut shared = found.scores.partial_products(task, calibration, &others)?;
 
     let (slabs, precision) = (calibration.slabs, 1.0 / calibration.wide_slab());
     let (mut shifts, mut variances) = (vec![0.0; count], vec![0.0; count]);

@@ -235,12 +235,13 @@ impl Hessian {
         precisions: &[f64],
         monitor: &Monitor,
     ) -> Result<Self> {
-        let (width, basis) = (cohorts.width(), weighted(cohorts.basis.as_ref(), weights));
+        let width = cohorts.width();
         let mut coupling = Mat::zeros(cohorts.precisions.len(), columns.ncols());
         let mut dense = Vec::with_capacity(cohorts.list.len());
         for (index, (cohort, precisions)) in cohorts.list.iter().zip(cohorts.precisions.chunks(width)).enumerate() {
             let (start, count) = (cohort.rows.start, cohort.rows.len());
-            let own = basis.subrows(start, count).transpose();
+            let basis = weighted(cohorts.basis_of(cohort), &weights[cohort.rows.clone()]);
+            let own = basis.transpose();
             let factor = factor_with_prior(product(own, cohorts.basis_of(cohort)), precisions)?;
             let mut coupling = coupling.as_mut().subrows_mut(index * width, width);
             multiply(coupling.as_mut(), Accum::Replace, 1.0, own, columns.subrows(start, count));
@@ -255,10 +256,11 @@ impl Hessian {
 
     /// `columns`, less what the dense blocks explain under the `weights` that this was made with.
     pub fn beyond_dense(&self, cohorts: &Cohorts, columns: MatRef<f64>, weights: &[f64]) -> Mat<f64> {
-        let (mut left, basis) = (columns.to_owned(), weighted(cohorts.basis.as_ref(), weights));
+        let mut left = columns.to_owned();
         for (cohort, factor) in cohorts.list.iter().zip(&self.dense) {
             let (start, count) = (cohort.rows.start, cohort.rows.len());
-            let mut slopes = product(basis.subrows(start, count).transpose(), columns.subrows(start, count));
+            let basis = weighted(cohorts.basis_of(cohort), &weights[cohort.rows.clone()]);
+            let mut slopes = product(basis.transpose(), columns.subrows(start, count));
             factor.solve(slopes.as_mut());
             multiply(left.subrows_mut(start, count), Accum::Add, -1.0, cohorts.basis_of(cohort), slopes.as_ref());
         }

@@ -149,7 +149,7 @@ fn stretches(task: Task, found: &Found, candidates: &Range<usize>) -> Result<Vec
     let active = Mat::from_fn(rows, size, |row, slot| (roots[row] * scores.whitened[(row, slot)]) as f32);
     let roots: Vec<f32> = roots.iter().map(|&root| root as f32).collect();
     let tile = |rows: Range<usize>, columns: Range<usize>| {
-        let mut tile = design.tile(&rows, &columns, |cell, row| cell * row, &roots);
+        let mut tile = design.tile(&rows, columns.clone(), |cell, row| cell * row, &roots);
         let overlaps = scores.overlaps.subrows(columns.start, columns.len());
         multiply(tile.as_mut(), Accum::Add, -1.0, active.subrows(rows.start, rows.len()), overlaps.transpose());
         tile

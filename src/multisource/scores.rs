@@ -1,5 +1,7 @@
 //! What each candidate would add to a model, in the quadratic approximation around its mode.
 
+use std::ops::Range;
+
 use faer::{Accum, Mat};
 
 use super::calibration::Calibration;
@@ -14,6 +16,16 @@ use crate::numeric::simd::{self, vectorized};
 pub fn best(values: &[f64]) -> Option<usize> {
     let largest = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     values.iter().position(|&value| value == largest && value.is_finite())
+}
+
+/// The positions of up to `most` of the largest finite values, in no order.
+pub fn several_best(values: &[f64], most: usize) -> Vec<usize> {
+    let mut positions: Vec<usize> = (0..values.len()).filter(|&at| values[at].is_finite()).collect();
+    if positions.len() > most {
+        positions.select_nth_unstable_by(most, |&a, &b| values[b].total_cmp(&values[a]).then(a.cmp(&b)));
+        positions.truncate(most);
+    }
+    positions
 }
 
 /// The score and expected information of every candidate, given the active ones.
@@ -74,8 +86,8 @@ impl Scores {
             true => (calibration.weights[row] * whitened[(row, slot)]) as f32,
             false => posterior.slopes[row] as f32,
         };
-        let probes = Mat::from_fn(whitened.nrows(), size + 1, probe);
-        let mut overlaps = design.cross_products(probes.as_ref(), task.monitor)?;
+        let probes = |rows: &Range<usize>| Mat::from_fn(rows.len(), size + 1, |at, slot| probe(rows.start + at, slot));
+        let mut overlaps = design.cross_products(size + 1, probes, task.monitor)?;
         let scores = overlaps.col_as_slice(size).iter().map(|&score| f64::from(score)).collect();
         overlaps.truncate(design.candidates(), size);
         let mut informations = design.weighted_squares(&calibration.cohort_weights);
@@ -106,7 +118,19 @@ impl Scores {
         loadings
     }
 
-    /// Forward selection among the candidates that are not `closed`, one pass a step. It ends after `most` steps, or
+    /// Candidates × `others`: their weighted inner products, less what the active effects explain. One pass.
+    pub fn partial_products(&self, task: Task, calibration: &Calibration, others: &[usize]) -> Result<Mat<f32>> {
+        let weights: Vec<f32> = calibration.weights.iter().map(|&weight| weight as f32).collect();
+        let probes = |rows: &Range<usize>| {
+            task.design.tile(rows, others.iter().copied(), |cell, weight| cell * weight, &weights)
+        };
+        let mut products = task.design.cross_products(others.len(), probes, task.monitor)?;
+        let explained = Mat::from_fn(self.overlaps.ncols(), others.len(), |slot, at| self.overlaps[(others[at], slot)]);
+        multiply(products.as_mut(), Accum::Add, -1.0, self.overlaps.as_ref(), explained.as_ref());
+        Ok(products)
+    }
+
+    /// Forward selection among the candidates that are not `closed`. It ends after `most` steps, or
     /// when `patience` steps have not bettered the best gain. Gives the candidates, and how many make that gain.
     pub fn forward(
         &self,
@@ -116,12 +140,13 @@ impl Scores {
         most: usize,
         patience: usize,
     ) -> Result<(Vec<usize>, usize)> {
+        /// One pass serves this many of the likeliest candidates for little more than one, as memory is its limit.
+        const FETCHED: usize = 16;
         let (design, mut statistics) = (task.design, self.statistics.clone());
         closed.iter().for_each(|&candidate| statistics.open[candidate] = false);
         let (mut path, mut added) = (Vec::new(), Vec::<Vec<f64>>::new());
         let (mut gain, mut best_gain, mut best_length) = (0.0, 0.0, 0);
-        let weigh =
-            |values: &[f64]| -> Vec<f64> { values.iter().zip(&calibration.weights).map(|(x, w)| x * w).collect() };
+        let (mut fetched, mut products) = (Vec::new(), Mat::new());
         while path.len() < most {
             task.monitor.check()?;
             let odds = statistics.odds(design, calibration);
@@ -134,15 +159,16 @@ impl Scores {
             if path.len() == most || path.len() - best_length >= patience {
                 break;
             }
-            let mut direction = design.column(candidate);
-            let weighted = weigh(&direction);
-            let earlier = (0..self.whitened.ncols()).map(|slot| self.whitened.col_as_slice(slot));
-            for other in earlier.chain(added.iter().map(Vec::as_slice)) {
-                simd::axpy(&mut direction, -simd::dot(other, &weighted), other);
+            if !fetched.contains(&candidate) {
+                fetched = several_best(&odds, FETCHED);
+                products = self.partial_products(task, calibration, &fetched)?;
             }
-            let pivot = (simd::dot(&direction, &weighted).max(0.0) + 1.0 / calibration.slab).sqrt();
-            direction.iter_mut().for_each(|value| *value /= pivot);
-            let overlaps = design.products(&weigh(&direction));
+            let place = fetched.iter().take_while(|&&other| other != candidate).count();
+            let mut overlaps: Vec<f64> =
+                products.col_as_slice(place).iter().map(|&product| f64::from(product)).collect();
+            added.iter().for_each(|earlier| simd::axpy(&mut overlaps, -earlier[candidate], earlier));
+            let pivot = (statistics.informations[candidate] + 1.0 / calibration.slab).sqrt();
+            overlaps.iter_mut().for_each(|overlap| *overlap /= pivot);
             let z = statistics.scores[candidate] / pivot;
             simd::axpy(&mut statistics.scores, -z, &overlaps);
             for (information, overlap) in statistics.informations.iter_mut().zip(&overlaps) {
@@ -150,7 +176,7 @@ impl Scores {
             }
             statistics.open[candidate] = false;
             statistics.sizes[design.block_of(candidate)] += 1;
-            added.push(direction);
+            added.push(overlaps);
         }
         Ok((path, best_length))
     }
