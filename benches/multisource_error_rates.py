@@ -30,11 +30,21 @@ class Design:
     censored: float = 0
     confounding: float = 0
     """The effect of a candidate whose correlation with the exposure is 0.8."""
+    skewed_exposure: bool = False
+    rounded_from: float | None = None
+    """The median of the unexposed rows before the response is rounded to whole numbers."""
+
+    @property
+    def truth(self) -> float:
+        start = self.rounded_from
+        return self.effect if start is None else round(start + self.effect) - round(start)
 
     @property
     def is_parallel(self) -> bool:
         """Whether the exposure has the same effect at all quantiles."""
-        return self.noise not in ("uneven", "exposed") and not self.random_slopes
+        return (
+            self.noise not in ("uneven", "exposed", "proportional") and not self.random_slopes and not self.rounded_from
+        )
 
 
 DESIGNS = {
@@ -42,9 +52,12 @@ DESIGNS = {
     "At the 0.9 quantile": Design(0.9),
     "Skewed noise, at 0.9": Design(0.9, noise="skewed"),
     "Noise that grows with the exposure": Design(noise="uneven"),
+    "Noise in proportion to a log-normal exposure": Design(noise="proportional", skewed_exposure=True),
+    "The same in 12 sources": Design(noise="proportional", skewed_exposure=True, sources=12),
     "30 sources of 20 rows": Design(sources=30),
     "24 exposed rows": Design(exposed=24),
     "60 exposed rows with three times the noise": Design(exposed=60, noise="exposed"),
+    "90 exposed rows, at 0.9": Design(0.9, exposed=90),
     "6 exposed rows": Design(exposed=6),
     "A weak confounder among the candidates": Design(confounding=0.15),
     "Log-normal weights": Design(weighted=True),
@@ -54,6 +67,8 @@ DESIGNS = {
     "40% below a detection limit": Design(censored=0.4),
     "Ratings from 1 to 4, no effect": Design(effect=0, noise="ratings"),
     "Counts, no effect": Design(effect=0, noise="counts"),
+    "Whole numbers, half a step that leaves the median": Design(exposed=300, rounded_from=2.75),
+    "Whole numbers, half a step that just moves it": Design(exposed=300, rounded_from=2.45),
 }
 
 
@@ -63,6 +78,7 @@ def noise_of(kind: str, exposure: np.ndarray, rng: np.random.Generator) -> np.nd
         "skewed": lambda: rng.lognormal(size=ROWS),
         "uneven": lambda: np.exp(0.6 * exposure) * rng.standard_t(4, ROWS),
         "exposed": lambda: (1 + 2 * exposure) * rng.normal(size=ROWS),
+        "proportional": lambda: (0.3 + exposure) * rng.normal(size=ROWS),
         "ratings": lambda: rng.integers(1, 5, ROWS),
         "counts": lambda: rng.poisson(rng.uniform(1, 6), ROWS),
     }
@@ -76,11 +92,15 @@ def fit(design: Design, quantile: float | list[float], seed: int) -> MultiSource
     exposure = rng.normal(size=ROWS) if design.random_slopes else rng.normal(size=units)[unit]
     if design.exposed:
         exposure = 1.0 * (np.arange(ROWS) < design.exposed)
+    if design.skewed_exposure:
+        exposure = np.exp(exposure)
     if design.confounding:
         X[:, 0] = 0.8 * exposure + 0.6 * X[:, 0]
     y = design.effect * exposure + design.confounding * X[:, 0] + noise_of(design.noise, exposure, rng)
     if design.clusters:
         y += rng.normal(size=units)[unit] * (exposure if design.random_slopes else 1)
+    if design.rounded_from:
+        y = np.round(design.rounded_from + y)
     table = numbered("x", X).with_columns(exposure=exposure, source=unit % design.sources)
     model = MultiSourceQuantileRegressor(
         quantile,
@@ -98,7 +118,7 @@ def rates(name: str, replicates: int) -> list[object]:
     for seed in range(replicates):
         model = fit(design, design.quantile, seed)
         exposure = model.coefficients().head(1)
-        holds = pl.lit(design.effect).is_between("lower", "upper").mean()
+        holds = pl.lit(design.truth).is_between("lower", "upper").mean()
         outcomes.append(
             [
                 exposure.select(holds).item(),

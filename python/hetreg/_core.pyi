@@ -177,7 +177,9 @@ class CohortFit(TypedDict):
     source_degrees: Floats
     p_heterogeneity: Floats
     source_weights: Floats
-    tied: bool
+    source_units: Floats
+    unsuited: NDArray[np.bool_]
+    ties: tuple[float, float | None]
     beyond_limit: bool
     sds: Floats
     influence: Floats

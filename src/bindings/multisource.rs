@@ -34,6 +34,7 @@ struct RowsInput<'py> {
     sources: PyReadonlyArray1<'py, i64>,
     clusters: Option<PyReadonlyArray1<'py, i64>>,
     weights: Option<PyReadonlyArray1<'py, f64>>,
+    used: PyReadonlyArray1<'py, i64>,
 }
 
 #[derive(IntoPyObject)]
@@ -47,7 +48,9 @@ struct CohortFit {
     source_degrees: Table,
     p_heterogeneity: Vector,
     source_weights: Vector,
-    tied: bool,
+    source_units: Table,
+    unsuited: Vector<bool>,
+    ties: (f64, Option<f64>),
     beyond_limit: bool,
     sds: Vector,
     influence: Table,
@@ -82,7 +85,9 @@ impl From<Fit> for CohortFit {
             source_degrees: Table(fit.heterogeneity.degrees_of_freedom),
             p_heterogeneity: Vector(fit.heterogeneity.p_values),
             source_weights: Vector(fit.says),
-            tied: fit.tied,
+            source_units: Table(fit.heterogeneity.units),
+            unsuited: Vector(fit.unsuited),
+            ties: (fit.ties.share, fit.ties.value),
             beyond_limit: fit.beyond_limit,
             sds: Vector(fit.sds),
             influence: Table(fit.influence),
@@ -141,7 +146,7 @@ fn multisource_fit(
     let (stored, response) = (matrix.borrow()?, rows.response.as_slice()?);
     let weights = rows.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
     let [cohort, shared, specific] = &[&rows.sources, &shared, &specific].map(positions);
-    let (cluster, rows) = (rows.clusters.as_ref().map(positions), &Vec::from_iter(0..response.len()));
+    let (cluster, rows) = (rows.clusters.as_ref().map(positions), &positions(&rows.used));
     let fits = run.call(py, |monitor| {
         let (matrix, cluster) = (&*stored.open(false, monitor)?, cluster.as_deref());
         let data = Data { matrix, response, limits, cohort, cluster, weights, rows, shared, unpenalized, specific };

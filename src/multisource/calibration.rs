@@ -2,12 +2,11 @@
 //! the say that each cohort has.
 
 use super::cohorts::{Cohort, Cohorts};
+use super::guard::Guard;
 use super::loss::{Evaluation, SmoothedLoss};
 use super::newton::{Model, moved};
 use super::posterior::Task;
-use super::settings::{
-    LEAST_SAY, LEAST_SCALE, LOG_SCALE_VARIANCE, MOST_LEVERAGE, MOST_RELATIVE_WEIGHT, SEARCH_BANDWIDTH, SLABS,
-};
+use super::settings::{LEAST_SCALE, LOG_SCALE_VARIANCE, MOST_LEVERAGE, SEARCH_BANDWIDTH, SLABS};
 use crate::numeric::{simd, stats};
 
 #[derive(Clone)]
@@ -28,37 +27,16 @@ pub struct Calibration {
     pub slabs: [f64; SLABS.len()],
     /// The prior variance under which the active effects are fitted, v.
     pub slab: f64,
-    guard: Guard,
-}
-
-/// What keeps one cohort from overruling the others.
-///
-/// A cohort's weight is the inverse of its variance, so one with a constant response, or in larger units, would take
-/// over and pull every effect to its own. So weights are capped until the search has ended. The cap is then lifted
-/// from the cohorts that the effects found suit. One that they leave worse off than no effects loses weight instead.
-#[derive(Clone)]
-struct Guard {
-    /// Each cohort's own residual scale without any shared effect.
-    null_scales: Vec<f64>,
-    /// Its present one over that and its standard error. Above one, the effects make its fit worse.
-    misfits: Vec<f64>,
-    capped: Vec<bool>,
-    is_lifted: bool,
+    pub guard: Guard,
 }
 
 impl Calibration {
     /// From the dense blocks alone.
     pub fn first(task: Task, model: &Model, held_out: &[f64]) -> Self {
-        let (cohorts, count) = (&task.design.cohorts, task.design.cohorts.list.len());
+        let cohorts = &task.design.cohorts;
         let null_scales = own_scales(cohorts, held_out);
         let slabs = SLABS.map(|slab| slab * cohorts.typical(&null_scales).powi(2));
-        let guard = Guard {
-            null_scales,
-            misfits: Vec::new(),
-            capped: vec![task.design.candidates() > 0; count],
-            is_lifted: false,
-        };
-        Self::new(task, model, held_out, slabs, guard)
+        Self::new(task, model, held_out, slabs, Guard::new(task, held_out, &null_scales))
     }
 
     /// From a model and its leave-one-out residuals.
@@ -68,14 +46,8 @@ impl Calibration {
 
     fn new(task: Task, model: &Model, held_out: &[f64], slabs: [f64; SLABS.len()], mut guard: Guard) -> Self {
         let (Task { design, quantile, .. }, cohorts) = (task, &task.design.cohorts);
-        let own = own_scales(cohorts, held_out);
-        let (rows, scales) = (cohorts.rows() as f64, shrunk(cohorts, &own));
-        let error = |cohort: &Cohort| (LOG_SCALE_VARIANCE / cohort.residual_df() as f64).sqrt().exp();
-        let misfit = |(k, cohort): (usize, &Cohort)| match cohort.is_constant {
-            true => f64::INFINITY,
-            false => own[k] / guard.null_scales[k] / error(cohort),
-        };
-        guard.misfits = cohorts.list.iter().enumerate().map(misfit).collect();
+        let (rows, scales) = (cohorts.rows() as f64, shrunk(cohorts, &own_scales(cohorts, held_out)));
+        guard.judge(task, held_out);
         let says = guard.says(cohorts, &scales);
         let residual_df = cohorts.residual_df().saturating_sub(model.active.len()) as f64;
         let bandwidth = SEARCH_BANDWIDTH * ((rows - residual_df + rows.ln()) / rows).powf(0.4);
@@ -104,23 +76,10 @@ impl Calibration {
             |(cohort, scale): (&Cohort, &f64)| stats::mean(&loss.multipliers[cohort.rows.clone()]) * density / scale;
         let cohort_weights: Vec<f64> = cohorts.list.iter().zip(&scales).map(curvature).collect();
         let weights = cohorts.by_row(|cohort| cohort_weights[cohort]);
+        // The middle slab counts as one effect, so that a crowd of small ones is fitted and priced at its own size.
         let selected = &model.effects[model.selectable(design)];
-        let slab = (simd::dot(selected, selected) / selected.len().max(1) as f64).max(slabs[SLABS.len() / 2]);
+        let slab = (slabs[SLABS.len() / 2] + simd::dot(selected, selected)) / (1 + selected.len()) as f64;
         Self { scales, says, loss, cohort_weights, weights, slope_variances, slabs, slab, guard }
-    }
-
-    /// Lifts the caps that the present model allows, once. Says whether that changes the next calibration.
-    pub fn lift_caps(&mut self) -> bool {
-        let Guard { misfits, capped, is_lifted, .. } = &mut self.guard;
-        if std::mem::replace(is_lifted, true) {
-            return false;
-        }
-        let mut changes = false;
-        for ((capped, &misfit), &say) in capped.iter_mut().zip(misfits.iter()).zip(&self.says) {
-            *capped = misfit > 1.0;
-            changes |= !*capped && say < 1.0;
-        }
-        changes
     }
 
     /// The loss at `multiple` times the base bandwidth.
@@ -150,17 +109,6 @@ impl Calibration {
     pub fn held_out(&self, residuals: &[f64], slopes: &[f64], variances: &[f64]) -> Vec<f64> {
         let kept = |row: usize| 1.0 - (self.weights[row] * variances[row]).min(MOST_LEVERAGE);
         (0..residuals.len()).map(|row| residuals[row] + slopes[row] * variances[row] / kept(row)).collect()
-    }
-}
-
-impl Guard {
-    fn says(&self, cohorts: &Cohorts, scales: &[f64]) -> Vec<f64> {
-        let typical = cohorts.typical(scales);
-        let say = |cohort: usize| {
-            let cap = (MOST_RELATIVE_WEIGHT * (scales[cohort] / typical).powi(2)).min(1.0);
-            if self.capped[cohort] { cap * self.misfits[cohort].powi(-2).clamp(LEAST_SAY, 1.0) } else { 1.0 }
-        };
-        (0..scales.len()).map(say).collect()
     }
 }
 

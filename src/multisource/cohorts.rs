@@ -21,8 +21,9 @@ pub struct Cohort {
     projection: Projection,
     /// The median response.
     pub centre: f64,
-    /// The dense columns' means.
+    /// The dense columns' means and standard deviations.
     pub means: Vec<f64>,
+    pub sds: Vec<f64>,
     /// From coordinates in the basis to slopes on the dense columns as given.
     pub to_slopes: Mat<f64>,
     /// Whether the cohort's rows settle each slope.
@@ -87,6 +88,7 @@ impl Cohorts {
                 projection,
                 centre,
                 means: Vec::new(),
+                sds: Vec::new(),
                 to_slopes,
                 determined: Vec::new(),
                 is_constant,
@@ -110,6 +112,7 @@ impl Cohorts {
                 let values = &mut columns.col_as_slice_mut(j)[rows.clone()];
                 let Moments { mean, sd } = data.standardise_part(column, values);
                 cohort.means.push(mean);
+                cohort.sds.push(sd);
                 prior_sds.push(if sd > 0.0 { prior_sd(sd) } else { 0.0 });
                 values.iter_mut().for_each(|value| *value *= sd * prior_sds[j]);
             }
@@ -136,6 +139,11 @@ impl Cohorts {
         self.list.iter().map(Cohort::residual_df).sum()
     }
 
+    /// Those of the dense blocks and so many `effects`.
+    pub fn parameters(&self, effects: usize) -> usize {
+        self.rows() - self.residual_df() + effects
+    }
+
     /// The middle one of some `values`, one for each cohort, among the cohorts that can show an effect.
     pub fn typical(&self, values: &[f64]) -> f64 {
         let able = self.list.iter().zip(values).filter(|(cohort, _)| cohort.residual_df() > 0 && !cohort.is_constant);
@@ -144,8 +152,7 @@ impl Cohorts {
 
     /// The factor by which fitting the dense blocks and some `effects` shrinks a sum of squares over the units.
     pub fn overfitting(&self, effects: usize) -> f64 {
-        let parameters = (self.rows() - self.residual_df() + effects) as f64;
-        1.0 / (1.0 - (parameters / self.independent as f64).min(0.5))
+        1.0 / (1.0 - (self.parameters(effects) as f64 / self.independent as f64).min(0.5))
     }
 
     /// Sums the rows of `values`, which are those in `rows`, by unit. Gives the units too, in order of appearance.
@@ -262,7 +269,7 @@ impl Cohort {
 }
 
 /// One if there are no values.
-fn upper_median(values: impl Iterator<Item = f64>) -> f64 {
+pub fn upper_median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);
     values.get(values.len() / 2).copied().unwrap_or(1.0)

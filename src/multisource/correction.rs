@@ -46,7 +46,7 @@ pub fn refit(task: Task, state: &State) -> Result<(Model, f64)> {
     let (mut model, mut loss) = fitted(state.posterior.model.clone(), bandwidth)?;
     // Where many responses tie, smoothing moves the optimum far. Then a narrower fit gains more check loss than
     // overfitting explains.
-    let parameters = (cohorts.rows() - cohorts.residual_df() + model.active.len()) as f64;
+    let parameters = cohorts.parameters(model.active.len()) as f64;
     for _ in 0..MOST_NARROWINGS {
         let narrower = fitted(model.clone(), bandwidth / NARROWING)?;
         if loss - narrower.1 <= OVERFITTING.0 + OVERFITTING.1 * parameters {

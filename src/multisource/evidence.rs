@@ -18,6 +18,9 @@ use crate::numeric::linalg::{column, multiply, product};
 use crate::numeric::simd;
 use crate::numeric::single_effect::log_bayes_factor;
 
+/// The rows whose losses pay for waking a thread.
+pub const TASK_ROWS: usize = 1 << 14;
+
 /// A normal likelihood for one effect, whose estimate is `score / information`.
 #[derive(Clone, Copy, Default)]
 pub struct Evidence {
@@ -134,7 +137,6 @@ impl<'a> Tests<'a> {
 
     /// For each active effect. One Newton step takes it out of the model.
     pub fn of_active(&self) -> Vec<Evidence> {
-        const TASK_ROWS: usize = 1 << 14;
         let slots =
             (0..self.model.active.len()).into_par_iter().with_min_len(TASK_ROWS.div_ceil(self.curvatures.len()));
         let of_slot = |slot: usize| {

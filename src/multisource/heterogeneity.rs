@@ -1,17 +1,17 @@
 //! Each cohort's own estimate of the shared effects, and whether the cohorts agree.
 
 use faer::Mat;
-use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::candidates::Candidates;
-use super::correction::{self, was_narrowed};
+use super::correction;
 use super::data::Data;
 use super::descent::FullModel;
-use super::errors::Errors;
+use super::errors::{Errors, critical_value};
 use super::posterior::Task;
 use super::results::Coefficients;
 use super::search::State;
-use super::settings::MATCHED_LEVEL;
+use super::settings::COMPARED_LEVEL;
+use super::units;
 use crate::error::Result;
 use crate::numeric::special::{chi_square_tail, normal_quantile};
 
@@ -23,11 +23,13 @@ pub struct Heterogeneity {
     pub degrees_of_freedom: Mat<f64>,
     /// That all cohorts have the same effect.
     pub p_values: Vec<f64>,
+    /// What other units seem to multiply each cohort's each effect by; mostly one.
+    pub units: Mat<f64>,
 }
 
 impl Heterogeneity {
     /// Refits the `active` effects with every one free in every cohort that has the rows for it, and so the `confounders`.
-    pub fn new(task: Task, active: &[usize], confounders: &[usize], tied: bool) -> Result<Self> {
+    pub fn new(task: Task, active: &[usize], confounders: &[usize]) -> Result<Self> {
         let (Task { design, monitor, .. }, cohorts) = (task, &task.design.cohorts);
         let (mut free, shared) = design.columns_of(active);
         let others: Vec<usize> =
@@ -35,7 +37,8 @@ impl Heterogeneity {
         free.extend(others);
         let unknown = Mat::full(cohorts.list.len(), shared, f64::NAN);
         let (estimates, errors, p_values) = (unknown.clone(), unknown.clone(), vec![f64::NAN; shared]);
-        let mut result = Self { estimates, errors, degrees_of_freedom: unknown, p_values };
+        let units = Mat::full(cohorts.list.len(), shared, 1.0);
+        let mut result = Self { estimates, errors, degrees_of_freedom: unknown, p_values, units };
         let can_show =
             |&index: &usize| cohorts.list[index].rows.len() > free.len() + 1 && !cohorts.list[index].is_constant;
         let able: Vec<usize> = (0..cohorts.list.len()).filter(can_show).collect();
@@ -50,20 +53,23 @@ impl Heterogeneity {
         let (model, bandwidth) = correction::refit(task, &state)?;
         let slopes = Coefficients::new(task, &FullModel::from_sparse(task, &model))?.slopes;
         let errors = Errors::new(task, &state, &model, bandwidth)?.dense;
-        for effect in 0..shared {
-            let own = (effect..).step_by(free.len()).zip(&able).filter(|&(at, _)| errors[at].error.is_finite());
-            let mut known = Vec::new();
-            for (at, &cohort) in own {
-                let error = errors[at].error * task.design.cohorts.scale;
-                (result.estimates[(cohort, effect)], result.errors[(cohort, effect)]) = (slopes[at], error);
-                result.degrees_of_freedom[(cohort, effect)] = errors[at].degrees_of_freedom;
-                known.extend(as_normal(error, errors[at].degrees_of_freedom).map(|error| (slopes[at], error)));
+        let mut known = vec![Vec::new(); shared];
+        for (effect, known) in known.iter_mut().enumerate() {
+            for (place, &cohort) in able.iter().enumerate() {
+                let at = place * free.len() + effect;
+                let (error, degrees) = (errors[at].error * task.design.cohorts.scale, errors[at].degrees_of_freedom);
+                if error.is_finite() {
+                    (result.estimates[(cohort, effect)], result.errors[(cohort, effect)]) = (slopes[at], error);
+                    result.degrees_of_freedom[(cohort, effect)] = degrees;
+                    known.extend(as_normal(error, degrees).map(|error| (place, slopes[at], error)));
+                }
             }
-            // On tied responses an estimate jumps from one value to the next, which no normal error describes.
-            if known.len() > 1 && !tied && !was_narrowed(bandwidth) {
-                result.p_values[effect] = cochran(&known);
+            if known.len() > 1 {
+                result.p_values[effect] = cochran(known);
             }
         }
+        let ratios = units::ratios(&task.design.cohorts, &known);
+        able.iter().enumerate().for_each(|(place, &cohort)| result.units.row_mut(cohort).copy_from(ratios.row(place)));
         Ok(result)
     }
 }
@@ -72,16 +78,17 @@ impl Heterogeneity {
 ///
 /// Cochran's test weighs most the cohort whose error is smallest, and so the one that has underestimated it most.
 fn as_normal(error: f64, degrees_of_freedom: f64) -> Option<f64> {
-    let law = StudentsT::new(0.0, 1.0, degrees_of_freedom).ok().filter(|_| degrees_of_freedom >= 1.0)?;
-    let level = 0.5 + 0.5 * MATCHED_LEVEL;
-    Some(error * law.inverse_cdf(level) / normal_quantile(level))
+    Some(error * critical_value(degrees_of_freedom, COMPARED_LEVEL)? / normal_quantile(0.5 + 0.5 * COMPARED_LEVEL))
 }
 
-/// The p-value that independent estimates with these errors have one mean.
-fn cochran(estimates: &[(f64, f64)]) -> f64 {
-    let least = estimates.iter().map(|it| it.1).fold(f64::INFINITY, f64::min);
+/// The p-value that some cohorts' independent estimates, with these errors, have one mean.
+fn cochran(estimates: &[(usize, f64, f64)]) -> f64 {
+    let least = estimates.iter().map(|it| it.2).fold(f64::INFINITY, f64::min);
     let weighted =
-        |value: fn(f64) -> f64| estimates.iter().map(|&(x, error)| value(x) * (least / error).powi(2)).sum::<f64>();
+        |value: fn(f64) -> f64| estimates.iter().map(|&(_, x, error)| value(x) * (least / error).powi(2)).sum::<f64>();
     let mean = weighted(|x| x) / weighted(|_| 1.0);
-    chi_square_tail(estimates.iter().map(|(x, error)| ((x - mean) / error).powi(2)).sum(), (estimates.len() - 1) as f64)
+    chi_square_tail(
+        estimates.iter().map(|(_, x, error)| ((x - mean) / error).powi(2)).sum(),
+        (estimates.len() - 1) as f64,
+    )
 }

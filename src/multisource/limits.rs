@@ -2,6 +2,7 @@
 
 use super::Settings;
 use super::candidates::Candidates;
+use super::cohorts::Cohort;
 use super::data::Data;
 use super::descent::FullModel;
 use super::posterior::Task;
@@ -28,7 +29,9 @@ impl Informative {
         if uncensored == 0 || uncensored == data.rows.len() {
             return Ok(None);
         }
-        let approach = limits.approach(data.rows.iter().map(|&row| (data.response[row], weight(row))), quantile);
+        let is_seen = seen_cohorts(data, data.rows);
+        let seen = data.rows.iter().filter(|&&row| is_seen[data.cohort[row]]);
+        let approach = limits.approach(seen.map(|&row| (data.response[row], weight(row))), quantile);
         let mut current = Self { rows: data.rows.to_vec(), response: data.response.to_vec() };
         let (mut least_loss, mut first_size, mut best) = (f64::INFINITY, 0, None);
         for round in 0..approach.len() + MOST_ROUNDS {
@@ -38,6 +41,8 @@ impl Informative {
             let model = FullModel::from_sparse(task, &state.posterior.model).placed(task, &state.calibration, 0.0);
             let fitted = Coefficients::new(task, &model)?.fitted(data, monitor)?;
             let mut rows: Vec<usize> = data.rows.iter().copied().filter(|&row| limits.contain(fitted[row])).collect();
+            let is_seen = seen_cohorts(data, &rows);
+            rows.retain(|&row| is_seen[data.cohort[row]]);
             if round >= approach.len() {
                 let loss = |&row: &usize| weight(row) * check(data.response[row] - limits.clip(fitted[row]), quantile);
                 let (loss, size) = (data.rows.iter().map(loss).sum::<f64>(), state.posterior.model.active.len());
@@ -56,20 +61,26 @@ impl Informative {
             // count one left at the limit as partly on the other side of the fit. One bandwidth out, it counts about as
             // the true ones would on average.
             let mut response = data.response.to_vec();
-            let mut is_absent = vec![true; design.cohorts.list.len()];
-            for &row in &rows {
-                let depth = state.calibration.loss.bandwidths[design.cohorts.list[data.cohort[row]].rows.start]
-                    * design.cohorts.scale;
-                response[row] +=
-                    depth * (f64::from(response[row] >= limits.upper) - f64::from(response[row] <= limits.lower));
-                is_absent[data.cohort[row]] = false;
-            }
-            // A cohort wholly beyond a limit keeps one row, which holds its intercept in place and has no other say.
-            for &row in data.rows {
-                if std::mem::take(&mut is_absent[data.cohort[row]]) {
-                    response[row] = fitted[row];
-                    rows.push(row);
+            let depth = |cohort: &Cohort| state.calibration.loss.bandwidths[cohort.rows.start] * design.cohorts.scale;
+            let side = |row: usize| {
+                f64::from(data.response[row] >= limits.upper) - f64::from(data.response[row] <= limits.lower)
+            };
+            rows.iter().for_each(|&row| response[row] += side(row) * depth(&design.cohorts.list[data.cohort[row]]));
+            // Any intercept suits a cohort that it leaves wholly beyond a limit. The cohort keeps the row that is nearest
+            // to that limit, which holds the intercept at its bound and has no other say.
+            let (mut sides, mut nearest) = (vec![0.0; is_seen.len()], vec![None::<usize>; is_seen.len()]);
+            data.rows.iter().for_each(|&row| sides[data.cohort[row]] += side(row));
+            for &row in data.rows.iter().filter(|&&row| !is_seen[data.cohort[row]]) {
+                let (side, nearest) = (sides[data.cohort[row]], &mut nearest[data.cohort[row]]);
+                if nearest.is_none_or(|other| side * fitted[row] < side * fitted[other]) {
+                    *nearest = Some(row);
                 }
+            }
+            for row in nearest.into_iter().flatten() {
+                let (side, depth) = (sides[data.cohort[row]], depth(&design.cohorts.list[data.cohort[row]]));
+                let limit = if side > 0.0 { limits.upper + depth } else { limits.lower - depth };
+                response[row] = if side == 0.0 { fitted[row] } else { limit };
+                rows.push(row);
             }
             current = Self { rows, response };
         }
@@ -79,4 +90,11 @@ impl Informative {
     pub fn of<'a>(&'a self, data: Data<'a>) -> Data<'a> {
         Data { rows: &self.rows, response: &self.response, ..data }
     }
+}
+
+/// Whether each cohort has an uncensored response among some `rows`.
+fn seen_cohorts(data: Data, rows: &[usize]) -> Vec<bool> {
+    let mut is_seen = vec![false; data.cohort.iter().max().map_or(0, |last| last + 1)];
+    rows.iter().for_each(|&row| is_seen[data.cohort[row]] |= data.limits.contain(data.response[row]));
+    is_seen
 }

@@ -13,8 +13,10 @@ mod descent;
 mod effects;
 mod errors;
 mod evidence;
+mod guard;
 mod heterogeneity;
 mod influence;
+mod inversion;
 mod limits;
 mod loss;
 mod newton;
@@ -26,7 +28,9 @@ mod search;
 mod selection;
 mod settings;
 mod signals;
+mod steps;
 mod tails;
+mod units;
 
 use rayon::prelude::*;
 
@@ -66,6 +70,7 @@ pub fn fit(data: Data, quantiles: &[f64], settings: Settings, monitor: &Monitor)
     require(lengths.iter().flatten().all(|&length| length == rows), "every row needs a cluster and a weight, or none")?;
     let inside = |&column: &usize| column < data.matrix.columns();
     require(data.shared.iter().chain(data.specific).all(inside), "a column lies outside the matrix")?;
+    require(data.rows.iter().all(|&row| row < rows), "a row lies outside the matrix")?;
     require(quantiles.iter().all(|&level| level > 0.0 && level < 1.0), "quantiles must lie between 0 and 1")?;
     monitor.begin("Fitting", 3 * quantiles.len());
     let design = &Candidates::new(data, settings.select_specific, monitor)?;
@@ -88,7 +93,7 @@ fn fit_quantile(task: Task, settings: Settings) -> Result<Fit> {
     task.monitor.step()?;
     let shifts =
         if settings.effects_only { [0.0; 2] } else { tails::shifts(task, &selection, settings.select_specific)? };
-    let Selection { mut found, mut state, mut model, mut bandwidth, tied, ridge, .. } = selection;
+    let Selection { mut found, mut state, mut model, mut bandwidth, ridge, .. } = selection;
     task.monitor.step()?;
 
     let mut field = None;
@@ -113,28 +118,25 @@ fn fit_quantile(task: Task, settings: Settings) -> Result<Fit> {
     let (predicting, shift) = predictive.as_ref().map_or((&coefficients, shifts[0]), |wide| (wide, shifts[1]));
     let shift = shift * design.cohorts.scale * design.cohorts.typical(&calibration.scales);
     let fitted_variances = state.posterior.fitted_variances(design, calibration);
+    let scales = calibration.scales.iter().zip(&design.cohorts.list);
     let fit = Fit {
         cases: Cases::new(task, &sparse, coefficients.fitted(design.data, task.monitor)?, &fitted_variances),
         unseen: predicting.for_unseen_cohort(task, shift)?,
         coefficients,
         predictive,
         effects: Effects::new(design, &model, &inclusion, &errors, &adjustments),
-        heterogeneity: Heterogeneity::new(
-            task,
-            if settings.effects_only { &[] } else { &model.active },
-            &confounders,
-            tied,
-        )?,
+        heterogeneity: Heterogeneity::new(task, if settings.effects_only { &[] } else { &model.active }, &confounders)?,
         sds: design.sds[..design.data.shared.len()].to_vec(),
         influence: results::influence(design, &model, &errors),
         confounders,
         alternatives: inclusion.alternatives,
-        scales: calibration.scales.iter().map(|scale| scale * design.cohorts.scale).collect(),
+        scales: scales.map(|(scale, it)| f64::from(!it.is_constant) * scale * design.cohorts.scale).collect(),
         says: calibration.says.clone(),
-        tied,
+        unsuited: calibration.guard.unsuited(&calibration.says),
+        ties: errors.ties,
         beyond_limit: false,
         prior_influence: influence::of_prior(design, &state),
-        cohort_influence: influence::of_cohorts(task, &state, tied)?,
+        cohort_influence: influence::of_cohorts(task, &state, errors.ties.share > 0.0)?,
         active: model.active[model.selectable(design)].to_vec(),
         elbo: field.map_or(Vec::new(), |field| field.elbo),
         converged: found.converged,

@@ -15,6 +15,7 @@ use super::newton::{Model, moved};
 use super::posterior::Task;
 use crate::error::Result;
 use crate::numeric::linalg::{column, product};
+use crate::numeric::ties::Ties;
 use crate::numeric::{simd, stats};
 use crate::runtime::Monitor;
 
@@ -40,8 +41,9 @@ pub struct Fit {
     pub scales: Vec<f64>,
     /// The share of its weight that each cohort keeps.
     pub says: Vec<f64>,
-    /// Whether so many responses tie on the fit that smoothing would have biased it.
-    pub tied: bool,
+    /// Whether the effects clearly make its fit worse.
+    pub unsuited: Vec<bool>,
+    pub ties: Ties,
     /// Whether the quantile lies beyond a detection limit in every row, so that this fit is only of the limit.
     pub beyond_limit: bool,
     pub cases: Cases,

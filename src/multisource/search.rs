@@ -191,7 +191,7 @@ impl State {
                     let mut moves = found.moves(task).into_iter();
                     match moves.find(|(drops, additions)| !seen.contains(&model.set_after(drops, additions))) {
                         Some(next) => (drops, additions) = next,
-                        None if self.calibration.lift_caps() => {}
+                        None if self.calibration.guard.lift_caps(&self.calibration.says) => {}
                         None => return Ok(found),
                     }
                 }

@@ -17,8 +17,6 @@ pub struct Selection {
     /// Its refit, at this multiple of the base bandwidth.
     pub model: Model,
     pub bandwidth: f64,
-    /// Whether so many responses tie on the fit that smoothing would have biased it.
-    pub tied: bool,
     /// The fit under the ridge, if the data call for one, and the ridge's effective number of parameters.
     pub ridge: Option<(FullModel, f64)>,
     pub had_signal_left: bool,
@@ -51,6 +49,6 @@ impl Selection {
             .filter(|_| !tied)
             .map(|ridge| ridge.fit(task, &found).map(|fit| (fit, ridge.parameters)))
             .transpose()?;
-        Ok(Self { found, state, model, bandwidth, tied, ridge, had_signal_left })
+        Ok(Self { found, state, model, bandwidth, ridge, had_signal_left })
     }
 }

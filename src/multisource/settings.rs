@@ -21,6 +21,10 @@ pub const SPIKE_TOTAL: f64 = 0.01;
 pub const MOST_RELATIVE_WEIGHT: f64 = 2.0;
 /// The share of its weight that a cohort keeps however badly the effects suit it: enough to fit its own intercept.
 pub const LEAST_SAY: f64 = 1e-4;
+/// A cohort that keeps less, and not by chance, is better served by a fit of its own.
+pub const LITTLE_SAY: f64 = 0.5;
+/// A bound on the chance that any cohort is singled out so, or as in other units, when all share the effects.
+pub const CHANCE_ODD: f64 = 0.01;
 /// The least residual scale, as a share of the response's. It ends the descent on noiseless data.
 pub const LEAST_SCALE: f64 = 1e-6;
 /// A response further out, in robust scales, is moved in. That moves no quantile, and keeps sums of losses precise.
@@ -81,11 +85,29 @@ pub const RESTART_DEPTH: usize = 400;
 /// How much better a restart must end, so that the same model under other scales does not count.
 pub const CLEAR_GAIN: f64 = 1.0;
 
+// ---- Intervals
+
+/// The level at which an interval is that of the inverted score test. At others it follows Student's law from there.
+pub const MATCHED_LEVEL: f64 = 0.95;
+/// The inversion ends this near its critical value, and takes the last step on trust.
+pub const INVERSION_TOLERANCE: f64 = 0.02;
+/// A score that has not rejected at this multiple of the sandwich's interval has run out of rows that carry the effect.
+pub const MOST_STRETCH: f64 = 10.0;
+/// A heap of responses lies on a fit within this many bandwidths, unless the quantile is in its outer thousandth.
+pub const ON_FIT: f64 = 3.0;
+/// An interval passes a possible step by this factor, so that the step's own value is inside and not on its end.
+pub const STEP_MARGIN: f64 = 1.1;
+
 // ---- Heterogeneity
 
-/// The level at which a cohort's interval is matched by a normal one. It is about where findings test, after
-/// Bonferroni's correction; matched at 0.95, skewed columns with uneven noise got twice the stated errors.
-pub const MATCHED_LEVEL: f64 = 0.99;
+/// The level at which a cohort's interval is matched by a normal one. Findings test at about 0.99, after
+/// Bonferroni's correction; matched at 0.95, skewed columns with uneven noise got twice the stated errors there.
+pub const COMPARED_LEVEL: f64 = 0.975;
+/// The ratios of two cohorts' spreads, of the response and of a column, beyond which they may be in other units. Pounds
+/// to kilograms passes the first. Columns differ more by design, as do the age ranges of two studies.
+pub const LEAST_UNIT_RATIOS: [f64; 2] = [1.8, 5.0];
+/// The factor by which the ratio of the spreads may miss that of the units, as populations differ too.
+pub const UNIT_SLACK: f64 = 1.5;
 
 // ---- Confounders
 

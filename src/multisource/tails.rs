@@ -18,7 +18,7 @@ pub fn shifts(task: Task, selection: &Selection, select_specific: bool) -> Resul
     // An effect that is the best of p candidates overfits like log p parameters.
     let chosen =
         model.sizes(design).into_iter().zip(design.usable).map(|(size, usable)| size as f64 * (usable as f64).ln_1p());
-    let parameters = (cohorts.rows() - cohorts.residual_df() + model.active.len()) as f64
+    let parameters = cohorts.parameters(model.active.len()) as f64
         + chosen.sum::<f64>()
         + selection.ridge.as_ref().map_or(0.0, |ridge| ridge.1);
     if !held_out::is_needed(parameters, cohorts.independent, quantile) {

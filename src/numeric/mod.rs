@@ -13,3 +13,4 @@ pub mod single_effect;
 pub mod special;
 pub mod standardise;
 pub mod stats;
+pub mod ties;

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy import stats
 
 from hetreg.simulate.multisource import cohort_study, influence_study
 from tests.reference.multisource import check_loss, sampled_influence
@@ -38,7 +39,8 @@ def test_prior_measures_match_monte_carlo(fit):
     model = fit(study, correction=False)
     X, means, covariance = normal_posterior(model, study.table, study.signals)
     units = X.std(axis=0)
-    slab = np.mean((means * units) ** 2)
+    spread = max(stats.median_abs_deviation(part["y"], scale="normal") for part in study.table.partition_by("source"))
+    slab = np.mean(np.append(means * units, 0.3 * spread) ** 2)
     draws = np.random.default_rng(0).multivariate_normal(means, covariance, DRAWS)
     gradients = ((draws * units) ** 2 / slab - 1) / 2
     expected = [sampled_influence(gradients.sum(axis=1), draws, metric=1.5)]

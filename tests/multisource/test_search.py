@@ -49,7 +49,7 @@ def test_intervals_cover(fit, design, quantile):
         shared.append(hits[:5].mean())
         specific.append(hits[10:].mean())
     assert np.mean(shared) >= 0.92
-    assert 0.93 <= np.mean(specific) <= 0.999  # a source of 20 rows has few degrees of freedom, and wide intervals
+    assert 0.93 <= np.mean(specific) <= 0.995
 
 
 def test_a_slope_that_grows_in_the_tail_is_covered(fit):
@@ -77,6 +77,12 @@ def test_sixty_effects_among_two_thousand_are_recovered(fit, seed):
     selected = set(fit(study).selected_)
     assert selected >= set(study.signals)
     assert len(selected) <= 62
+
+
+def test_a_crowd_of_weak_effects_is_often_recovered(fit):
+    effects = np.kron(np.random.default_rng(0).choice([-0.33, 0.33], 60), np.arange(20) == 0)
+    studies = [cohort_study(features=2000, effects=effects, seed=seed) for seed in range(6)]
+    assert sum(len(set(fit(study).selected_) & set(study.signals)) >= 55 for study in studies) >= 3
 
 
 def test_a_pair_that_shows_only_together_is_found(fit):

@@ -138,17 +138,6 @@ def test_the_tails_of_an_overfitted_model_hold_for_new_rows(rng):
     assert 0.87 < np.mean(inside) < 0.95
 
 
-@pytest.mark.parametrize("unit", [0, 1e-3, 0.05, 1000])
-def test_one_cohort_in_other_units_does_not_erase_an_effect(rng, unit):
-    X = rng.normal(size=(1000, 20))
-    y = 0.6 * X[:, 0] + rng.normal(size=1000)
-    model = fit(X, np.where(np.arange(1000) % 5 == 2, 7 + unit * y, y), sources=5)
-    assert model.selected_ == ["x0"]
-    assert model.coef_[0] == pytest.approx(0.6, abs=0.12)
-    assert ("In '2', y varies too little" in model.finding()) == (unit < 1)
-    assert model.by_source()["estimate"][2] == (pytest.approx(0.6 * unit, rel=0.4) if unit else None)
-
-
 def test_a_precise_cohort_that_agrees_keeps_its_weight(rng):
     X = rng.normal(size=(900, 5))
     model = fit(X, X[:, 0] + rng.normal(size=900) * np.where(np.arange(900) % 3, 2, 0.1))
@@ -229,13 +218,29 @@ def test_an_effect_that_one_cluster_carries_has_no_interval(rng):
     assert np.isfinite([line.get_xdata()[0] for line in model.plot("forest").axes[0].lines]).all()
 
 
-def test_errors_are_as_large_as_the_estimates_scatter_under_a_detection_limit(rng):
+def holding(rows, effect):
+    """The share of some tables' intervals that hold an `effect`; a missing interval does not."""
+    return pl.concat(rows).select(pl.lit(effect).is_between("lower", "upper").fill_null(False).mean()).item()
+
+
+def test_intervals_cover_under_a_detection_limit(rng):
     rows = []
-    for X in rng.normal(size=(120, 400, 1)):
+    for X in rng.normal(size=(200, 400, 1)):
         y = np.maximum(0.5 * X[:, 0] + rng.normal(size=400), -0.3)
         rows.append(fit(X, y, unpenalized=["x0"], lower_limit=-0.3).coefficients())
-    rows = pl.concat(rows)
-    assert (rows["upper"] - rows["lower"]).mean() / 4 == pytest.approx(rows["estimate"].std(), rel=0.15)
+    assert 0.92 <= holding(rows, 0.5) <= 0.99
+
+
+def test_intervals_cover_a_rare_category(rng):
+    X = 1.0 * (np.arange(400) < 24)[:, None]
+    rows = [fit(X, X[:, 0] + rng.normal(size=400), unpenalized=["x0"]).coefficients() for _ in range(200)]
+    assert 0.93 <= holding(rows, 1) <= 0.99
+
+
+def test_an_effect_whose_rows_cannot_bound_their_quantile_has_no_interval(rng):
+    X = 1.0 * (np.arange(2000) < 10)[:, None]
+    model = fit(X, rng.normal(size=2000), [0.5, 0.95], unpenalized=["x0"])
+    assert model.coefficients()["lower"].is_null().to_list() == [False, True]
 
 
 def test_a_quantile_beyond_the_limit_has_no_estimates(rng):
@@ -256,14 +261,26 @@ def test_an_effect_of_the_one_large_cohort_is_seldom_called_shared(rng):
         table = numbered("x", X).with_columns(source=source)
         findings.append(fit(table, 0.35 * X[:, 0] * (source == 0) + rng.normal(size=490)).finding())
     assert sum("that is shared" in finding for finding in findings) <= 3
-    assert sum("rests on one source" in finding for finding in findings) >= 10
+    assert sum("no second source confirms" in finding for finding in findings) >= 10
 
 
-def test_whole_numbers_near_the_fit_leave_no_p_values(rng):
-    X = 1.0 * (rng.random((600, 2)) < 0.5)
-    model = fit(X, np.round(2.75 + 0.5 * X[:, 0] + 2.5 * rng.normal(size=600)), unpenalized=["x0"])
-    assert (first(model)["p_value"], first(model)["p_heterogeneity"]) == (None, None)
-    assert "of the responses tie" in model.finding()
+@pytest.mark.parametrize(("start", "step"), [(2.75, 0), (2.45, 1)])
+def test_on_whole_numbers_intervals_hold_the_exact_medians_step(rng, start, step):
+    X = 1.0 * (np.arange(900) % 2)[:, None]
+    draws = (np.round(start + 0.5 * X[:, 0] + 2 * rng.normal(size=900)) for _ in range(40))
+    models = [fit(X, y, unpenalized=["x0"]) for y in draws]
+    assert holding([model.coefficients() for model in models], step) >= 0.9
+    assert "of the responses tie" in models[0].finding()
+
+
+def test_whole_numbers_that_the_fit_spans_are_as_good_as_unrounded_ones(rng):
+    X = rng.normal(size=(6000, 1))
+    y = 5 * X[:, 0] + 8 * rng.normal(size=6000)
+    rounded, plain = (fit(X, response, unpenalized=["x0"]) for response in (np.round(y), y))
+    assert "tie" not in rounded.finding()
+    assert [first(rounded)[end] for end in ("lower", "upper")] == pytest.approx(
+        [first(plain)[end] for end in ("lower", "upper")], abs=0.05
+    )
 
 
 def test_a_group_that_the_limit_hides_has_no_interval(rng):
@@ -274,9 +291,8 @@ def test_a_group_that_the_limit_hides_has_no_interval(rng):
     assert "hides how large the effect of 'x1' is" in model.finding()
 
 
-def test_cohorts_with_a_few_far_and_noisy_rows_are_not_said_to_differ(rng):
-    p_values = []
-    for X in rng.lognormal(size=(60, 400, 1)):
-        model = fit(X, (0.3 + X[:, 0]) * rng.normal(size=400), sources=4, unpenalized=["x0"])
-        p_values.append(first(model)["p_heterogeneity"])
-    assert np.mean(np.array(p_values) < 0.05) <= 0.12
+def test_cohorts_with_a_few_far_and_noisy_rows_cover_and_are_not_said_to_differ(rng):
+    columns = rng.lognormal(size=(100, 400, 1))
+    models = [fit(X, (0.3 + X[:, 0]) * rng.normal(size=400), sources=4, unpenalized=["x0"]) for X in columns]
+    assert 0.925 <= holding([model.by_source() for model in models], 0) <= 0.99
+    assert np.mean([first(model)["p_heterogeneity"] < 0.05 for model in models]) <= 0.08

@@ -20,7 +20,7 @@ def _errors(data: Dataset, quantile: float, answer: _core.CohortFit) -> wald.Err
     estimates = (answer["estimates"] + answer["if_added"])[: root.shape[1]]
     degrees = answer["degrees_of_freedom"][: root.shape[1]]
     clusters = None if data.clusters is None else len(root)
-    degrees = np.where((degrees >= 1) & (not answer["tied"]), degrees, 0)
+    degrees = np.where((degrees >= 1) & (answer["ties"][0] == 0) & np.isfinite(estimates), degrees, 0)
     return wald.Errors(quantile, estimates, root, degrees, len(data.response), clusters)
 
 
@@ -40,7 +40,7 @@ def across_quantiles(
     inner = [quantile for quantile in settings.quantiles if _core.quantile_has_errors(rows, quantile)]
     selected = [effect for effect in by_clearness(fits) if effect < len(settings.shared)]
     terms = settings.shared[[*range(kept), *selected[: min(wald.MOST_REFITTED, rows // wald.UNITS_PER_CONTRAST)]]]
-    if len(inner) < 2 or not len(terms):
+    if len(inner) < 2 or not len(terms) or any(np.isnan(at.estimates).any() for at in fits):
         return None
     quantiles = [inner[at] for at in wald.spaced(inner)]
     alone = replace(settings, shared=terms, unpenalized=len(terms), hyperparameters=None, correction=True)

@@ -15,11 +15,10 @@ from hetreg.data import cautions
 from hetreg.data.inputs import Dataset
 from hetreg.errors import counted, listing, option
 from hetreg.models import wald
-from hetreg.models.multisource import comparisons
+from hetreg.models.multisource import comparisons, odd_sources
 from hetreg.models.multisource.options import Settings, source_codes
 from hetreg.models.multisource.result import (
     ERROR_RATE,
-    MEASURES,
     Alternative,
     Cases,
     QuantileCases,
@@ -30,13 +29,6 @@ from hetreg.models.multisource.result import (
 )
 from hetreg.serving.scorer import Weights
 
-TIED = 0.01
-"""A residual within this share of its source's scale lies on the fit, which smoothing leaves a little off."""
-NEAR = 0.5
-"""Within this share, about the widest bandwidth, a heap of equal responses draws a smoothed quantile off the exact."""
-LEAST_HEAP = 5
-"""Fewer equal responses are chance in a small table."""
-
 
 @dataclass(frozen=True)
 class Rows:
@@ -46,17 +38,23 @@ class Rows:
     sources: Integers
     clusters: Integers | None
     weights: Floats | None
+    used: Integers
 
 
 def fit(data: Dataset, settings: Settings, several: bool, pool: bool, run: Run) -> tuple[Result, Weights, Cases]:
     """`several` gives the results an axis of quantiles, and `pool` gives the weights a row for unseen sources."""
-    rows = Rows(data.response, source_codes(data), data.clusters, data.weights)
+    sources = source_codes(data)
 
-    def solve(settings: Settings) -> list[_core.CohortFit]:
-        answers = _core.multisource_fit(data.X, rows, settings, run)
-        return [_vetted(data, rows, settings, answer) for answer in answers]
+    def solve(settings: Settings, left_out: Flags | None) -> list[_core.CohortFit]:
+        used = np.ones(len(sources), bool)
+        if left_out is not None and left_out.any():
+            used = ~left_out[sources]
+            used[np.unique(sources, return_index=True)[1]] = True  # the core wants a row of every source
+        rows = Rows(data.response, sources, data.clusters, data.weights, np.flatnonzero(used))
+        return [_vetted(data, settings, answer) for answer in _core.multisource_fit(data.X, rows, settings, run)]
 
-    answers, far = solve(settings), cautions.far_rows(data)
+    answers, left_out, owns = odd_sources.in_one_unit(data, settings, solve)
+    far = cautions.far_rows(data)
     cases = [_cases(data, answer, far) for answer in answers]
     levels = map(partial(comparisons.of_levels, data, settings), settings.quantiles, answers)
     fits = list(map(_quantile_fit, settings.quantiles, answers, cases, levels))
@@ -66,14 +64,14 @@ def fit(data: Dataset, settings: Settings, several: bool, pool: bool, run: Run) 
         sds=np.max([answer["sds"] for answer in answers], axis=0),
         specific=settings.specific,
         select_specific=settings.select_specific,
-        source_rows=np.bincount(rows.sources),
+        source_rows=np.bincount(sources),
         several=several,
         fits=fits,
-        comparison=comparisons.across_quantiles(data, settings, fits, solve),
+        comparison=comparisons.across_quantiles(data, settings, fits, partial(solve, left_out=left_out)),
     )
     seen = [(at, answer) for at, answer in zip(fits, answers, strict=True) if not answer["beyond_limit"]]
     if seen:
-        _note_gaps(data, result, seen[0][0].estimable)
+        _note_gaps(data, result, seen[0][0])
     if hidden := [f"{at.quantile:g}" for at, answer in zip(fits, answers, strict=True) if answer["beyond_limit"]]:
         data.account.cautions.append(
             f"At the quantile {', '.join(hidden)} the fit lies beyond the detection limit in every row, so no effect "
@@ -83,23 +81,22 @@ def fit(data: Dataset, settings: Settings, several: bool, pool: bool, run: Run) 
         names = listing(result.effect_names(data.schema, unsized))
         data.account.cautions.append(f"The detection limit hides how large the effect of {names} is; do not quote it.")
     _note_few_clusters(data, len(result.always_kept) - int(result.always_kept.sum()))
-    cautions.note_ties(data, {at.quantile: _ties(data, rows, answer) for at, answer in seen})
-    return result, _weights(data, result, answers, pool), Cases(data.rows, data.account.rows_given, rows.sources, cases)
+    cautions.note_ties(data, {at.quantile: answer["ties"] for at, answer in seen})
+    return (
+        result,
+        _weights(data, result, answers, owns, pool),
+        Cases(data.rows, data.account.rows_given, sources, cases),
+    )
 
 
-def _vetted(data: Dataset, rows: Rows, settings: Settings, answer: _core.CohortFit) -> _core.CohortFit:
-    """The core's answer, less the tests and intervals that ties or a detection limit make void."""
+def _vetted(data: Dataset, settings: Settings, answer: _core.CohortFit) -> _core.CohortFit:
+    """The core's answer, less the tests and intervals that a detection limit makes void."""
     if answer["beyond_limit"]:
         return _without_effects(answer)
-    if answer["tied"] or _heaps(data, rows, answer).any():
-        answer["tied"] = True
-        answer["p_heterogeneity"][:] = answer["source_influence"][:, MEASURES.index("p_nominal")] = np.nan
     if len(hidden := _hidden(data, answer)):
-        kept = np.flatnonzero(answer["estimable"][: settings.unpenalized])
-        compared = np.union1d(kept, [effect for effect in answer["active"] if effect < len(settings.shared)])
         if not settings.effects_only:
-            answer["p_heterogeneity"][np.isin(compared, hidden)] = np.nan
-            answer["source_estimates"][:, np.isin(compared, hidden)] = np.nan
+            columns = np.isin(odd_sources.compared(settings, answer), hidden)
+            answer["p_heterogeneity"][columns] = answer["source_estimates"][:, columns] = np.nan
         answer["degrees_of_freedom"][hidden] = 0
     return answer
 
@@ -110,13 +107,6 @@ def _hidden(data: Dataset, answer: _core.CohortFit) -> Integers:
     return np.flatnonzero((errors > np.std(data.response)) & np.isfinite(data.limits).any())
 
 
-def _heaps(data: Dataset, rows: Rows, answer: _core.CohortFit) -> Flags:
-    """The rows near the fit whose response many of them share, as on a scale of whole numbers."""
-    near = abs(rows.response - answer["fitted"]) <= NEAR * answer["scales"][rows.sources]
-    values, counts = np.unique(rows.response[near & ~np.isin(rows.response, data.limits)], return_counts=True)
-    return near & np.isin(rows.response, values[counts >= max(cautions.TIED_SHARE * len(near), LEAST_HEAP)])
-
-
 def _without_effects(answer: _core.CohortFit) -> _core.CohortFit:
     """A fit that lies on a detection limit still predicts that, but shows nothing of any effect."""
     none, blank = answer["source_estimates"][:, :0], answer.copy()
@@ -125,7 +115,7 @@ def _without_effects(answer: _core.CohortFit) -> _core.CohortFit:
         np.zeros_like(answer["errors"]),
     )
     blank["active"], blank["alternatives"], blank["confounders"] = [], [], []
-    blank["source_estimates"] = blank["source_errors"] = blank["source_degrees"] = none
+    blank["source_estimates"] = blank["source_errors"] = blank["source_degrees"] = blank["source_units"] = none
     blank["p_heterogeneity"], blank["prior_influence"] = none[0], answer["prior_influence"][:0]
     blank["source_influence"] = np.full_like(answer["source_influence"], np.nan)
     return blank
@@ -141,8 +131,8 @@ def _quantile_fit(quantile: float, answer: _core.CohortFit, cases: QuantileCases
     prior[1:] = prior[1:][np.argsort(answer["active"])]
     return QuantileFit(
         quantile=quantile,
-        intercepts=answer["intercepts"],
-        estimates=answer["estimates"],
+        intercepts=np.where(np.isnan(answer["scales"]), np.nan, answer["intercepts"]),
+        estimates=np.where(np.isnan(answer["if_added"]), np.nan, answer["estimates"]),
         if_added=answer["if_added"],
         errors=answer["errors"],
         degrees_of_freedom=answer["degrees_of_freedom"],
@@ -162,33 +152,38 @@ def _quantile_fit(quantile: float, answer: _core.CohortFit, cases: QuantileCases
         source_influence=answer["source_influence"],
         elbo=answer["elbo"],
         flagged_rows=int(cases.flagged.sum()),
-        tied=answer["tied"],
+        tied=answer["ties"][0] > 0,
         ridge=answer["predictive"] is not None,
         converged=answer["converged"],
     )
 
 
-def _ties(data: Dataset, rows: Rows, answer: _core.CohortFit) -> tuple[float, float | None]:
-    """The share of the responses that equal another and lie on the fit, and their value if they have but one."""
-    on_fit = abs(rows.response - answer["fitted"]) <= TIED * answer["scales"][rows.sources]
-    values, counts = np.unique(rows.response[on_fit | _heaps(data, rows, answer)], return_counts=True)
-    return counts[counts > 1].sum() / len(on_fit), float(values[counts > 1][0]) if sum(counts > 1) == 1 else None
-
-
-def _weights(data: Dataset, result: Result, answers: list[_core.CohortFit], pool: bool) -> Weights:
-    """What predicts: the fit under the ridge where there is one, else the sparse fit."""
-    slopes, intercepts, group_slopes = np.zeros((len(data.schema.terms), len(answers))), [], []
-    for output, answer in enumerate(answers):
-        own, effects = answer["predictive"] or (answer["intercepts"], answer["estimates"])
-        slopes[result.shared, output], specific = result.split(effects)
-        intercepts.append(np.append(own, answer["unseen"][0]) if pool else own)
-        group_slopes.append(np.vstack([specific, answer["unseen"][1]]) if pool else specific)
+def _weights(
+    data: Dataset, result: Result, answers: list[_core.CohortFit], owns: list[odd_sources.OwnFit | None], pool: bool
+) -> Weights:
+    """What predicts: the fit under the ridge where there is one, else the sparse fit; in an odd source, its own."""
+    fits = [answer["predictive"] or (answer["intercepts"], answer["estimates"]) for answer in answers]
+    count, terms = len(result.source_rows), result.specific
+    slopes = np.zeros((len(data.schema.terms), len(answers)))
+    slopes[result.shared] = np.transpose([result.split(effects)[0] for _, effects in fits])
+    if any(owns):
+        further = np.concatenate([np.flatnonzero(slopes.any(axis=1)), *(own.terms for own in owns if own)])
+        terms = np.concatenate([terms, np.setdiff1d(further, terms)])
+    intercepts, group_slopes = np.zeros((count + 1, len(fits))), np.zeros((count + 1, len(terms), len(fits)))
+    for output, (answer, (levels, effects), own) in enumerate(zip(answers, fits, owns, strict=True)):
+        intercepts[:, output] = np.append(levels, answer["unseen"][0])
+        group_slopes[:, : len(result.specific), output] = np.vstack([result.split(effects)[1], answer["unseen"][1]])
+        if own:
+            apart, totals = np.flatnonzero(own.sources), np.zeros((own.sources.sum(), len(slopes)))
+            totals[:, own.terms] = own.slopes[apart]
+            intercepts[apart, output] = own.intercepts[apart]
+            group_slopes[apart, :, output] = (totals - slopes[:, output])[:, terms]
     return Weights.from_dense(
-        np.stack(intercepts, axis=-1),
+        intercepts[: count + pool],
         slopes,
         group=data.schema.labels[0],
-        group_slopes=np.stack(group_slopes, axis=-1),
-        group_terms=result.specific,
+        group_slopes=group_slopes[: count + pool],
+        group_terms=terms,
         quantiles=[at.quantile for at in result.fits] if result.several else None,
     )
 
@@ -204,15 +199,15 @@ def _note_few_clusters(data: Dataset, candidates: int) -> None:
         )
 
 
-def _note_gaps(data: Dataset, result: Result, estimable: Flags) -> None:
+def _note_gaps(data: Dataset, result: Result, at: QuantileFit) -> None:
     """Account for the effects that the rows cannot show."""
     schema, account = data.schema, data.account
-    shared, specific = result.split(estimable)
+    shared, specific = result.split(at.estimable)
     cause = "constant within every source"
     if len(result.specific) and not result.select_specific:
         cause += " or explained by the specific columns"
     account.note_columns([schema.terms[t] for t in result.shared[~shared]], f"{cause}, so without an estimate")
-    if gaps := (len(result.shared) + np.flatnonzero(~specific)).tolist():
+    if gaps := (len(result.shared) + np.flatnonzero(~specific & np.isfinite(at.scales)[:, None])).tolist():
         account.notes.append(
             f"{counted(len(gaps), 'specific effect')} without an estimate, as the column is constant in that source "
             f"or explained by the others there: {listing(result.effect_names(schema, gaps))}."

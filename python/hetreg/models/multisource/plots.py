@@ -43,7 +43,7 @@ def _per_sd(fit: MultiSourceFit, shared: pl.DataFrame) -> tuple[pl.DataFrame, st
 
 def _shared(fit: MultiSourceFit) -> pl.DataFrame:
     """The shared effects that can be estimated, at the quantiles that are shown."""
-    shared = tables.coefficients(fit, 0.95).filter(pl.col("source").is_null()).drop_nulls("estimate")
+    shared = tables.shown_effects(fit).filter(pl.col("source").is_null())
     return pl.concat(_by_quantile(fit, shared).values())
 
 
@@ -89,7 +89,7 @@ def effects(fit: MultiSourceFit, most: int = 30) -> Figure:
 
 
 def forest(fit: MultiSourceFit, most: int = 6) -> Figure:
-    """Each source's own estimate of the clearest effects, with its 95% interval, above the pooled one (the diamond).
+    """Each source's own estimate of the clearest effects, with its 95% interval, above any pooled one (a diamond).
     All panels have one axis. A small p-value, of heterogeneity, says that the sources differ by more than chance.
     """
     pooled, axis = _per_sd(fit, by_clarity(_shared(fit).filter("selected")))
@@ -107,7 +107,7 @@ def forest(fit: MultiSourceFit, most: int = 6) -> Figure:
     # One source in other units must not flatten the rest, so it is drawn as an arrow at the edge.
     extent = pl.max_horizontal(pl.col("estimate", "lower", "upper").abs())
     ends = pl.concat(parts.values()).select(extent).to_numpy()
-    reach = max(4 * np.median(ends), 1.5 * pooled.select(extent).to_numpy().max())
+    reach = max(4 * np.nanmedian(ends), 1.5 * (pooled.select(extent.max()).item() or 0))
     size = 7.5 / min(len(terms), 3), 1.1 + (len(labels) + 1) * (0.15 + 0.06 * len(parts))
     figure, axes = panels(len(terms), 3, size, sharex=True, sharey=True)
     for panel, term in zip(axes, terms, strict=True):

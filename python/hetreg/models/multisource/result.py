@@ -36,12 +36,14 @@ class QuantileFit:
 
     quantile: float
     intercepts: Floats
+    """NaN, as is its scale, for a source that lies beyond a detection limit."""
     estimates: Floats
+    """NaN where the sources' units leave no pooled effect."""
     if_added: Floats
     """An unselected effect's estimate if it were in the model; what `confounders` add to an unpenalised one's."""
     errors: Floats
     degrees_of_freedom: Floats
-    """Below one, the effect rests on too few clusters for an interval."""
+    """Below one, the effect rests on too few rows or clusters for an interval."""
     probabilities: Floats
     estimable: Flags
     active: list[int]
@@ -52,7 +54,7 @@ class QuantileFit:
     scales: Floats
     """Each source's residual scale."""
     source_weights: Floats
-    """The share of its weight that each source kept."""
+    """The share of its weight that each source kept; zero if it was left out."""
     source_estimates: Floats
     """Sources × the shared effects in the model, each from that source alone; NaN where it cannot show one."""
     source_errors: Floats
@@ -72,7 +74,7 @@ class QuantileFit:
 
     def vagueness(self, effect: int) -> float:
         """An effect's error over its size."""
-        return float(self.errors[effect] / (abs(self.estimates[effect]) or 1))
+        return float(np.nan_to_num(self.errors[effect] / (abs(self.estimates[effect]) or 1)))
 
     @property
     def deviant_sources(self) -> Flags:

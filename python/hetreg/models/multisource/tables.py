@@ -70,10 +70,7 @@ def coefficients(fit: MultiSourceFit, level: float) -> pl.DataFrame:
         heterogeneity = np.full(len(selected), np.nan)
         heterogeneity[result.compared(at)] = at.p_heterogeneity
         # A selected effect has no p-value, since the same rows chose it.
-        p_values, tested = (
-            np.full(len(selected), np.nan),
-            result.always_kept & np.isfinite(lower) & (at.errors > 0) & (not at.tied),
-        )
+        p_values, tested = np.full(len(selected), np.nan), result.always_kept & np.isfinite(lower) & (at.errors > 0)
         p_values[tested] = 2 * stdtr(at.degrees_of_freedom[tested], -abs(estimates[tested]) / at.errors[tested])
         columns |= {"selected": selected, "p_value": p_values, "p_heterogeneity": heterogeneity}
         table, genome = effects.hstack(_unknown_as_null(columns)), fit.scorer.schema.genome
@@ -156,7 +153,7 @@ def confounders(fit: MultiSourceFit) -> pl.DataFrame:
 def sources(fit: MultiSourceFit) -> pl.DataFrame:
     known = {"source": source_labels(fit.scorer.schema), "rows": fit.result.source_rows}
     tables = (
-        pl.DataFrame(known | {"intercept": at.intercepts, "residual_scale": at.scales, "weight": at.source_weights})
+        _unknown_as_null(known | {"intercept": at.intercepts, "residual_scale": at.scales, "weight": at.source_weights})
         for at in fit.result.fits
     )
     return _by_quantile(fit, tables)
@@ -216,6 +213,11 @@ def cases_side_by_side(fit: MultiSourceFit) -> pl.DataFrame:
     return pl.DataFrame([tables[0]["source"], *columns])
 
 
+def shown_effects(fit: MultiSourceFit) -> pl.DataFrame:
+    """The rows of `coefficients` that have an estimate, or are in the model without a pooled one."""
+    return coefficients(fit, 0.95).filter(pl.col("estimate").is_not_null() | pl.col("selected"))
+
+
 def by_clarity(effects: pl.DataFrame) -> pl.DataFrame:
     """Rows of `coefficients`: those in the model first, then by probability, then by size against the interval.
 
@@ -234,7 +236,7 @@ def by_clarity(effects: pl.DataFrame) -> pl.DataFrame:
 
 def highlights(fit: MultiSourceFit) -> dict[str, pl.DataFrame]:
     """The report's tables by caption. Those without rows are left out."""
-    effects, is_shared = by_clarity(coefficients(fit, 0.95).drop_nulls("estimate")), pl.col("source").is_null()
+    effects, is_shared = by_clarity(shown_effects(fit)), pl.col("source").is_null()
     shared = effects.filter(is_shared).drop("source")
     specific = effects.filter(~is_shared, "selected").drop("selected", "p_heterogeneity")
     selected, cohorts, about_cohorts = int(shared["selected"].sum()), sources(fit), "Sources"

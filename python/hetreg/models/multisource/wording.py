@@ -12,8 +12,6 @@ from hetreg.errors import counted, listing
 from hetreg.models.multisource.result import ERROR_RATE, MultiSourceFit, QuantileFit, by_clearness, source_labels
 
 MOST_NAMED = 6
-LITTLE_WEIGHT = 0.5
-"""The share of its weight below which a source is named."""
 
 
 def _clearest(at: QuantileFit, effects: Sequence[int]) -> list[int]:
@@ -35,8 +33,12 @@ def _ranges(fit: MultiSourceFit, at: QuantileFit, effects: Sequence[int]) -> str
     labels, parts = source_labels(fit.scorer.schema), []
     for effect in _clearest(at, effects):
         column = np.searchsorted(fit.result.compared(at), effect)
-        own, errors = at.source_estimates[:, column], at.source_errors[:, column]
-        low, high = np.nanargmin(own + 2 * errors), np.nanargmax(own - 2 * errors)
+        own, errors = (
+            np.where(at.source_weights > 0, at.source_estimates[:, column], np.nan),
+            at.source_errors[:, column],
+        )
+        low = np.nanargmin(own + 2 * errors)
+        high = np.nan_to_num(np.where(np.arange(len(own)) == low, np.nan, own - 2 * errors), nan=-np.inf).argmax()
         (name,) = fit.result.effect_names(fit.scorer.schema, [effect])
         parts.append(f"{name} ({own[low]:+.3g} in {labels[low]}, {own[high]:+.3g} in {labels[high]})")
     return _listed(parts, len(effects))
@@ -55,7 +57,7 @@ def _is_replicated(at: QuantileFit) -> Flags:
     """Which of those effects also show without the source that shows them best, in a one-sided test."""
     if not at.source_errors.size:
         return np.zeros(0, bool)
-    known = at.source_errors > 0
+    known = (at.source_errors > 0) & (at.source_weights > 0)[:, None]
     z_scores = np.where(known, at.source_estimates / np.where(known, at.source_errors, 1), 0)
     weights = np.where(known, np.min(np.where(known, at.source_errors, np.inf), axis=0), 0)
     weights /= np.where(known, at.source_errors, 1)
@@ -73,26 +75,29 @@ def _unpenalised(fit: MultiSourceFit, at: QuantileFit) -> str:
     estimates, (lower, upper), parts = result.reported(at), result.intervals(at, 0.95), []
     for name, effect in zip(result.effect_names(fit.scorer.schema, kept[:MOST_NAMED]), kept, strict=False):
         bounds = f"{lower[effect]:+.3g} to {upper[effect]:+.3g}" if np.isfinite(lower[effect]) else "no interval"
-        parts.append(f"{name} {estimates[effect]:+.3g} ({bounds})")
-    differing = kept[_is_uneven(at)[: len(kept)]].tolist()
+        is_pooled = np.isfinite(estimates[effect])
+        parts.append(f"{name} {estimates[effect]:+.3g} ({bounds})" if is_pooled else _ranges(fit, at, [effect]))
+    differing = kept[_is_uneven(at)[: len(kept)] & np.isfinite(estimates[kept])].tolist()
     but = f"; the sources differ in {_ranges(fit, at, differing)}" if differing else ""
     if at.confounders:
         unadjusted = ", ".join(f"{estimate:+.3g}" for estimate in at.estimates[kept[:MOST_NAMED]])
+        otherwise = f" (otherwise {unadjusted})" if np.isfinite(at.estimates[kept]).all() else ""
         confounders = listing(result.effect_names(fit.scorer.schema, at.confounders))
-        but = f", adjusted for {confounders} (otherwise {unadjusted}){but}"
+        but = f", adjusted for {confounders}{otherwise}{but}"
     return f"Unpenalised effects on {_target(fit, at)}, with 95% intervals: {_listed(parts, len(kept))}{but}."
 
 
 def _selected(fit: MultiSourceFit, at: QuantileFit) -> str:
     result, compared, clauses = fit.result, fit.result.compared(at), list[str]()
     sources, candidates = counted(len(result.source_rows), "source"), len(result.shared) - result.unpenalized
-    uneven, untested = _is_uneven(at), np.isnan(at.p_heterogeneity)
+    uneven = _is_uneven(at) | np.isnan(at.estimates[compared])
+    untested = np.isnan(at.p_heterogeneity) & ~uneven
     even, is_selected = ~uneven & ~untested, compared >= result.unpenalized
     shared = even & _is_replicated(at)
-    everywhere = np.isfinite(at.source_estimates[:, shared & is_selected]).all()
+    showing = np.isfinite(at.source_estimates[:, shared & is_selected]).all(axis=1) & (at.source_weights > 0)
     for chosen, kind, describe in (
-        (shared, f"that is shared across {sources if everywhere else 'the sources that can show it'}", _named),
-        (even & ~shared, "that rests on one source, the others being too small to confirm or refute it", _named),
+        (shared, f"that is shared across {sources if showing.all() else 'the sources that can show it'}", _named),
+        (even & ~shared, "that no second source confirms or refutes", _named),
         (uneven, "that differs between sources", _ranges),
         (untested, "that could not be compared between sources", _named),
     ):
@@ -129,22 +134,11 @@ def _other_quantiles(fit: MultiSourceFit, middle: QuantileFit) -> str:
     return _sentence([f"the {others} {_listed(parts, len(further)) or 'no further effect'}", *tests])
 
 
-def _odd_sources(fit: MultiSourceFit) -> str:
-    light = np.min([at.source_weights for at in fit.result.fits], axis=0) < LITTLE_WEIGHT
-    labels = np.array(source_labels(fit.scorer.schema))
-    if not light.any():
-        return ""
-    return (
-        f"In {listing(labels[light])}, {fit.response} varies too little for the effects in {listing(labels[~light])}, "
-        "so those rows had little say; check that all sources have the same units, and see each one's own estimates."
-    )
-
-
 def finding(fit: MultiSourceFit) -> str:
     """The quantile nearest the median, what the others add to it, and what may make the fit mislead."""
     middle = min(fit.result.fits, key=lambda at: (not at.estimable.any(), abs(at.quantile - 0.5)))
     others = _other_quantiles(fit, middle) if len(fit.result.fits) > 1 else ""
-    sentences = [_unpenalised(fit, middle), _selected(fit, middle), others, _odd_sources(fit), *fit.account.cautions]
+    sentences = [_unpenalised(fit, middle), _selected(fit, middle), others, *fit.account.cautions]
     return " ".join(filter(None, sentences))
 
 
@@ -156,10 +150,10 @@ def details(fit: MultiSourceFit) -> list[str]:
         fate = "selected source by source" if result.select_specific else "always in the model"
         lines.append(f"One effect in each source, {fate}: {listing(schema.terms[term] for term in result.specific)}.")
     shown = {at.quantile for at in result.shown_fits}
-    for at in (at for at in result.fits if at.quantile in shown or not at.converged):
-        own = _details_at(fit, at)
-        lines += [f"Quantile {at.quantile:g}: {line[0].lower()}{line[1:]}" for line in own] if result.several else own
-    return lines
+    told = {at.quantile: _details_at(fit, at) for at in result.fits if at.quantile in shown or not at.converged}
+    common = [line for line in next(iter(told.values())) if all(line in own for own in told.values())]
+    each = ((quantile, line) for quantile, own in told.items() for line in own if line not in common)
+    return [*lines, *common, *(f"Quantile {quantile:g}: {line[0].lower()}{line[1:]}" for quantile, line in each)]
 
 
 def _details_at(fit: MultiSourceFit, at: QuantileFit) -> list[str]:
@@ -182,8 +176,8 @@ def _details_at(fit: MultiSourceFit, at: QuantileFit) -> list[str]:
         lines.append(f"Taken together, the shared effects do not hold equally in {listing(deviant)}.")
     if at.tied:
         lines.append(
-            "As many responses tie, there are no p-values. The effects can be those of the response with its ties "
-            "spread out, where the exact quantile moves in whole steps or not at all."
+            "As many responses tie, the exact quantile moves in whole steps or not at all, and an estimate can lie "
+            "between them. The intervals take in every step that chance leaves possible."
         )
     if at.ridge:
         lines.append(
