@@ -40,6 +40,7 @@ def single_populations(rng: Generator, X: Floats) -> dict[str, Floats]:
         "a wave": np.sin(2 * a) + 0.2 * noise,
         "an oblique step": 2.0 * (a + b > c) + 0.3 * noise,
         "a product": a * b + 0.3 * noise,
+        "the sign of a product": np.sign(a * b) + 0.3 * noise,
         "a ratio": a / (0.5 + np.abs(b)) + 0.2 * noise,
     }
 
@@ -121,6 +122,29 @@ def coverage(rows: int, distance: float, replicates: int) -> tuple[float, float]
     return ours.count(True) / len(ours), float(np.mean(naive))
 
 
+NOISES: dict[str, Callable[[Generator, int], Floats]] = {
+    "normal": lambda rng, rows: rng.standard_normal(rows),
+    "t with 3 degrees of freedom": lambda rng, rows: rng.standard_t(3, rows) / 3**0.5,
+    "gamma with shape 4": lambda rng, rows: rng.gamma(4, 0.5, rows) - 2,
+    "exponential": lambda rng, rows: rng.exponential(size=rows) - 1,
+    "lognormal": lambda rng, rows: (rng.lognormal(size=rows) / np.e**0.5 - 1) / (np.e - 1) ** 0.5,
+}
+"""Each has mean 0 and variance 1."""
+
+
+def intercept_coverage(noise: str, distance: float, replicates: int, rows: int = 400) -> float:
+    """How often the intercepts' intervals hold the mean's, for one population or two whose levels differ."""
+    truth, covered = np.unique([0, distance]), []
+    for replicate in range(replicates):
+        rng = np.random.default_rng(SEED + replicate)
+        X = rng.standard_normal((rows, 2))
+        y = X[:, 0] + distance * (rng.random(rows) < 0.4) + NOISES[noise](rng, rows)
+        table = hr.SubgroupRegressor(n_subgroups=len(truth), progress=False).fit(X, y).coefficients()
+        lower, upper = table.filter(term="(intercept)").sort("estimate")["lower", "upper"].to_numpy().T
+        covered.append((lower < truth) & (truth < upper))
+    return float(np.mean(covered))
+
+
 def main(replicates: int = 10) -> None:
     print_table("False splits", ["Features", "Split", "Most often"], false_splits(replicates))
     headers = ["Features", *(f"{kind.capitalize()}s {distance} apart" for kind, distance in DIFFERENCES)]
@@ -129,6 +153,8 @@ def main(replicates: int = 10) -> None:
     rows = ([f"{n:,}", gap, *(f"{share:.1%}" for share in coverage(n, gap, 10 * replicates))] for n, gap in designs)
     headers = ["Rows", "Slopes apart", "hetreg", "Least squares on the labels"]
     print_table(f"Coverage of 95% intervals, {10 * replicates} replicates", headers, rows)
+    rows = ([noise, *(f"{intercept_coverage(noise, gap, 20 * replicates):.1%}" for gap in (0, 6))] for noise in NOISES)
+    print_table(f"Intercepts, {20 * replicates} replicates", ["Noise", "One population", "Levels 6 apart"], rows)
 
 
 if __name__ == "__main__":

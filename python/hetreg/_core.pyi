@@ -197,6 +197,7 @@ def multisource_fit(matrix: Matrix, rows: Any, settings: Any, run: Run) -> list[
 class SubgroupEstimates(TypedDict):
     group: int
     coefficients: Floats
+    offset: float
     standard_errors: Floats
     gate: Floats
     share: float
@@ -222,7 +223,7 @@ class SubgroupSearch(TypedDict):
     subgroups: list[SubgroupEstimates]
     tunings: list[SubgroupTuning]
     labels: Integers
-    probabilities: Floats
+    bounds: Floats
     set_aside: NDArray[np.bool_]
     heavy_tails: bool
     trials: list[SubgroupTrial]

@@ -34,6 +34,7 @@ struct Plan {
 struct SubgroupEstimates {
     group: usize,
     coefficients: Vector,
+    offset: f64,
     standard_errors: Vector,
     gate: Vector,
     share: f64,
@@ -45,7 +46,8 @@ struct SubgroupSearch {
     subgroups: Vec<SubgroupEstimates>,
     tunings: Vec<Tuning>,
     labels: Vector<i64>,
-    probabilities: Vector,
+    /// Two for each column.
+    bounds: Vector,
     set_aside: Vector<bool>,
     heavy_tails: bool,
     trials: Vec<Trial>,
@@ -55,20 +57,22 @@ struct SubgroupSearch {
 
 impl From<GroupFit> for SubgroupSearch {
     fn from(fit: GroupFit) -> Self {
-        let estimates =
-            |subgroups::Subgroup { group, coefficients, standard_errors, gate, share, scale }| SubgroupEstimates {
+        let estimates = |subgroups::Subgroup { group, coefficients, offset, standard_errors, gate, share, scale }| {
+            SubgroupEstimates {
                 group,
                 coefficients: Vector(coefficients),
+                offset,
                 standard_errors: Vector(standard_errors),
                 gate: Vector(gate),
                 share,
                 scale,
-            };
+            }
+        };
         Self {
             subgroups: fit.subgroups.into_iter().map(estimates).collect(),
             tunings: fit.tunings,
             labels: fit.labels.into_iter().map(|label| label as i64).collect(),
-            probabilities: Vector(fit.probabilities),
+            bounds: Vector(fit.bounds.into_flattened()),
             set_aside: Vector(fit.set_aside),
             heavy_tails: fit.heavy_tails,
             trials: fit.trials,

@@ -28,6 +28,8 @@ pub struct Admm<'a> {
     sample: &'a Sample,
     response: &'a [f64],
     levels: Levels<'a>,
+    /// What each subject counts for in the sparsity penalty: 1, unless it is a row's part in a mixture's component.
+    pub memberships: Vec<f64>,
     /// 1/(1 + ‖zᵢ‖²/c) with c = m + 1: what is left of a row's weight once its own γ is eliminated.
     weights: Vec<f64>,
     factor: Cholesky,
@@ -61,6 +63,7 @@ impl<'a> Admm<'a> {
             sample,
             response,
             levels,
+            memberships: vec![1.0; rows],
             weights,
             factor: Cholesky::new(system.as_ref())?,
             rough: start.coefficients[0][..sample.rough].to_vec(),
@@ -124,8 +127,11 @@ impl<'a> Admm<'a> {
         let columns = self.thresholded.chunks_mut(rows).zip(self.multipliers.chunks_mut(rows));
         for (((sparse, multipliers), dense), j) in columns.zip(self.coefficients.chunks(rows)).zip(self.sample.rough..)
         {
-            let shrinkage = self.levels.penalty.shrinkage(self.levels.sparsity_of(j, self.sample), 1.0);
-            for ((sparse, multiplier), dense) in sparse.iter_mut().zip(multipliers).zip(dense) {
+            let level = self.levels.sparsity_of(j, self.sample);
+            for (((sparse, multiplier), dense), membership) in
+                sparse.iter_mut().zip(multipliers).zip(dense).zip(&self.memberships)
+            {
+                let shrinkage = self.levels.penalty.shrinkage(level, membership.recip());
                 let shifted = dense + *multiplier;
                 *sparse = shrinkage.of(shifted.abs()).copysign(shifted);
                 *multiplier = shifted - *sparse;

@@ -6,7 +6,7 @@ use faer::Mat;
 
 use super::mixture::{Component, Context, LEAST_LOG, Mixture};
 use super::sample::{Sample, position_of_largest};
-use super::settings::{FINAL, FLEXIBLE_ROUNDS, GATE_RIDGE, LEAST_CURVATURE};
+use super::settings::{FINAL, FLEXIBLE_ROUNDS, LEAST_CURVATURE};
 use super::spline::{Input, Spline, Target};
 use crate::error::Result;
 use crate::numeric::gram::weighted_products;
@@ -71,10 +71,10 @@ impl Mixture {
         for k in 1..self.components.len() {
             let (gradient, own) = (self.share_gradient(k), &mut self.components[k]);
             let weights: Vec<f64> = own.shares.iter().map(|share| share * (1.0 - share)).collect();
-            let mut curvature = Mat::zeros(columns.len(), columns.len());
-            weighted_products(&columns, &weights, |a, b, sum| curvature[(a, b)] = sum + GATE_RIDGE * f64::from(a == b));
+            let (mut curvature, ridge) = (Mat::zeros(columns.len(), columns.len()), own.gate_ridge());
+            weighted_products(&columns, &weights, |a, b, sum| curvature[(a, b)] = sum + ridge * f64::from(a == b));
             let mut step: Vec<f64> = columns.iter().map(|column| dot(column, &gradient)).collect();
-            step.iter_mut().zip(&own.gate).skip(1).for_each(|(step, term)| *step -= GATE_RIDGE * term.1);
+            step.iter_mut().zip(&own.gate).skip(1).for_each(|(step, term)| *step -= ridge * term.1);
             Cholesky::new(curvature.as_ref())?.solve(column_mut(&mut step));
             // The logistic curve is near its quadratic approximation for about one unit.
             let damping = largest_magnitude(&step).max(1.0);
@@ -98,6 +98,8 @@ impl Mixture {
         mixture.open_gate(sample);
         let logit = |own: &Component| Spline::new(sample, &own.gate, inputs, true);
         let mut logits: Vec<_> = mixture.components.iter().map(logit).collect();
+        let mut totals = vec![0.0; sample.rows()];
+        let mut best = (mixture.expect(sample, &mut totals), (mixture.clone(), 0.0, self.gate_columns().collect()));
         for _ in 0..FLEXIBLE_ROUNDS {
             for k in 1..logits.len() {
                 let curvature = |share: &f64| (share * (1.0 - share)).max(LEAST_CURVATURE);
@@ -110,11 +112,17 @@ impl Mixture {
                     context.monitor,
                 )?;
                 mixture.set_shares(logits.iter().map(|logit| logit.fitted.clone()).collect());
-                mixture.expect(sample, &mut values);
+                let cost: f64 = logits.iter().map(Spline::cost).sum();
+                let criterion = mixture.expect(sample, &mut totals) + 2.0 * cost;
+                // Least squares promises too much for a term that picks out a few members of a rare component.
+                if criterion < best.0 {
+                    let columns: BTreeSet<_> =
+                        self.gate_columns().chain(logits.iter().flat_map(Spline::columns)).collect();
+                    best = (criterion, (mixture.clone(), cost, Vec::from_iter(columns)));
+                }
             }
         }
-        let columns: BTreeSet<usize> = self.gate_columns().chain(logits.iter().flat_map(Spline::columns)).collect();
-        Ok((mixture, logits.iter().map(Spline::cost).sum(), columns.into_iter().collect()))
+        Ok(best.1)
     }
 
     fn set_shares(&mut self, logits: Vec<Vec<f64>>) {

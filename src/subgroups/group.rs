@@ -1,18 +1,19 @@
-//! The fit of one known group: a start, the final estimates, the rows' labels, and all in the user's units.
+//! The fit of one known group: a start, the final estimates, and all in the user's units.
 
 use super::choice::{Choice, choose};
 use super::collapsed::Members;
 use super::intervals::standard_errors;
+use super::means::{Offset, offsets, shift};
 use super::mixture::{Component, Mixture};
 use super::noise::Tails;
 use super::prior::flat_costs;
 use super::refit::refit;
 use super::ridge_start::{lasso_start, ridge_labels};
-use super::sample::{Sample, Units, leading, position_of_largest};
+use super::sample::{Sample, Units};
 use super::settings::PAPER_PARTS;
 use super::split::{Trial, margin};
 use super::tuning::{FusionProblem, Tuning, tune};
-use super::{Solver, Start, Task};
+use super::{Start, Task};
 use crate::error::Result;
 use crate::numeric::simd::dot;
 
@@ -20,7 +21,9 @@ use crate::numeric::simd::dot;
 pub struct Subgroup {
     /// Its rough group's position in [`GroupFit::tunings`].
     pub group: usize,
+    /// Its intercept is that of the mean, which lies `offset` above the centre of the errors.
     pub coefficients: Vec<f64>,
+    pub offset: f64,
     /// NaN where there is none.
     pub standard_errors: Vec<f64>,
     /// The coefficients of its share's logit.
@@ -36,9 +39,10 @@ pub struct GroupFit {
     pub subgroups: Vec<Subgroup>,
     /// One entry, or one for each rough group that was found. The penalties are in units of the response.
     pub tunings: Vec<Tuning>,
-    /// Each row's subgroup, and its probability.
+    /// Each row's subgroup, if fusion has decided it.
     pub labels: Vec<usize>,
-    pub probabilities: Vec<f64>,
+    /// For each column, the least and the largest value that is not wild.
+    pub bounds: Vec<[f64; 2]>,
     /// The rows that had next to no part in the estimates.
     pub set_aside: Vec<bool>,
     pub heavy_tails: bool,
@@ -49,7 +53,8 @@ pub struct GroupFit {
 }
 
 pub fn fit(mut sample: Sample, units: &Units, task: Task) -> Result<GroupFit> {
-    let (mut fit, mut errors) = (GroupFit { set_aside: vec![false; sample.rows()], ..GroupFit::default() }, None);
+    let mut fit =
+        GroupFit { set_aside: vec![false; sample.rows()], bounds: units.bounds.clone(), ..GroupFit::default() };
     let mut mixture = match task.options.start {
         Start::Paper => from_ridge(&sample, task, &mut fit)?,
         Start::Mixture => {
@@ -64,23 +69,27 @@ pub fn fit(mut sample: Sample, units: &Units, task: Task) -> Result<GroupFit> {
         }
     };
     mixture.open_gate(&sample);
-    // Fusion takes the labels as known.
-    if task.options.start == Start::Mixture && task.options.solver == Solver::Collapsed {
-        errors = Some(standard_errors(&mixture, &sample, units, task.monitor)?);
-    }
-    sample.restore_wild(|_| true);
-    let mixture = mixture.applied_to(&sample);
-    classify(&mixture, &mut fit);
-    let errors = errors.unwrap_or_else(|| vec![vec![f64::NAN; sample.width()]; mixture.components.len()]);
-    let subgroup = |(own, standard_errors): (&Component, Vec<f64>)| Subgroup {
+    let count = mixture.components.len();
+    let (offsets, errors) = match task.options.start {
+        // It takes the labels as known, and fits by least squares.
+        Start::Paper => (vec![Offset::default(); count], vec![vec![f64::NAN; sample.width()]; count]),
+        Start::Mixture => {
+            let offsets = offsets(&mixture, &sample);
+            let errors = standard_errors(&mixture, &offsets, &sample, units, task.monitor)?;
+            (offsets, errors)
+        }
+    };
+    shift(&mut mixture, &offsets, &sample);
+    let subgroup = |((own, offset), standard_errors): ((&Component, Offset), Vec<f64>)| Subgroup {
         group: own.group,
         coefficients: units.restore_fit(&own.terms),
+        offset: offset.value * units.response_scale,
         standard_errors,
         gate: units.restore(&own.gate),
         share: own.share,
         scale: own.variance.sqrt() * units.response_scale,
     };
-    fit.subgroups = mixture.components.iter().zip(errors).map(subgroup).collect();
+    fit.subgroups = mixture.components.iter().zip(offsets).zip(errors).map(subgroup).collect();
     for tuning in &mut fit.tunings {
         tuning.sparsity *= units.response_scale;
         tuning.fusion *= units.response_scale;
@@ -111,32 +120,4 @@ fn from_ridge(unsorted: &Sample, task: Task, fit: &mut GroupFit) -> Result<Mixtu
     (fit.labels, fit.tunings) = (vec![0; rows.len()], vec![tuned.tuning]);
     rows.iter().zip(&tuned.partition.labels).for_each(|(&row, &label)| fit.labels[row] = label);
     Ok(Mixture { components, tails: Tails::Normal, separate_variances: false, objective: 0.0 })
-}
-
-/// Gives every row, outliers too, its most probable subgroup unless it has a label, and that subgroup's probability.
-fn classify(mixture: &Mixture, fit: &mut GroupFit) {
-    let (components, rows) = (&mixture.components, fit.set_aside.len());
-    let heights: Vec<f64> = components.iter().map(|own| -0.5 * own.variance.ln()).collect();
-    let log_joint = |k: usize, row: usize| {
-        let own = &components[k];
-        own.share_of(row).ln() + heights[k] - 0.5 * mixture.tails.deviance(own.residuals[row].powi(2) / own.variance)
-    };
-    let joint: Vec<f64> = (0..rows).flat_map(|row| (0..components.len()).map(move |k| log_joint(k, row))).collect();
-    let joint: Vec<&[f64]> = joint.chunks(components.len()).collect();
-    let probability =
-        |row: usize, k: usize| joint[row].iter().map(|log| (log - joint[row][k]).exp()).sum::<f64>().recip();
-    if fit.labels.is_empty() {
-        fit.labels = joint.iter().map(|logs| position_of_largest(logs.iter().copied())).collect();
-    }
-    // Subgroups that were forced apart may overlap entirely. One without rows takes the row that suits it best.
-    let mut sizes = vec![0; components.len()];
-    fit.labels.iter().for_each(|&label| sizes[label] += 1);
-    for k in 0..components.len() {
-        let spare = (0..rows).filter(|&row| sizes[k] == 0 && sizes[fit.labels[row]] > 1);
-        for row in leading(spare.map(|row| (row, probability(row, k))), 1) {
-            sizes[std::mem::replace(&mut fit.labels[row], k)] -= 1;
-            sizes[k] = 1;
-        }
-    }
-    fit.probabilities = fit.labels.iter().enumerate().map(|(row, &k)| probability(row, k)).collect();
 }

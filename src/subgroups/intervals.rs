@@ -2,9 +2,9 @@
 
 use faer::Mat;
 
+use super::means::Offset;
 use super::mixture::Mixture;
 use super::sample::{Sample, Units};
-use super::settings::GATE_RIDGE;
 use crate::error::Result;
 use crate::numeric::gram::weighted_products;
 use crate::numeric::linalg::{Cholesky, product};
@@ -100,7 +100,13 @@ fn add_block(target: &mut Mat<f64>, sample: &Sample, pair: [&Predictor; 2], weig
 /// For each component and column, in the user's units: the larger of the model's standard error and the sandwich one.
 ///
 /// NaN for a term that is not in use, and for all if the likelihood has no peak here. Each component needs a gate.
-pub fn standard_errors(mixture: &Mixture, sample: &Sample, units: &Units, monitor: &Monitor) -> Result<Vec<Vec<f64>>> {
+pub fn standard_errors(
+    mixture: &Mixture,
+    offsets: &[Offset],
+    sample: &Sample,
+    units: &Units,
+    monitor: &Monitor,
+) -> Result<Vec<Vec<f64>>> {
     let (predictors, count) = predictors(mixture, sample);
     let gradients: Vec<_> = predictors.iter().map(|own| own.gradient(mixture)).collect();
     let (mut information, mut scatter) = (Mat::zeros(count, count), Mat::zeros(count, count));
@@ -115,14 +121,15 @@ pub fn standard_errors(mixture: &Mixture, sample: &Sample, units: &Units, monito
             add_block(&mut scatter, sample, [first, second], &products);
         }
         // The gate's ridge, and a token one for columns that are constant here.
-        let ridge = if matches!(first.role, Role::Logit) { GATE_RIDGE } else { f64::MIN_POSITIVE.sqrt() };
+        let own = &mixture.components[first.component];
+        let ridge = if matches!(first.role, Role::Logit) { own.gate_ridge() } else { f64::MIN_POSITIVE.sqrt() };
         first.terms.iter().for_each(|&(_, slot)| information[(slot, slot)] += ridge);
     }
     let mut errors = vec![vec![f64::NAN; sample.width()]; mixture.components.len()];
     let Ok(factor) = Cholesky::new(information.as_ref()) else { return Ok(errors) };
     let model = factor.inverse();
     let sandwich = product(product(model.as_ref(), scatter.as_ref()).as_ref(), model.as_ref());
-    for (errors, Predictor { terms, .. }) in errors.iter_mut().zip(&predictors) {
+    for ((errors, offset), Predictor { terms, .. }) in errors.iter_mut().zip(offsets).zip(&predictors) {
         for &(column, slot) in terms {
             let contrast: Vec<(usize, f64)> = match column == sample.rough {
                 true => terms.iter().map(|&(j, slot)| (slot, units.in_intercept(j))).collect(),
@@ -130,7 +137,8 @@ pub fn standard_errors(mixture: &Mixture, sample: &Sample, units: &Units, monito
             };
             let pairs = || contrast.iter().flat_map(|a| contrast.iter().map(move |b| (a, b)));
             let variance = |of: &Mat<f64>| pairs().map(|(a, b)| a.1 * of[(a.0, b.0)] * b.1).sum::<f64>();
-            let error = units.response_scale * variance(&model).max(variance(&sandwich)).sqrt();
+            let added = if column == sample.rough { offset.variance } else { 0.0 };
+            let error = units.response_scale * (variance(&model).max(variance(&sandwich)) + added).sqrt();
             errors[column] = if error > 0.0 && error.is_finite() { error } else { f64::NAN };
         }
     }

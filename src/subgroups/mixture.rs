@@ -2,7 +2,7 @@
 
 use super::noise::Tails;
 use super::sample::{Sample, position_of_largest};
-use super::settings::{COMPONENT_COST, OUTLIER_SHARE, POOLED_ROWS, SCREEN_EVERY, SMALL_SAMPLE, START_REACH};
+use super::settings::{COMPONENT_COST, POOLED_ROWS, SCREEN_EVERY, START_REACH};
 use super::stepwise::Stepwise;
 use crate::error::Result;
 use crate::numeric::simd::{axpy, sum, sum_over, vectorized};
@@ -47,6 +47,7 @@ pub struct Mixture {
 pub struct Context<'a> {
     pub sample: &'a Sample,
     /// What using each column in one component adds to the objective; zero for rough columns and the intercept.
+    /// A column of infinite cost is not looked at.
     pub costs: &'a [f64],
     pub monitor: &'a Monitor,
 }
@@ -67,6 +68,11 @@ impl Component {
     /// The expected number of members.
     pub fn size(&self) -> f64 {
         sum(&self.posterior)
+    }
+
+    /// The precision of a normal prior on its gate's slopes: the information in one row, as BIC has it.
+    pub fn gate_ridge(&self) -> f64 {
+        self.share * (1.0 - self.share)
     }
 
     pub fn share_of(&self, row: usize) -> f64 {
@@ -163,7 +169,7 @@ impl Mixture {
     /// The criterion that mixtures compete on; lower is better.
     pub fn score(&self, sample: &Sample) -> f64 {
         let rows = sample.rows() as f64;
-        let per_component = (COMPONENT_COST + f64::from(self.separate_variances)) * rows.ln() + SMALL_SAMPLE / rows;
+        let per_component = (COMPONENT_COST + f64::from(self.separate_variances)) * rows.ln();
         let per_gate_column = (self.components.len() - 1) as f64 * rows.ln() + (sample.width() as f64).ln();
         let extra_rough = ((self.groups() - 1) * sample.rough) as f64;
         self.objective
@@ -229,7 +235,7 @@ impl Mixture {
     /// `totals` ends as the reciprocals of the rows' densities, which the outliers' part keeps finite.
     pub fn expect(&mut self, sample: &Sample, totals: &mut [f64]) -> f64 {
         let (tails, components, rows) = (self.tails, &mut self.components, totals.len());
-        let peak = (1.0 - OUTLIER_SHARE) * (-0.5 * tails.deviance_at_zero()).exp();
+        let peak = sample.inlier_share() * (-0.5 * tails.deviance_at_zero()).exp();
         totals.copy_from_slice(&sample.outlier_densities);
         vectorized(
             #[inline(always)]

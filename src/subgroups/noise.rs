@@ -14,6 +14,9 @@ pub enum Tails {
 impl Tails {
     pub const BOTH: [Self; 2] = [Self::Normal, Self::Heavy];
 
+    /// The degrees of freedom of heavy tails: the fewest whole ones with a variance.
+    pub const DEGREES: f64 = 3.0;
+
     /// What choosing this family adds to a score.
     pub fn cost(self) -> f64 {
         if self == Self::Heavy { 2.0 } else { 0.0 }
@@ -43,5 +46,10 @@ impl Tails {
             Self::Normal => 1.0,
             Self::Heavy => 4.0 / (3.0 + square),
         }
+    }
+
+    /// The derivative of weight times residual by the residual, given that weight.
+    pub fn curvature(self, weight: f64) -> f64 {
+        if self == Self::Heavy { weight * (1.5 * weight - 1.0) } else { 1.0 }
     }
 }

@@ -48,27 +48,29 @@ fn refit_group(mixture: &mut Mixture, group: usize, sample: &Sample, costs: &[f6
     Ok(tuned.tuning)
 }
 
-/// Runs the paper's ADMM, fusion included, from each row's most probable component among `own`.
+/// Solves the same step by the paper's ADMM, fusion included. Each row's part in each of `own` is a subject.
 fn fuse(tuned: &mut Tuned, problem: &FusionProblem, mixture: &Mixture, own: &[usize]) -> Result<()> {
-    let (likeliest, inliers) = (mixture.labels(), mixture.inliers());
+    /// Smaller parts would only add pairs.
+    const NEGLIGIBLE: f64 = 1e-3;
+    let component = |k: usize| &mixture.components[own[k]];
     let members =
-        |k: usize| (0..inliers.len()).filter(|&row| likeliest[row] == own[k] && inliers[row] >= 0.5).collect();
+        |k: usize| (0..problem.sample.rows()).filter(|&row| component(k).posterior[row] > NEGLIGIBLE).collect();
     let members: Vec<Vec<usize>> = (0..own.len()).map(members).collect();
     let (rows, labels) = (members.concat(), members.iter().zip(0..).flat_map(|(rows, k)| vec![k; rows.len()]));
     let start = Partition { labels: labels.collect(), ..tuned.partition.clone() };
     if rows.is_empty() {
         return Ok(());
     }
-    let root_weight = |(&row, &k): (&usize, &usize)| {
-        let component = &mixture.components[own[k]];
-        mixture.tails.weight(component.residuals[row].powi(2) / component.variance).sqrt()
-    };
+    let each =
+        |of: &dyn Fn(usize, usize) -> f64| Vec::from_iter(rows.iter().zip(&start.labels).map(|(&row, &k)| of(k, row)));
     let mut sample = problem.sample.select(&rows);
-    sample.response = rows.iter().zip(&start.labels).map(|(&row, &k)| tuned.responses[k][row]).collect();
-    let sample = sample.scaled(&rows.iter().zip(&start.labels).map(root_weight).collect::<Vec<_>>());
+    sample.response = each(&|k, row| tuned.responses[k][row]);
+    let sample = sample.scaled(&each(&|k, row| component(k).weights[row].sqrt()));
     let (penalty, fusion) = (problem.task.options.penalty, problem.fusion_that_keeps(&start));
     let levels = Levels { penalty, sparsity: tuned.tuning.sparsity, fusion, exempt: &[] };
-    let solution = Admm::new(&sample, &start, &sample.response, levels)?.solve(problem.task.monitor)?;
+    let mut admm = Admm::new(&sample, &start, &sample.response, levels)?;
+    admm.memberships = each(&|k, row| component(k).posterior[row]);
+    let solution = admm.solve(problem.task.monitor)?;
     // A component lives on as the cluster that holds most of its rows.
     for k in (0..own.len()).filter(|&k| !members[k].is_empty()) {
         let mut counts = vec![0.0; solution.partition.coefficients.len()];

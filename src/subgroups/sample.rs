@@ -5,7 +5,7 @@ use std::ops::Range;
 use faer::MatRef;
 use rayon::prelude::*;
 
-use super::settings::OUTLIER_SHARE;
+use super::settings::BEYOND_BULK;
 use super::ties::ROUNDING;
 use crate::numeric::simd::{axpy, largest_magnitude};
 use crate::numeric::standardise::{Moments, standardise};
@@ -30,6 +30,8 @@ pub struct Sample {
 #[derive(Clone, Debug)]
 pub struct Units {
     columns: Vec<Moments>,
+    /// For each column, the least and the largest value that is not wild.
+    pub bounds: Vec<[f64; 2]>,
     intercept: usize,
     response_centre: f64,
     pub response_scale: f64,
@@ -40,6 +42,8 @@ const LEAST_VARIANCE: f64 = 1e-12;
 
 /// No standardised value is larger, which keeps its powers finite.
 const LARGEST: f64 = 1e30;
+
+const UNBOUNDED: [f64; 2] = [f64::MIN, f64::MAX];
 
 impl Sample {
     /// A design as it is, from its columns laid end to end.
@@ -69,12 +73,16 @@ impl Sample {
         let sources: Vec<_> = rough.iter().map(Some).chain([None]).chain(sparse.iter().map(Some)).collect();
         let mut values = vec![1.0; rows.len() * sources.len()];
         let fill = |(column, source): (&mut [f64], &Option<&usize>)| {
-            let Some(&source) = *source else { return (Moments { mean: 0.0, sd: 1.0 }, Vec::new()) };
+            let Some(&source) = *source else { return (Moments { mean: 0.0, sd: 1.0 }, (UNBOUNDED, Vec::new())) };
             column.iter_mut().zip(rows).for_each(|(value, &row)| *value = matrix[(row, source)]);
-            let wild = if clips { clip(column) } else { Vec::new() };
-            (standardise(column), wild)
+            let bounds = if clips { tame_bounds(column) } else { UNBOUNDED };
+            let wild = column.iter_mut().enumerate().filter(|(_, value)| !(bounds[0]..=bounds[1]).contains(*value));
+            let wild: Vec<_> =
+                wild.map(|(row, value)| (row, std::mem::replace(value, value.clamp(bounds[0], bounds[1])))).collect();
+            (standardise(column), (bounds, wild))
         };
-        let (columns, wild): (Vec<_>, Vec<_>) = values.par_chunks_mut(rows.len()).zip(&sources).map(fill).unzip();
+        let (columns, (bounds, wild)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            values.par_chunks_mut(rows.len()).zip(&sources).map(fill).unzip();
         let wild = wild.into_iter().zip(&columns).enumerate().flat_map(|(j, (cells, column))| {
             let standardised = |value: f64| ((value - column.mean) * column.inverse_sd()).clamp(-LARGEST, LARGEST);
             cells.into_iter().map(move |(row, value)| (j, row, standardised(value)))
@@ -91,7 +99,7 @@ impl Sample {
 
         // Otherwise each value of a rounded response, such as a score from 1 to 5, is a subgroup without noise.
         let least_variance = (0.5 * resolution(&response)).powi(2).max(LEAST_VARIANCE);
-        let units = Units { columns, intercept: rough.len(), response_centre, response_scale };
+        let units = Units { columns, bounds, intercept: rough.len(), response_centre, response_scale };
         let outlier_densities = outlier_densities(&response);
         (Self { values, response, outlier_densities, wild, rough: rough.len(), least_variance }, units)
     }
@@ -140,6 +148,16 @@ impl Sample {
 
     pub fn width(&self) -> usize {
         self.values.len() / self.rows()
+    }
+
+    /// The positions of all columns but the intercept's.
+    pub fn features(&self) -> impl Iterator<Item = usize> + use<> {
+        (0..self.rough).chain(self.sparse())
+    }
+
+    /// The share of rows that are no outliers.
+    pub fn inlier_share(&self) -> f64 {
+        1.0 - outlier_share(self.rows())
     }
 
     /// The positions of the sparse columns.
@@ -197,20 +215,25 @@ impl Units {
     }
 }
 
-fn outlier_densities(response: &[f64]) -> Vec<f64> {
-    response.iter().map(|value| OUTLIER_SHARE / (std::f64::consts::PI * (1.0 + value * value))).collect()
+/// Laplace's rule of succession for what has not been seen. An estimated share could swallow a subgroup, and a fixed
+/// one would cut off the errors' tails however many rows there are.
+fn outlier_share(rows: usize) -> f64 {
+    (rows as f64 + 2.0).recip()
 }
 
-/// Draws in the values that lie further from the bulk than the bulk is wide, and returns their rows and values.
-fn clip(column: &mut [f64]) -> Vec<(usize, f64)> {
-    let (mut sorted, beyond) = (column.to_vec(), (OUTLIER_SHARE * column.len() as f64).ceil() as usize);
+fn outlier_densities(response: &[f64]) -> Vec<f64> {
+    let peak = outlier_share(response.len()) / std::f64::consts::PI;
+    response.iter().map(|value| peak / (1.0 + value * value)).collect()
+}
+
+/// A value is wild if it lies further from the bulk than the bulk is wide.
+fn tame_bounds(column: &[f64]) -> [f64; 2] {
+    let (mut sorted, beyond) = (column.to_vec(), (BEYOND_BULK * column.len() as f64).ceil() as usize);
     let [low, high] =
         [beyond, column.len() - 1 - beyond].map(|at| *sorted.select_nth_unstable_by(at, f64::total_cmp).1);
-    let bounds = (2.0 * low - high, 2.0 * high - low);
     // A bulk that is constant, as in a rare indicator, has no width to judge by.
     let is_measured = Moments::new(low, (high - low).powi(2)).sd > 0.0 && low < high;
-    let wild = column.iter_mut().enumerate().filter(|(_, value)| is_measured && !(bounds.0..=bounds.1).contains(value));
-    wild.map(|(row, value)| (row, std::mem::replace(value, value.clamp(bounds.0, bounds.1)))).collect()
+    if is_measured { [2.0 * low - high, 2.0 * high - low] } else { UNBOUNDED }
 }
 
 /// How coarsely a response of unit spread is recorded; zero if all its values are equal.

@@ -25,13 +25,18 @@ pub fn search(context: Context, options: &Options) -> Result<(Mixture, Vec<Trial
     let mut starts = Starts { context, own_rough: options.find_groups, generator: generator(options.seed, 1) };
     let members = LEAST_MEMBERS + if options.find_groups { sample.rough } else { 0 };
     for count in 2..=options.subgroups.unwrap_or(MOST_COMPONENTS.min(sample.rows() / members)) {
-        let mut fits = fit_components(&mut starts, &singles, &found[count - 2], count)?;
+        let screened = starts.screened_costs(singles.iter().chain(&found));
+        let narrow = Context { costs: screened.as_deref().unwrap_or(context.costs), ..context };
+        let mut fits = fit_components(narrow, &mut starts, &singles, &found[count - 2], count)?;
         if options.find_groups {
             fits.sort_by(|a, b| a.score(sample).total_cmp(&b.score(sample)));
-            let merged = fits.par_iter().take(FINALISTS).map(|fit| merge_groups(fit.clone(), context));
+            let merged = fits.par_iter().take(FINALISTS).map(|fit| merge_groups(fit.clone(), narrow));
             fits.extend(merged.collect::<Result<Vec<_>>>()?);
         }
-        let best = best_gated(fits, context)?;
+        let mut best = best_gated(fits, narrow)?;
+        if screened.is_some() {
+            best = best.refined(context, FINAL)?;
+        }
         let trial = split::test(context, &best, &found, accepted)?;
         if trial.distinct && trial.gain > split::margin(sample.rows()) {
             accepted = count;
@@ -68,8 +73,13 @@ fn lowest<'a>(fits: impl IntoIterator<Item = &'a Mixture>, sample: &Sample) -> O
 }
 
 /// The best mixtures of `count` components, under each family of tails, with pooled and with separate variances.
-fn fit_components(starts: &mut Starts, singles: &[Mixture], previous: &Mixture, count: usize) -> Result<Vec<Mixture>> {
-    let context = starts.context;
+fn fit_components(
+    context: Context,
+    starts: &mut Starts,
+    singles: &[Mixture],
+    previous: &Mixture,
+    count: usize,
+) -> Result<Vec<Mixture>> {
     let sample = context.sample;
     let chance = WIDE_SURCHARGE * (sample.sparse().len() as f64 / NARROW as f64).ln().max(0.0);
     let cheap: Vec<f64> = context.costs.iter().map(|&cost| cost.min(WARM_UP_SHARE * cost + chance)).collect();

@@ -9,21 +9,16 @@ pub const LEAST_MEMBERS: usize = 8;
 /// Columns all but decide a row's component if they leave under this share of a blind guess's errors. For two equal
 /// classes that is one row in eight; a normal column gets there when the classes are 2.3 standard deviations apart.
 pub const DECIDED: f64 = 0.25;
-/// What a step of the null model's histogram costs in log likelihood. By chance it gains about a half over the true
-/// density, and Akaike's rule would charge one.
-pub const STEP_COST: f64 = 0.75;
 
 // ---- The null model. The counts bound its time; more of any makes it more flexible.
 
 /// Rounds of fitting the mean, scale and shape, and steps for the scale in each.
 pub const FLEXIBLE_ROUNDS: usize = 3;
-/// The splines take this many of the columns in use, and as many of the others,
+/// The splines take this many of the columns in use, and as many of the others.
 pub const SPLINE_COLUMNS: usize = 6;
-/// ranked by their products with each other among this many.
-pub const PAIRED_COLUMNS: usize = 500;
-/// Its two-piece t starts with these degrees of freedom, a few halvings or doublings from Cauchy and normal tails.
-pub const START_DEGREES: f64 = 5.0;
-/// The ratio of its two scales at a lopsided start.
+/// The customary number, for the held-out fit of a category's levels.
+pub const FOLDS: usize = 10;
+/// The ratio of a two-piece t's scales at a lopsided start.
 pub const SKEWED: f64 = 8.0;
 /// In scales of t₃: two standard deviations of normal errors, at which Huber's mean is 99% efficient.
 pub const HUBER_REACH: f64 = 2.5;
@@ -44,24 +39,21 @@ pub const TIE_ROUNDS: usize = 20;
 
 // ---- The mixture
 
-/// The share of rows, and of a column's values at either end, that may be wrong. It is not estimated, so that the
-/// outliers cannot swallow a subgroup.
-pub const OUTLIER_SHARE: f64 = 0.01;
-/// The precision of a normal prior on the gate's slopes: about 3 in log odds for one standard deviation of a column.
-pub const GATE_RIDGE: f64 = 0.1;
+/// A column's bulk leaves out this share at either end: the customary percentiles of winsorising.
+pub const BEYOND_BULK: f64 = 0.01;
 /// Each costs a run of EM, so only the best mixture's gate may grow beyond this, up to [`MOST_SLOPES`].
 pub const FIRST_GATE_COLUMNS: usize = 8;
 /// Rows' worth of the pooled variance in each separate one, so that none collapses onto a few points.
 pub const POOLED_ROWS: f64 = 2.0;
 /// A further component costs this many times log m: one for its intercept and share, two for the test's margin.
 pub const COMPONENT_COST: f64 = 3.0;
-/// Small samples split by chance more than log m allows for; this over m makes up the difference. From simulation.
-pub const SMALL_SAMPLE: f64 = 60.0;
 
 // ---- The search. These trade time against the chance of missing the best mixture.
 
 /// Large groups are searched on a quarter of their rows, within these bounds, and the winner is refitted on all.
 pub const SEARCH_ROWS: (usize, usize) = (2000, 10_000);
+/// Of more columns, only this many by each measure of promise enter the starts, or the exact scan of products.
+pub const SCREENED_COLUMNS: usize = 500;
 /// A search costs about the cube of this.
 pub const MOST_COMPONENTS: usize = 10;
 /// Ever more lines fit a curve ever better, so the search gives up on mixtures that the columns decide this many
@@ -97,9 +89,8 @@ pub const SOFT_CLUSTERS: f64 = 0.02;
 /// Starts from k-means, and its rounds, which need not converge.
 pub const CLUSTERINGS: usize = 2;
 pub const CLUSTERING_ROUNDS: usize = 6;
-/// The worst-fitting rows seed a rare component and a larger one: these shares on both sides, and on one side.
-pub const STRAYS: [f64; 2] = [0.025, 0.1];
-pub const ONE_SIDED_STRAYS: [f64; 2] = [0.025, 0.25];
+/// These shares of the rows that fit worst seed a rare component and a larger one.
+pub const STRAYS: [f64; 2] = [0.025, 0.25];
 /// A row's own slope is damped by this share of the direction's variance, since it means nothing near zero.
 pub const SLOPE_DAMPING: f64 = 0.1;
 /// With no more sparse columns than this, all are candidates at every step.

@@ -14,8 +14,10 @@ use crate::runtime::Monitor;
 /// A column, or a combination of columns, cut at its knots.
 #[derive(Clone)]
 pub struct Input {
-    /// Its position in the sample, if it is a column.
-    pub column: Option<usize>,
+    /// The columns that it stands for; none if it is a fitted trend.
+    pub columns: Vec<usize>,
+    /// What its first term adds to the cost, for its having been picked out of other columns.
+    choice: f64,
     values: Vec<f64>,
     knots: Vec<f64>,
     /// For each row, the number of knots below its value.
@@ -24,7 +26,7 @@ pub struct Input {
 
 impl Input {
     /// `None` if the values are constant. The knots are at evenly spaced normal scores, so that the tails get some.
-    pub fn new(column: Option<usize>, mut values: Vec<f64>) -> Option<Self> {
+    pub fn new(columns: Vec<usize>, mut values: Vec<f64>) -> Option<Self> {
         (standardise(&mut values).sd > 0.0).then_some(())?;
         let (mut sorted, rows) = (values.clone(), values.len() as f64);
         sorted.sort_unstable_by(f64::total_cmp);
@@ -33,7 +35,12 @@ impl Input {
         let mut knots: Vec<f64> = (0..KNOTS).map(|knot| sorted[(level(knot) * (rows - 1.0)) as usize]).collect();
         knots.dedup();
         let bins = values.iter().map(|value| knots.partition_point(|knot| knot < value) as u8).collect();
-        Some(Self { column, values, knots, bins })
+        Some(Self { columns, choice: 0.0, values, knots, bins })
+    }
+
+    /// The input as the best of this many, which chance alone makes look good.
+    pub fn best_of(self, candidates: usize) -> Self {
+        Self { choice: 2.0 * (candidates.max(1) as f64).ln(), ..self }
     }
 
     /// The knot at which a term in this input, times `parent`, explains most, and about how much.
@@ -108,6 +115,10 @@ impl<'a> Spline<'a> {
         self.terms.iter().map(|term| 0.5 * term.cost).sum()
     }
 
+    pub fn parameters(&self) -> usize {
+        self.fixed.len() + self.terms.len()
+    }
+
     /// The sample's columns in the terms that were added.
     pub fn columns(&self) -> impl Iterator<Item = usize> + '_ {
         self.terms.iter().flat_map(|term| term.columns.iter().copied())
@@ -134,7 +145,7 @@ impl<'a> Spline<'a> {
     fn proposals(&self, target: Target) -> Vec<Term> {
         let mut parents: Vec<(&[f64], &[usize])> = vec![(&[], &[])];
         if self.interacts {
-            parents.extend(self.inputs.iter().map(|input| (&input.values[..], input.column.as_slice())));
+            parents.extend(self.inputs.iter().map(|input| (&input.values[..], &input.columns[..])));
             parents.extend(self.terms.iter().map(|term| (&term.values[..], &term.columns[..])));
         }
         let ones = vec![1.0; self.fitted.len()];
@@ -161,10 +172,13 @@ impl<'a> Spline<'a> {
         let terms = best.into_iter().flat_map(|at| {
             let ((parent, columns), input) = (parents[at / self.inputs.len()], &self.inputs[at % self.inputs.len()]);
             let choices = self.inputs.len() * if at < self.inputs.len() { 1 } else { parents.len() };
+            let parent_input = (at / self.inputs.len()).checked_sub(1).and_then(|at| self.inputs.get(at));
+            let is_new = |input: &&Input| !input.columns.iter().all(|&j| self.columns().any(|used| used == j));
+            let picking: f64 = parent_input.into_iter().chain([input]).filter(is_new).map(|own| own.choice).sum();
             shapes.map(|shape| Term {
-                cost: target.size.max(1.0).ln() + 2.0 * (choices as f64).ln(),
+                cost: target.size.max(1.0).ln() + 2.0 * (choices as f64).ln() + picking,
                 values: parent.iter().zip(&input.values).map(|(p, &z)| p * shape(z, scanned[at].0)).collect(),
-                columns: [columns, input.column.as_slice()].concat(),
+                columns: [columns, &input.columns[..]].concat(),
             })
         });
         terms.collect()
@@ -218,7 +232,7 @@ mod tests {
         let ([a, b, c, idle, noise], ones) = ([0, 1, 2, 3, 4].map(draw), vec![1.0; 500]);
         let truth: Vec<f64> = (0..500).map(|i| a[i].abs() + f64::from(b[i] > 0.0) + a[i] * c[i]).collect();
         let values: Vec<f64> = truth.iter().zip(noise).map(|(mean, noise)| mean + 0.3 * noise).collect();
-        let inputs: Vec<_> = [a, b, c, idle].into_iter().zip(0..).flat_map(|(z, j)| Input::new(Some(j), z)).collect();
+        let inputs: Vec<_> = [a, b, c, idle].into_iter().zip(0..).flat_map(|(z, j)| Input::new(vec![j], z)).collect();
         let sample = Sample::new(ones.clone(), values.clone(), 0);
         let mut spline = Spline::new(&sample, &[(0, 0.0)], &inputs, true);
         spline

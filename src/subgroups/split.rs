@@ -2,15 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::flexible;
 use super::mixture::{Component, Context, Mixture};
 use super::rescale::{self, Rescaled};
-use super::sample::{Sample, leading};
-use super::settings::{DECIDED, FINAL, LEAST_MEMBERS, PAIRED_COLUMNS, SPLINE_COLUMNS};
+use super::settings::{DECIDED, FINAL, LEAST_MEMBERS};
 use super::spline::Input;
+use super::{flexible, inputs};
 use crate::error::Result;
-use crate::numeric::gram::weighted_products;
-use crate::numeric::simd::{axpy, dot, sum};
+use crate::numeric::simd::axpy;
 use crate::numeric::standardise::standardise;
 
 /// The best mixture with some number of components, and how it did.
@@ -55,7 +53,7 @@ pub fn test(context: Context, mixture: &Mixture, fewer: &[Mixture], accepted: us
     if trial.gain <= margin || !trial.distinct {
         return Ok(trial);
     }
-    let (columns, single) = (telling_columns(sample, mixture, &fewer[0]), &fewer[0].components[0]);
+    let (columns, single) = (inputs::telling(context, mixture, &fewer[0])?, &fewer[0].components[0]);
     let own = Freed::new(context, mixture, &columns)?;
     if is_decided(&own.mixture) {
         return Ok(Trial { distinct: false, decided_by: deciding(context, mixture, &columns, own.followed)?, ..trial });
@@ -63,11 +61,11 @@ pub fn test(context: Context, mixture: &Mixture, fewer: &[Mixture], accepted: us
     let mut inputs = columns.clone();
     // The null model may bend and spread along the trend, and along the very directions in which the components part.
     let trend = |own: &Component| sample.combine(own.terms.iter().copied());
-    inputs.extend(Input::new(None, trend(single)));
+    inputs.extend(Input::new(Vec::new(), trend(single)));
     for pair in mixture.components.windows(2) {
         let mut gap = trend(&pair[0]);
         axpy(&mut gap, -1.0, &trend(&pair[1]));
-        inputs.extend(Input::new(None, gap));
+        inputs.extend(Input::new(Vec::new(), gap));
     }
     let (inliers, fits) = (own.mixture.inliers(), [&fewer[0], mixture]);
     let rescaled = rescale::towards_normal(sample, &inliers);
@@ -189,45 +187,23 @@ fn difference(own: &[f64], other: &[f64]) -> (f64, f64) {
     (rows * moments.mean, rows.sqrt() * moments.sd)
 }
 
-/// Of the columns in use, and of the others, those that alone, squared or in a product best predict the components
-/// and the residuals of one regression.
-fn telling_columns(sample: &Sample, mixture: &Mixture, single: &Mixture) -> Vec<Input> {
-    let fit = &single.components[0];
-    let bounded: Vec<f64> = fit.residuals.iter().map(|residual| (residual / fit.variance.sqrt()).tanh()).collect();
-    let mut targets = vec![bounded.iter().map(|residual| residual.abs()).collect(), bounded];
-    targets.extend(mixture.components[1..].iter().map(|own| own.posterior.clone()));
-    let (mut evidence, mut weighted) = (vec![0.0_f64; sample.width()], vec![0.0; sample.rows()]);
-    let columns = || (0..sample.width()).filter(|&j| j != sample.rough);
-    for target in &mut targets {
-        standardise(target);
-        for j in columns() {
-            weighted.iter_mut().zip(&*target).zip(sample.column(j)).for_each(|((own, t), z)| *own = t * z);
-            evidence[j] = evidence[j].max(sum(&weighted).abs()).max(dot(&weighted, sample.column(j)).abs());
-        }
-    }
-    let paired = leading(columns().map(|j| (j, evidence[j])), PAIRED_COLUMNS);
-    for target in &targets {
-        weighted_products(&sample.columns(paired.iter().copied()), target, |a, b, product| {
-            [paired[a], paired[b]].into_iter().for_each(|j| evidence[j] = evidence[j].max(product.abs()));
-        });
-    }
-    let mut in_use = vec![false; sample.width()];
-    let terms = mixture.components.iter().chain([fit]).flat_map(|own| own.terms.iter().chain(&own.gate));
-    terms.for_each(|term| in_use[term.0] = true);
-    let best = |used: bool| leading(columns().filter(|&j| in_use[j] == used).map(|j| (j, evidence[j])), SPLINE_COLUMNS);
-    [true, false].into_iter().flat_map(best).filter_map(|j| Input::new(Some(j), sample.column(j).to_vec())).collect()
-}
-
-/// One of the columns that the shares have `followed`, if it decides the component alone, or else all of them.
+/// Of the columns that the shares have `followed`, those without which the component is no longer decided.
 fn deciding(context: Context, mixture: &Mixture, columns: &[Input], followed: Vec<usize>) -> Result<Vec<usize>> {
     let mut blind = mixture.clone();
     blind.components.iter_mut().for_each(|own| own.gate.clear());
-    for input in columns.iter().filter(|input| input.column.is_some_and(|j| followed.contains(&j))) {
-        if is_decided(&blind.with_free_shares(context, std::slice::from_ref(input))?.0) {
-            return Ok(Vec::from_iter(input.column));
+    let decides = |inputs: &[Input]| blind.with_free_shares(context, inputs).map(|freed| is_decided(&freed.0));
+    let mut needed: Vec<Input> =
+        columns.iter().filter(|input| input.columns.iter().all(|j| followed.contains(j))).cloned().collect();
+    if needed.is_empty() || !decides(&needed)? {
+        return Ok(followed);
+    }
+    for at in (0..needed.len()).rev() {
+        let input = needed.remove(at);
+        if needed.is_empty() || !decides(&needed)? {
+            needed.insert(at, input);
         }
     }
-    Ok(followed)
+    Ok(Vec::from_iter(BTreeSet::from_iter(needed.into_iter().flat_map(|input| input.columns))))
 }
 
 /// Whether the shares alone, without the response, all but tell some components' members from all the others'.

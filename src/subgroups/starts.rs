@@ -8,14 +8,14 @@ use rand_distr::StandardNormal;
 use super::mixture::{Component, Context, Mixture};
 use super::sample::{Sample, leading, position_of_largest, quantile_labels};
 use super::settings::{
-    CLUSTERING_ROUNDS, CLUSTERINGS, ONE_SIDED_STRAYS, RANDOM_COLUMNS, SHORTLIST, SLOPE_DAMPING, SOFT_CLUSTERS,
+    CLUSTERING_ROUNDS, CLUSTERINGS, RANDOM_COLUMNS, SCREENED_COLUMNS, SHORTLIST, SLOPE_DAMPING, SOFT_CLUSTERS,
     SOFT_CUT, START_REACH, STRAYS,
 };
 use crate::error::Result;
 use crate::numeric::gram::weighted_products;
 use crate::numeric::linalg::symmetric_eigen;
 use crate::numeric::random::Generator;
-use crate::numeric::simd::{dot, sum};
+use crate::numeric::simd::{dot, sum, sum_over, vectorized};
 
 /// Makes starts for one sample.
 pub struct Starts<'a> {
@@ -75,8 +75,9 @@ impl Starts<'_> {
         let largest = &previous.components[position_of_largest(previous.components.iter().map(|c| c.share))];
         // The rows that fit worst on both sides, above and below each seed a small and a larger component.
         let residuals = labels.iter().enumerate().map(|(row, &k)| previous.components[k].residuals[row]);
-        let sides = [(None, STRAYS), (Some(1.0), ONE_SIDED_STRAYS), (Some(-1.0), ONE_SIDED_STRAYS)];
-        for (side, share) in sides.into_iter().flat_map(|(side, shares)| shares.map(|share| (side, share))) {
+        for (side, share) in
+            [None, Some(1.0), Some(-1.0)].into_iter().flat_map(|side| STRAYS.map(|share| (side, share)))
+        {
             let misfits = residuals.clone().map(|residual| side.map_or(residual.abs(), |sign| sign * residual));
             starts.push(with_new(
                 largest,
@@ -89,15 +90,41 @@ impl Starts<'_> {
         Ok([starts, apart].concat())
     }
 
-    /// The columns that are in use, or whose size best predicts the size of the residuals.
-    fn shortlist(&self, parent: &Component) -> Vec<usize> {
+    /// If the columns are many: costs that shut out all but those in use in `fits`, and those that best predict the
+    /// residuals of the last one or their size.
+    pub fn screened_costs<'m>(&self, fits: impl Iterator<Item = &'m Mixture> + Clone) -> Option<Vec<f64>> {
         let Context { sample, costs, .. } = self.context;
-        let excess = excess_squares(parent);
+        (sample.sparse().len() > 2 * SCREENED_COLUMNS).then_some(())?;
+        let mut open: Vec<usize> =
+            fits.clone().flat_map(|fit| &fit.components).flat_map(|own| &own.terms).map(|term| term.0).collect();
+        for parent in &fits.last()?.components {
+            let gradient: Vec<f64> = parent.weights.iter().zip(&parent.residuals).map(|(w, r)| w * r).collect();
+            let criterion = |j: usize| (j, dot(sample.column(j), &gradient).powi(2) / costs[j]);
+            open.extend(leading(sample.sparse().map(criterion), SCREENED_COLUMNS));
+            open.extend(self.spreading(parent, SCREENED_COLUMNS));
+        }
+        let mut screened = vec![f64::INFINITY; costs.len()];
+        open.into_iter().for_each(|j| screened[j] = costs[j]);
+        Some(screened)
+    }
+
+    /// The `count` columns whose size best predicts the size of the residuals.
+    fn spreading(&self, parent: &Component, count: usize) -> Vec<usize> {
+        let (Context { sample, costs, .. }, excess) = (self.context, excess_squares(parent));
         let criterion = |j: usize| {
-            let evidence: f64 = sample.column(j).iter().zip(&excess).map(|(z, excess)| z * z * excess).sum();
+            let column = &sample.column(j)[..excess.len()];
+            let evidence = vectorized(
+                #[inline(always)]
+                || sum_over(excess.len(), |i| column[i] * column[i] * excess[i]),
+            );
             (j, evidence / costs[j])
         };
-        let mut columns = leading(sample.sparse().map(criterion), SHORTLIST);
+        leading(sample.sparse().map(criterion), count)
+    }
+
+    /// The columns along which to cut a component.
+    fn shortlist(&self, parent: &Component) -> Vec<usize> {
+        let mut columns = self.spreading(parent, SHORTLIST);
         columns.extend(self.own_terms(parent).map(|(j, _)| j));
         columns.sort_unstable();
         columns.dedup();

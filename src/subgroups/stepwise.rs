@@ -40,13 +40,14 @@ impl<'a> Stepwise<'a> {
         }
         let gradient = |c: &Component| c.weights.iter().zip(&c.residuals).map(|(w, r)| w * r).collect();
         let gradients: Vec<Vec<f64>> = components.iter().map(gradient).collect();
-        let mut products = Vec::with_capacity(sample.width() * gradients.len());
-        for j in 0..sample.width() {
+        let open: Vec<usize> = sample.sparse().filter(|&j| costs[j].is_finite()).collect();
+        let mut products = Vec::with_capacity(open.len() * gradients.len());
+        for &j in &open {
             products.extend(gradients.iter().map(|gradient| dot(sample.column(j), gradient)));
         }
         for (k, component) in components.iter().enumerate() {
-            let criterion = |j: usize| (j, products[j * gradients.len() + k].powi(2) / costs[j]);
-            let mut columns = leading(sample.sparse().map(criterion), NEWCOMERS);
+            let criterion = |(&j, products): (&usize, &[f64])| (j, products[k].powi(2) / costs[j]);
+            let mut columns = leading(open.iter().zip(products.chunks(gradients.len())).map(criterion), NEWCOMERS);
             columns.extend(component.slopes(sample).iter().map(|&(j, _)| j));
             columns.sort_unstable();
             columns.dedup();

@@ -45,8 +45,8 @@ def test_membership_is_bayes_rule_and_prediction_its_prior_mean(noise):
     fitted = new.drop("group", "y").to_numpy() @ model.coef_.T + model.intercept_
     shares = table["share"].to_numpy() * (new["group"].to_numpy()[:, None] == model.groups_)
     errors = stats.norm() if noise == "normal" else stats.t(3)
-    scales = table["noise"].to_numpy()
-    joint = shares * errors.pdf((new["y"].to_numpy()[:, None] - fitted) / scales) / scales
+    scales, centres = table["noise"].to_numpy(), fitted - table["offset"].to_numpy()
+    joint = shares * errors.pdf((new["y"].to_numpy()[:, None] - centres) / scales) / scales
     np.testing.assert_allclose(model.membership(new, "y"), joint / joint.sum(axis=1, keepdims=True), atol=1e-12)
     np.testing.assert_allclose(model.membership(new), shares)
     np.testing.assert_allclose(model.predict(new), (shares * fitted).sum(axis=1))
@@ -56,7 +56,7 @@ def test_membership_is_bayes_rule_and_prediction_its_prior_mean(noise):
 
 
 @pytest.mark.parametrize("noise", ["normal", "t3"])
-def test_membership_in_numpy_agrees_with_the_cores_labels_and_probabilities(noise):
+def test_membership_of_the_fitted_rows_agrees_with_their_labels_and_probabilities(noise):
     study = subgroup_study(600, noise=noise)
     model = fit(study)
     probabilities = model.membership(study.table, "y")

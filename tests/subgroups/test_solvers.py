@@ -12,12 +12,12 @@ RECIPE = {"start": "paper", "criterion": "paper"}
 def test_the_estimator_gives_the_same_subgroups_with_either_solver():
     study = subgroup_study(240, seed=3)
     collapsed, admm = fit(study), fit(study, solver="admm")
-    assert np.mean(collapsed.labels_ == admm.labels_) > 0.97
-    np.testing.assert_allclose(admm.coef_, collapsed.coef_, atol=0.1)
+    np.testing.assert_array_equal(collapsed.labels_, admm.labels_)
+    assert 0 < abs(collapsed.coef_ - admm.coef_).max() < 0.01
     assert "ADMM converged." in admm.details()
     assert "fusion penalty" in admm.describe()
     assert "fusion penalty" not in collapsed.describe()
-    assert admm.coefficients()["lower"].is_null().all()
+    np.testing.assert_allclose(admm.coefficients()["lower"], collapsed.coefficients()["lower"], atol=0.01)
 
 
 @pytest.fixture(scope="module")
@@ -61,4 +61,5 @@ def test_the_papers_recipe_separates_what_its_start_can_see(solver):
     model = hr.SubgroupRegressor(solver=solver, **RECIPE).fit(x[:, None], y)
     assert adjusted_rand_score(steep, model.labels_) > 0.9
     np.testing.assert_allclose(np.sort(model.coef_[:, 0]), [1, 4], atol=0.2)
+    assert model.coefficients()["lower"].is_null().all()
     assert "nothing guards against a false split" in model.describe()

@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import hetreg as hr
-from benches.subgroups_trust import FEATURES, coverage, single_populations, two_subgroups
+from benches.subgroups_trust import FEATURES, coverage, intercept_coverage, single_populations, two_subgroups
 
 
 def fitted(X, y, **options):
@@ -48,6 +48,35 @@ def test_an_interaction_is_named_as_one():
     assert "one regression describes" not in model.finding()
 
 
+def test_noise_with_hard_edges_is_not_split():
+    for seed in range(20):
+        rng, X, _ = drawn(200, 5, seed)
+        assert fitted(X, X[:, 0] + rng.uniform(-1, 1, 200)).n_subgroups_ == 1
+
+
+@pytest.mark.parametrize("as_text", [True, False])
+def test_a_category_of_many_small_levels_is_named_if_it_decides_and_hides_nothing_if_not(as_text):
+    for seed in range(3):
+        rng, X, noise = drawn(400, seed=seed)
+        site = rng.integers(0, 30, 400)
+        table = pl.DataFrame(X, ["a", "b", "c"]).with_columns(
+            site=pl.Series([f"s{k}" for k in site] if as_text else site)
+        )
+        steep = rng.permutation(30)[site] % 2
+        model = fitted(table, X[:, 0] * (1 + 3 * steep) + noise)
+        assert model.n_subgroups_ == 1
+        assert "'site'" in model.finding().partition("all but decide")[0]
+        assert fitted(table, X[:, 0] * (1 + 3 * rng.permutation(steep)) + noise).n_subgroups_ == 2
+
+
+def test_a_pure_interaction_is_found_among_thousands_of_columns():
+    for seed in range(2):
+        _, X, noise = drawn(300, 3000, seed)
+        model = fitted(X, np.sign(X[:, 700] * X[:, 2100]) + 0.3 * noise)
+        assert model.n_subgroups_ == 1
+        assert model.criteria()["decided_by"][1].to_list() == ["x700", "x2100"]
+
+
 def test_a_curve_that_subgroups_share_does_not_hide_them():
     rng, X, noise = drawn(600)
     assert fitted(X, 0.5 * X[:, 0] ** 2 + 6 * (rng.random(600) < 0.4) + noise).n_subgroups_ == 2
@@ -79,6 +108,29 @@ def test_shares_follow_the_columns_in_every_interface(tmp_path):
     for predictions in model.predict(table), hr.load(tmp_path / "model.hetreg").predict(table):
         np.testing.assert_allclose(predictions, expected, atol=1e-9)
     np.testing.assert_allclose(table.select(model.expr()).to_series(), expected, atol=1e-9)
+
+
+def test_a_wild_value_says_nothing_of_a_rows_shares(tmp_path):
+    rng, X, noise = drawn(1000)
+    second = rng.random(1000) < special.expit(X[:, 2])
+    second[0], X[0, 2] = False, 9999
+    y = X[:, 0] + 6 * second + noise
+    model = fitted(X, y)
+    assert model.shares()["term"].to_list() == ["x2"]
+    assert model.intercept_[model.labels_[0]] == pytest.approx(0, abs=0.2)
+    model.save(tmp_path / "model.hetreg")
+    for own in model, hr.load(tmp_path / "model.hetreg"):
+        np.testing.assert_allclose(own.membership(X[:1])[0], model.subgroups()["share"])
+
+
+@pytest.mark.parametrize("distance", [0, 6])
+def test_intercepts_are_those_of_the_mean_under_skewed_noise(distance):
+    assert intercept_coverage("exponential", distance, 50) >= 0.88
+    rng, X, _ = drawn(5000)
+    y = X[:, 0] + distance * (rng.random(5000) < 0.4) + rng.exponential(size=5000)
+    model = fitted(X, np.r_[1e6, y[1:]], n_subgroups=1 + (distance > 0))
+    np.testing.assert_allclose(model.intercept_, [1, 1 + distance][: model.n_subgroups_], atol=0.07)
+    assert model.predict(X).mean() == pytest.approx(y.mean(), abs=0.05)
 
 
 def test_standard_errors_match_the_curvature_of_a_plain_mixture_likelihood():

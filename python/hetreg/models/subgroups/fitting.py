@@ -54,15 +54,17 @@ def fit(data: Dataset, plan: Plan, run: Run) -> tuple[Result, Rows]:
     searches = [_search(name, fit, plan) for name, fit in zip(members, fits, strict=True)]
     subgroups, groups = _collect(fits, searches, plan)
 
-    order = np.argsort(np.concatenate(list(members.values())), kind="stable")
-    firsts = np.searchsorted(subgroups.searches, range(len(fits)))
-    labels = np.concatenate([first + fit["labels"] for first, fit in zip(firsts, fits, strict=True)])[order]
-    probabilities = np.concatenate([fit["probabilities"] for fit in fits])[order]
-    set_aside = np.concatenate([fit["set_aside"] for fit in fits])[order]
+    labels, probabilities = np.empty(len(matrix), np.int64), np.empty(len(matrix))
+    set_aside, needed = np.empty(len(matrix), bool), matrix[:, subgroups.needed_terms()]
+    for search, (rows, fit) in enumerate(zip(members.values(), fits, strict=True)):
+        own, membership = subgroups.membership(search, needed[rows], data.response[rows])
+        chosen = fit["labels"] if plan.start == "paper" else _likeliest(membership)
+        labels[rows], probabilities[rows] = own[chosen], membership[np.arange(len(rows)), chosen]
+        set_aside[rows] = fit["set_aside"]
     subgroups, groups, labels = _in_order(subgroups, groups, labels, plan.find_groups)
     values = matrix[:, subgroups.used_terms()]
     per_row = _describe_rows(matrix, subgroups, values, labels, plan)
-    distances = np.abs(data.response - per_row["fitted"]) / subgroups.scales[labels]
+    distances = np.abs(data.response - per_row["fitted"] + subgroups.offsets[labels]) / subgroups.scales[labels]
     outliers = distances > np.where(set_aside, OUTLYING / 2, OUTLYING)
     _note_oddities(data, matrix, labels, len(subgroups))
     in_split = (np.bincount(subgroups.searches) > 1)[subgroups.searches][labels]
@@ -81,6 +83,15 @@ def fit(data: Dataset, plan: Plan, run: Run) -> tuple[Result, Rows]:
     axes = per_row.pop("axes")
     per_row |= {"labels": labels, "outliers": outliers, "probabilities": probabilities, "response": data.response}
     return result, Rows(**{name: _for_all_rows(column, data) for name, column in per_row.items()}, axes=axes)
+
+
+def _likeliest(membership: Floats) -> Integers:
+    """Subgroups that were forced apart may overlap entirely. One without rows takes the row that suits it best."""
+    labels: Integers = membership.argmax(axis=1)
+    for empty in np.flatnonzero(np.bincount(labels, minlength=membership.shape[1]) == 0):
+        is_spare = np.bincount(labels)[labels] > 1
+        labels[np.where(is_spare, membership[:, empty], -1).argmax()] = empty
+    return labels
 
 
 def _known_groups(data: Dataset) -> dict[str, Integers]:
@@ -113,6 +124,8 @@ def _require_fittable(data: Dataset, members: dict[str, Integers], plan: Plan) -
     require_memory(design_bytes, "the subgroup search", "use fewer rows or columns")
     if plan.solver == "admm":
         pair_bytes = sum(_core.subgroups_admm_bytes(len(rows), rough, len(plan.sparse)) for rows in members.values())
+        if plan.start == "mixture":
+            pair_bytes *= plan.subgroups or 2  # a row may be in part in each subgroup
         remedy = f"use {option('solver', 'collapsed')}, which solves the same objective without pairs"
         require_memory(design_bytes + pair_bytes, "ADMM over all pairs of subjects", remedy)
     if not rough:
@@ -149,11 +162,14 @@ def _collect(
     for position, (fit, search) in enumerate(zip(fits, searches, strict=True)):
         for own in fit["subgroups"]:
             place = len(groups) + own["group"], position, own["share"], own["scale"], search.heavy_tails
-            records.append((*place, [own["coefficients"], own["standard_errors"], own["gate"]]))
+            records.append((*place, own["offset"], [own["coefficients"], own["standard_errors"], own["gate"]]))
         groups += [RoughGroup(search.name, position, **tuning) for tuning in fit["tunings"]]
-    in_group, in_search, shares, scales, heavy_tails, tables = map(np.array, zip(*records, strict=True))
-    lines, errors, gates = tables[:, :, np.argsort([*plan.rough, -1, *plan.sparse])].swapaxes(0, 1) + 0.0
-    estimates = lines[:, 0], lines[:, 1:], errors, gates if gates[:, 1:].any() else None
+    in_group, in_search, shares, scales, heavy_tails, offsets, tables = map(np.array, zip(*records, strict=True))
+    order = np.argsort([*plan.rough, -1, *plan.sparse])
+    lines, errors, gates = tables[:, :, order].swapaxes(0, 1) + 0.0
+    followed = order[1:][gates[:, 1:].any(axis=0)]
+    bounds = np.array([fits[search]["bounds"].reshape(-1, 2)[followed] for search in in_search])
+    estimates = lines[:, 0], offsets, lines[:, 1:], errors, *((gates, bounds) if len(followed) else (None, None))
     return Subgroups(in_group, in_search, shares, scales, heavy_tails, *estimates), groups
 
 

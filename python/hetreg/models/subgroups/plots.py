@@ -146,7 +146,7 @@ def criterion(fit: SubgroupFit) -> Figure:
 def _draw_search(panel: Axes, search: Search) -> None:
     trials = search.mixtures()
     if not trials:
-        say_empty(panel, "Too few rows to look for subgroups.")
+        say_empty(panel, "No subgroups were sought.")
         return
     counts, gains = [trial.components for trial in trials], [trial.gain or 0.0 for trial in trials]
     panel.errorbar(counts, gains, [1.96 * (trial.gain_error or 0.0) for trial in trials], fmt="none", ecolor=MUTED)

@@ -87,12 +87,16 @@ class Subgroups:
     scales: Floats
     heavy_tails: Flags
     intercepts: Floats
+    offsets: Floats
+    """How far the mean, whose intercept that is, lies above the centre of the errors."""
     slopes: Floats
     """subgroups × terms, the rough terms included."""
     standard_errors: Floats | None
     """subgroups × (1 + terms), the intercept first; NaN where there is none."""
     gates: Floats | None
     """The coefficients of the shares' logits, in the same shape; None if no share follows a column."""
+    gate_bounds: Floats | None
+    """subgroups × `gate_terms` × 2: the least and the largest value that is not wild."""
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -116,13 +120,17 @@ class Subgroups:
     def membership(self, search: int, values: Floats, response: Floats) -> tuple[Integers, Floats]:
         """A known group's subgroups, and their probabilities for rows with these values of `needed_terms`.
 
-        A row without a response gets the shares for its values.
+        A row without a response gets the shares for its values; one with a wild value, those of the whole group.
         """
         own, terms = np.flatnonzero(self.searches == search), self.needed_terms()
-        fitted = self.slopes[own][:, terms] @ values.T + self.intercepts[own, None]
+        fitted = self.slopes[own][:, terms] @ values.T + (self.intercepts - self.offsets)[own, None]
         logits = np.log(self.shares[own, None])
-        if self.gates is not None:
-            logits = self.gates[own][:, 1 + terms] @ values.T + self.gates[own, :1]
+        if self.gates is not None and self.gate_bounds is not None:
+            followed = self.gate_terms(own)
+            low, high = self.gate_bounds[own[0], np.searchsorted(self.gate_terms(), followed)].T
+            columns = values[:, np.searchsorted(terms, followed)]
+            gated = self.gates[own][:, 1 + followed] @ columns.T + self.gates[own, :1]
+            logits = np.where(((columns < low) | (columns > high)).any(axis=1), logits, gated)
         with np.errstate(over="ignore"):
             squares = np.minimum(((response - fitted) / self.scales[own, None]) ** 2, 1e300)
         misfit = 2 * np.log1p(squares / 3) if self.heavy_tails[own[0]] else squares / 2

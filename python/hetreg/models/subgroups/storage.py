@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from hetreg._util.arrays import Flags, Floats, Integers
 from hetreg.models.subgroups.result import Result, RoughGroup, Search, Subgroups, Trial
 from hetreg.serving.modelfile import Document, Layout, rename
@@ -14,9 +16,11 @@ SUBGROUPS = Layout(
     scales=Floats,
     heavy_tails=Flags,
     intercepts=Floats,
+    offsets=Floats,
     slopes=Floats,
     standard_errors=Floats | None,
     gates=Floats | None,
+    gate_bounds=Floats | None,
 )
 GROUP = Layout(RoughGroup, name=str, search=int, sparsity=float, fusion=float, prior_weight=float, converged=bool)
 TRIAL = Layout(
@@ -51,7 +55,10 @@ def upgrade(document: Document) -> None:
     result, settings = document.fields["result"], document.fields["settings"]
     rename(result, spreads="standard_deviations")
     result["level_gap"] = 0.0
-    result["subgroups"] |= {"standard_errors": None, "gates": None}
+    result["subgroups"] |= {"standard_errors": None, "gates": None, "gate_bounds": None}
+    result["subgroups"]["offsets"] = np.zeros_like(
+        Document(result["subgroups"], document.archive).get("shares", Floats)
+    )
     if settings["solver"] == "collapsed" and (settings["start"] == "mixture" or settings["n_subgroups"] != "auto"):
         for group in result["groups"]:
             group["fusion"] = 0.0  # it was worked out after the fit, and had no part in it

@@ -58,6 +58,7 @@ def subgroups(fit: SubgroupFit) -> pl.DataFrame:
             "outliers": result.outliers,
             "share": found.shares,
             "noise": found.scales,
+            "offset": found.offsets,
             "selected": pl.Series(selected, dtype=pl.List(pl.String)),
         }
     )

@@ -66,8 +66,9 @@ def _no_subgroups(fit: SubgroupFit, rows: str) -> str:
 
 
 def _deciding(trial: Trial, fit: SubgroupFit) -> str:
-    terms = listing(fit.scorer.schema.terms[term] for term in trial.decided_by)
-    return f"{terms} all but decide{'s' * (len(trial.decided_by) == 1)} which part a subject is in"
+    schema = fit.scorer.schema
+    columns = list(dict.fromkeys(schema.columns[schema.term_columns[term]] for term in trial.decided_by))
+    return f"{listing(columns)} all but decide{'s' * (len(columns) == 1)} which part a subject is in"
 
 
 def _sizes(result: Result, counts: np.ndarray[Any, Any]) -> str:
