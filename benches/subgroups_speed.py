@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from benches.common import peak_megabytes, print_table, r_seconds, seconds
+from benches.common import clock, peak_megabytes, print_table, r_seconds, seconds
 from benches.subgroups_measures import fit, rand_index
 from hetreg.simulate.subgroups import SubgroupStudy, subgroup_study
 
@@ -29,6 +29,7 @@ def beside_flexmix() -> Iterator[list[object]]:
 
 
 def by_size() -> Iterator[list[object]]:
+    fit(subgroup_study())  # the first fit loads the modules
     for n, p in (
         (120, 12),
         (5000, 12),
@@ -41,8 +42,8 @@ def by_size() -> Iterator[list[object]]:
     ):
         study = subgroup_study(n, p, seed=SEED)
         code = f"from benches.subgroups_speed import *; fit(subgroup_study({n}, {p}, seed={SEED}))"
-        accuracy = rand_index(study.labels, fit(study).labels_)
-        yield [f"{n:,}", f"{p:,}", seconds(partial(fit, study)), peak_megabytes(code), accuracy]
+        start, labels = clock(), fit(study).labels_
+        yield [f"{n:,}", f"{p:,}", clock() - start, peak_megabytes(code), rand_index(study.labels, labels)]
 
 
 def admm() -> Iterator[list[object]]:

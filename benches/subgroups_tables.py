@@ -142,20 +142,12 @@ def other_designs(replicates: int) -> Iterator[list[str]]:
         yield beside(name, mean_measures(draw(replicates, **design), **options))
 
 
-def false_splits(replicates: int) -> Iterator[list[object]]:
-    for noise in ("normal", "t3", "skewed", "heteroscedastic"):
-        designs = (draw(replicates, strengths=[1.0], noise=noise, **size) for size in ({}, {"p": 100}, {"n": 1000}))
-        yield [noise, *(f"{1 - mean_measures(studies)['right count']:.0%}" for studies in designs)]
-
-
-def main(replicates: int = 50) -> None:
+def main(replicates: int = 30) -> None:
     for correlation in CORRELATIONS:
         title = f"Subgroups, {correlation}, {replicates} replicates (published figures in brackets)"
         print_table(title, ["Method", *COLUMNS], table_2(correlation, replicates))
     fewer = -(-replicates // 2)
     print_table(f"Subgroups, other designs, {fewer} replicates", ["Design", *COLUMNS], other_designs(fewer))
-    headers = ["Noise", "n = 120", "n = 120, p = 100", "n = 1,000"]
-    print_table(f"False splits of groups without subgroups, {fewer} replicates", headers, false_splits(fewer))
 
 
 if __name__ == "__main__":
