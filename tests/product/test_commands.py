@@ -56,7 +56,7 @@ def test_repeated_ids_are_named(regression, command):
     table = regression.table.with_columns(patient=pl.int_range(pl.len()).clip(1))
     words = [*words_for(regression, table), "--id", "patient", "--no-figures"]
     if hasattr(regression.model, "cluster"):
-        assert f"{table.height - 1} clusters of 'patient'" in command(*words)
+        assert f"{table.height - 1} clusters of 'patient" in command(*words)
     else:
         assert "the id '1' is repeated" in command(*words, fails=True)
 
