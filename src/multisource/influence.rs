@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::candidates::Candidates;
 use super::cohorts::{Cohort, Cohorts};
 use super::loss::smoothed_check;
-use super::newton::factor_with_prior;
+use super::newton::{factor_with_prior, penalty};
 use super::posterior::Task;
 use super::search::State;
 use crate::error::Result;
@@ -88,6 +88,8 @@ pub fn of_cohorts(task: Task, state: &State, tied: bool) -> Result<Vec<Measures>
     let row_scores = weighted(columns.as_ref(), &posterior.slopes);
     let (unit_scores, _) = design.cohorts.by_unit(0..row_scores.nrows(), row_scores.clone());
     let scatter = product(unit_scores.transpose(), unit_scores.as_ref());
+    let curvatures = calibration.loss.at(&posterior.model.residuals).curvatures;
+    let bread = product(columns.transpose(), weighted(columns.as_ref(), &curvatures).as_ref());
     let of_cohort = |(cohort, weight): (&Cohort, &f64)| {
         task.monitor.check()?;
         let own = columns.subrows(cohort.rows.start, cohort.rows.len());
@@ -99,6 +101,7 @@ pub fn of_cohorts(task: Task, state: &State, tied: bool) -> Result<Vec<Measures>
         let (own_scores, _) = design.cohorts.by_unit(cohort.rows.clone(), own_scores);
         let expected = stats::mean(&calibration.slope_variances[cohort.rows.clone()]) / weight;
         let all_scatter = product(scatter.as_ref(), directions.as_ref());
+        let (all_bread, along) = (product(bread.as_ref(), directions.as_ref()), product(own, directions.as_ref()));
         let (mut gradient, mut variance, mut distance, mut score, mut count) = (0.0, 0.0, 0.0, 0.0, 0.0);
         for (j, share) in shares.into_iter().enumerate().filter(|&(_, share)| share > LEAST_SHARE) {
             // All cohorts pull together against the prior; that is no disagreement.
@@ -109,7 +112,11 @@ pub fn of_cohorts(task: Task, state: &State, tied: bool) -> Result<Vec<Measures>
             // The rows' own scatter guards the test against clusters and uneven noise, which the model ignores.
             let own = own_scores.col(j).squared_norm_l2();
             let others = directions.col(j).transpose() * all_scatter.col(j) - own;
-            let observed = (1.0 - share).powi(2) * own + share * share * others;
+            // Uneven noise also changes the cohort's true share of the curvature, so the worse of the two counts.
+            let curved = 2.0 * penalty(along.col_as_slice(j), &curvatures[cohort.rows.clone()])
+                / (directions.col(j).transpose() * all_bread.col(j));
+            let spread = |share: f64| (1.0 - share).powi(2) * own + share * share * others;
+            let observed = spread(share).max(spread(curved));
             score += square / observed.max(share * (1.0 - share).max(LEAST_SHARE) * ((1.0 - share) * expected + share));
             count += 1.0;
         }
