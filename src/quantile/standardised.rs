@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::solver::{Algorithm, SharedValues, Solution, Target, Values};
+use super::solver::{Algorithm, SharedValues, Solution, Target, Values, combination};
 use crate::error::{Result, require};
 use crate::matrix::{Block, Matrix, duplicate_sets};
 use crate::numeric::linalg::column;
@@ -144,8 +144,14 @@ impl<'a> Standardised<'a> {
         let terms = || fit.columns.iter().map(|&column| self.matrix.moments()[column]).zip(&fit.effects);
         let slopes = Vec::from_iter(terms().map(|(moments, effect)| effect * moments.sd / self.scale));
         let mean = self.scaled(fit.intercept + terms().map(|(moments, effect)| effect * moments.mean).sum::<f64>());
-        let centred = self.matrix.times(&fit.columns, &Block::exact(column(&slopes)), self.monitor)?;
-        Ok(centred.col(0).iter().map(|value| value + mean).collect())
+        if self.penalised() > 0 {
+            let centred = self.matrix.times(&fit.columns, &Block::exact(column(&slopes)), self.monitor)?;
+            return Ok(centred.col(0).iter().map(|value| value + mean).collect());
+        }
+        // Without a penalty the columns are still held, which spares reading them again.
+        let held = self.values(&fit.columns);
+        let start = mean + held.iter().zip(&slopes).map(|(values, slope)| values.offset * slope).sum::<f64>();
+        Ok(combination(self.response.len(), start, slopes.iter().copied().zip(held.iter().map(Arc::as_ref))))
     }
 
     pub(super) fn target(&self, quantile: f64) -> Arc<Target> {

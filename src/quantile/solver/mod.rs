@@ -14,7 +14,7 @@ use std::sync::Arc;
 use simplex::Simplex;
 pub use subproblem::{INTERCEPT, Subproblem, Target};
 use trend::Trend;
-pub use values::{SharedValues, Values};
+pub use values::{SharedValues, Values, combination};
 
 use super::settings::*;
 use super::standardised::Standardised;

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use faer::Mat;
 use rayon::prelude::*;
 
-use super::values::Values;
+use super::values::{Values, combination};
 use crate::error::Result;
 use crate::loss::total_check;
 use crate::numeric::gram::Tiled;
-use crate::numeric::simd::{add_combination, axpy, dot, larger, vectorized};
+use crate::numeric::simd::{axpy, dot, larger, vectorized};
 use crate::quantile::settings::TASK_ENTRIES;
 use crate::runtime::Monitor;
 
@@ -85,17 +85,7 @@ impl Subproblem {
 
     /// X·coefficients, for the rows of the matrix.
     pub fn fitted(&self, coefficients: &[f64]) -> Vec<f64> {
-        const TILE: usize = 1024;
-        let used = self.columns.iter().zip(coefficients).filter(|(_, coefficient)| **coefficient != 0.0);
-        let used = used.map(|(column, &coefficient)| (coefficient, &*column.values));
-        let (dense, sparse): (Vec<_>, Vec<_>) = used.partition(|(_, values)| values.rows.is_none());
-        let mut fitted = vec![0.0; self.rows];
-        let tiles = fitted.par_chunks_mut(TILE).with_min_len(TASK_ENTRIES.div_ceil(TILE * dense.len().max(1)));
-        tiles.enumerate().for_each(|(tile, fitted)| {
-            add_combination(fitted, dense.iter().map(|&(factor, values)| (factor, &values.stored[tile * TILE..])));
-        });
-        sparse.iter().for_each(|&(factor, values)| values.add_to(&mut fitted, |value| factor * value));
-        fitted
+        combination(self.rows, 0.0, coefficients.iter().copied().zip(self.columns.iter().map(|column| &*column.values)))
     }
 
     /// XᵀWX of the columns as they are held.

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::narrow::Narrow;
 use crate::matrix::Matrix;
-use crate::numeric::simd::{dot, vectorized};
+use crate::numeric::simd::{add_combination, dot, vectorized};
 use crate::numeric::stats::median;
 use crate::quantile::settings::{LEAST_SPARSE_ROWS, SPARSE_RATIO, TASK_ENTRIES};
 
@@ -91,6 +91,20 @@ impl Values {
             self.narrow.get_or_init(|| narrow)
         })
     }
+}
+
+/// `start` + Σ factor · values, for each of so many `rows`.
+pub fn combination<'a>(rows: usize, start: f64, terms: impl Iterator<Item = (f64, &'a Values)>) -> Vec<f64> {
+    const TILE: usize = 1024;
+    let used = terms.filter(|(factor, _)| *factor != 0.0);
+    let (dense, sparse): (Vec<_>, Vec<_>) = used.partition(|(_, values)| values.rows.is_none());
+    let mut sums = vec![start; rows];
+    let tiles = sums.par_chunks_mut(TILE).with_min_len(TASK_ENTRIES.div_ceil(TILE * dense.len().max(1)));
+    tiles.enumerate().for_each(|(tile, sums)| {
+        add_combination(sums, dense.iter().map(|&(factor, values)| (factor, &values.stored[tile * TILE..])));
+    });
+    sparse.iter().for_each(|&(factor, values)| values.add_to(&mut sums, |value| factor * value));
+    sums
 }
 
 /// The columns that some solver holds.

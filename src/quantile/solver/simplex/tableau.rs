@@ -39,7 +39,8 @@ impl Tableau {
     pub fn resize(&mut self, rows: usize, columns: usize) {
         self.flush();
         if rows > self.storage.ncols() || columns > self.storage.nrows() {
-            let room = |needed: usize, held: usize| if needed > held { needed + needed / 4 } else { held };
+            // Rows and columns grow together along a path, so one move makes room for both.
+            let room = |needed: usize, held: usize| held.max(needed + needed / 3);
             self.reallocate(room(rows, self.storage.ncols()), room(columns, self.storage.nrows()));
         } else {
             self.storage.get_mut(..columns, self.rows.min(rows)..rows).fill(0.0);
@@ -53,7 +54,7 @@ impl Tableau {
     }
 
     fn reallocate(&mut self, rows: usize, columns: usize) {
-        // An odd number of cache lines to a row deviations a column over the whole cache.
+        // An odd number of cache lines to a row spreads a column over the whole cache.
         let width = 8 * (columns.div_ceil(8) | 1);
         let mut storage = Mat::zeros(width, rows);
         let (kept_columns, kept_rows) = (self.columns.min(columns), self.rows.min(rows));
