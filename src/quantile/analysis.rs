@@ -4,11 +4,11 @@ use rayon::prelude::*;
 
 use super::errors::Errors;
 use super::standardised::Standardised;
-use super::ties::Ties;
 use super::tuning::{Fit, Options};
 use super::{censoring, clusters, tuning};
 use crate::error::Result;
 use crate::numeric::limits::Limits;
+use crate::numeric::ties::Ties;
 
 /// The outcome for one quantile.
 pub struct Analysis {

@@ -10,13 +10,13 @@ use super::settings::{INTERPOLATED, LEAST_ROWS_BEYOND};
 use super::shares::{DISTANCES, Linearised, Shares, shares};
 use super::solver::{Solver, Subproblem, Target};
 use super::standardised::{Coefficients, Standardised};
-use super::ties::Ties;
 use crate::error::Result;
 use crate::loss::kernel_width;
 use crate::numeric::limits::Limits;
 use crate::numeric::linalg::{Cholesky, product};
 use crate::numeric::simd::{dot, sum, vectorized};
 use crate::numeric::special::{FRAC_1_SQRT_TAU, exp};
+use crate::numeric::ties::Ties;
 
 /// Added to the curvature under limits, for each row, so that effects which the rows leave open can be told.
 const RIDGE: f64 = 1e-10;

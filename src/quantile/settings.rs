@@ -59,8 +59,6 @@ pub const INTERPOLATED: f64 = 1e-8;
 
 /// With five rows beyond the quantile, a 5% test rejects 15% of true nulls; with three, 25%.
 pub const LEAST_ROWS_BEYOND: f64 = 10.0;
-/// So few ties turn up in any small table of rounded values.
-pub const LEAST_TIES: usize = 5;
 /// The folds that place a tuned fit at its quantile.
 pub const SHIFT_FOLDS: usize = 5;
 

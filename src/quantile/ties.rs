@@ -3,37 +3,17 @@
 //! Their quantile jumps from one value to the next, which no normal error describes. With each value spread over its
 //! step it moves smoothly: Machado and Santos Silva, "Quantiles for counts".
 
-use super::settings::{INTERPOLATED, LEAST_TIES};
+use super::settings::INTERPOLATED;
 use super::standardised::Standardised;
 use crate::numeric::limits::Limits;
 use crate::numeric::random::jitter;
 use crate::numeric::standardise::mean_and_squares;
-
-/// The responses that lie on a fit and equal another that does.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Ties {
-    /// Of all rows; zero if they are too few to matter.
-    pub share: f64,
-    /// In the user's units, if they all have one value.
-    pub value: Option<f64>,
-}
-
-/// Ties matter once they outnumber the rows by which chance moves a quantile, which is two standard errors.
-fn many(rows: usize, quantile: f64) -> usize {
-    ((2.0 * (rows as f64 * quantile * (1.0 - quantile)).sqrt()) as usize).max(LEAST_TIES)
-}
+use crate::numeric::ties::{Ties, many};
 
 impl Ties {
     pub fn on(data: &Standardised, fitted: &[f64], quantile: f64) -> Self {
         let on_fit = (0..fitted.len()).filter(|&row| (data.response[row] - fitted[row]).abs() < INTERPOLATED);
-        let mut values = Vec::from_iter(on_fit.map(|row| data.input.response[row]));
-        values.sort_unstable_by(f64::total_cmp);
-        let runs = Vec::from_iter(values.chunk_by(|a, b| a == b).filter(|run| run.len() > 1));
-        let count: usize = runs.iter().map(|run| run.len()).sum();
-        if count <= many(fitted.len(), quantile) {
-            return Self::default();
-        }
-        Self { share: count as f64 / fitted.len() as f64, value: (runs.len() == 1).then(|| runs[0][0]) }
+        Self::among(on_fit.map(|row| data.input.response[row]).collect(), fitted.len(), quantile)
     }
 
     /// The scaled response with each tied value spread halfway to its neighbours; None if the fit does not feel them.

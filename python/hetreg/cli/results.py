@@ -18,8 +18,8 @@ from hetreg._util.files import atomic_file, checksum, expanded, writing
 from hetreg._util.identity import InputFile
 from hetreg.cli.destination import Destination
 from hetreg.cli.options import RunOptions
-from hetreg.data.account import summary_text
 from hetreg.errors import InputError, OutputError, listing
+from hetreg.report.findings import summary_text
 
 if TYPE_CHECKING:
     import polars as pl

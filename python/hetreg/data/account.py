@@ -41,14 +41,3 @@ class Account:
 
     def lines(self) -> list[str]:
         return [f"Used {self.rows_used:,} of {counted(self.rows_given, 'row')}.", *self.notes]
-
-
-class Summary(str):
-    """The text that `summary` has printed. A prompt or notebook does not show it a second time."""
-
-    def __repr__(self) -> str:
-        return ""
-
-
-def summary_text(title: str, finding: str, details: list[str], account: list[str]) -> str:
-    return "\n".join([title, "", finding, "", *details, "", *account])

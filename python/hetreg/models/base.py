@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from importlib import import_module
@@ -15,12 +15,13 @@ import numpy as np
 
 from hetreg._util.arrays import Flags, Floats
 from hetreg._util.files import PathLike
-from hetreg._util.runtime import Run, running, show
-from hetreg.data.account import Account, Summary, summary_text
+from hetreg._util.runtime import Run, running
+from hetreg.data.account import Account
 from hetreg.errors import InputError, listing, require_choice
 from hetreg.models.fit import Fit, RegressionFit, Result, Rows
 from hetreg.models.scikit import Routing, not_fitted
 from hetreg.models.storage import ACCOUNT, SCHEMA, SETTINGS, WEIGHTS, upgrade_defaults, upgrade_variants
+from hetreg.report.findings import Findings
 from hetreg.serving import modelfile
 from hetreg.serving.genome import MAX_IMPUTED
 from hetreg.serving.modelfile import Document
@@ -37,26 +38,17 @@ if TYPE_CHECKING:
     from hetreg.report.page import Section
 
 
-class Estimator(Routing, ABC, Generic[Result, Rows]):
+class Estimator(Routing, Findings, Generic[Result, Rows]):
     """A fit leaves a `Result`, which the method's `storage` saves, and per-row results, which it does not."""
 
     kind: ClassVar[str]
     """The name of the method's command, of its modules and of its model files' kind."""
-    title: ClassVar[str]
 
     n_jobs: int | None
     random_state: int
     progress: bool
 
     # ---- What each method supplies
-
-    @abstractmethod
-    def finding(self) -> str:
-        """What was found, in a sentence or two."""
-
-    @abstractmethod
-    def details(self) -> list[str]:
-        """What was chosen, and whether the fit converged."""
 
     @abstractmethod
     def tables(self) -> dict[str, pl.DataFrame]:
@@ -173,14 +165,8 @@ class Estimator(Routing, ABC, Generic[Result, Rows]):
 
     # ---- Showing
 
-    def describe(self) -> str:
-        """The text of `summary`."""
-        return summary_text(self.title, self.finding(), self.details(), self.account_.lines())
-
-    def summary(self) -> Summary:
-        """Print what was found, what was chosen, whether it converged, and what was used and dropped."""
-        show(text := self.describe())
-        return Summary(text)
+    def _account_lines(self) -> list[str]:
+        return self.account_.lines()
 
     def plot(self, kind: str | None = None, **options: Any) -> Figure:
         """Draw one of `plot_kinds()`, by default the first."""
@@ -188,12 +174,6 @@ class Estimator(Routing, ABC, Generic[Result, Rows]):
         require_choice("the plot's kind", kind := kind or kinds[0], kinds)
         figure: Figure = self._module("plots").PLOTS[kind](self._fit, **options)
         return figure
-
-    def report(self, path: PathLike) -> None:
-        """Write one self-contained HTML file with the finding, figures, tables and settings."""
-        from hetreg.report import page
-
-        page.write(path, self.title, [self.report_section()])
 
     def report_section(self, figures: bool = True) -> Section:
         """The report's content, for a page of several analyses."""

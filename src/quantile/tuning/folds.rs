@@ -9,11 +9,11 @@ use crate::error::Result;
 use crate::loss::total_check;
 use crate::numeric::held_out;
 use crate::numeric::simd::{dot, sum};
+use crate::numeric::ties::Ties;
 use crate::quantile::prior::fused;
 use crate::quantile::reweighting::Fitter;
 use crate::quantile::settings::{LARGEST_FOLD_FIT, SHIFT_FOLDS};
 use crate::quantile::solver::Target;
-use crate::quantile::ties::Ties;
 
 struct Split {
     training: Arc<Target>,

@@ -8,25 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from hetreg._util.files import PathLike
-from hetreg.data.account import Summary, summary_text
 from hetreg.data.genotypes import Genotypes
 from hetreg.errors import require_choice
 from hetreg.genetics.association import wording
 from hetreg.genetics.association.result import ScanResult
 from hetreg.genetics.linkage import clump
+from hetreg.report.findings import Findings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from hetreg.report.page import Section
 
-TITLE = "Association scan"
-
 
 @dataclass
-class Scan(ScanResult):
+class Scan(ScanResult, Findings):
     """The scan of one trait."""
+
+    title = "Association scan"
 
     panel: Genotypes = field(repr=False)
     """The samples that were tested, for the linkage between variants."""
@@ -48,10 +47,8 @@ class Scan(ScanResult):
     def details(self) -> list[str]:
         return wording.details(self)
 
-    def summary(self) -> Summary:
-        """Print the finding, how the tests were made, and what was used and dropped."""
-        print(text := summary_text(TITLE, self.finding(), self.details(), self.account.lines()))
-        return Summary(text)
+    def _account_lines(self) -> list[str]:
+        return self.account.lines()
 
     def plot_kinds(self) -> list[str]:
         """The plots that this scan can draw."""
@@ -88,13 +85,7 @@ class Scan(ScanResult):
         kinds = self.plot_kinds()[: None if clumps.height else 2]
         images = drawn(self, [self._plots()[kind] for kind in kinds]) if figures else {}
         tables, account = {caption: table.select(shown)}, self.account.lines()
-        return Section(TITLE, self.finding(), self.details(), images, tables, account, dict(self.settings))
-
-    def report(self, path: PathLike) -> None:
-        """Write one self-contained HTML file with the finding, figures, loci and settings."""
-        from hetreg.report import page
-
-        page.write(path, TITLE, [self.report_section()])
+        return Section(self.title, self.finding(), self.details(), images, tables, account, dict(self.settings))
 
 
 class Scans(dict[str, Scan]):

@@ -7,24 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hetreg._util.files import PathLike
-from hetreg.data.account import Summary, summary_text
 from hetreg.models.finemap import wording
 from hetreg.models.finemap.result import Signals
+from hetreg.report.findings import Findings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from hetreg.report.page import Section
 
-TITLE = "Fine-mapping"
 MOST_DRAWN = 48
 """A report draws this many signals, the strongest of each quantile first."""
 
 
 @dataclass
-class FineMap(Signals):
+class FineMap(Signals, Findings):
     """Independent signals, each with the set of columns that may cause it."""
+
+    title = "Fine-mapping"
 
     def finding(self) -> str:
         """What was found, in two or three sentences."""
@@ -33,10 +33,8 @@ class FineMap(Signals):
     def details(self) -> list[str]:
         return wording.details(self)
 
-    def summary(self) -> Summary:
-        """Print the finding, how it was reached, and what was used and dropped."""
-        print(text := summary_text(TITLE, self.finding(), self.details(), self.account.lines()))
-        return Summary(text)
+    def _account_lines(self) -> list[str]:
+        return self.account.lines()
 
     def plot(self, signal: Any = None) -> Figure:
         """Draw one signal or several by number, by default the first twelve."""
@@ -64,10 +62,6 @@ class FineMap(Signals):
             images = drawn(self, [plots.shares if self.adjustment is None else plots.loci], numbers=numbers)
         shown = leads.drop("std_error", "allele2", strict=False).rename({"term": "lead", "size": "set_size"})
         tables = {"Signals, each by its likeliest member": shown}
-        return Section(TITLE, self.finding(), self.details(), images, tables, self.account.lines(), dict(self.settings))
-
-    def report(self, path: PathLike) -> None:
-        """Write one self-contained HTML file with the finding, a figure of the signals, and their table."""
-        from hetreg.report import page
-
-        page.write(path, TITLE, [self.report_section()])
+        return Section(
+            self.title, self.finding(), self.details(), images, tables, self.account.lines(), dict(self.settings)
+        )
