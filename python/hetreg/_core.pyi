@@ -124,6 +124,7 @@ class QuantileTrace(TypedDict):
 class QuantileErrors(TypedDict):
     estimates: Floats
     ties_spread: bool
+    steps: Floats
     root: Floats
     by_unit: bool
     degrees_of_freedom: Floats

@@ -127,6 +127,7 @@ struct Search {
 struct Errors {
     estimates: Vector,
     ties_spread: bool,
+    steps: Table,
     root: Table,
     by_unit: bool,
     degrees_of_freedom: Vector,
@@ -186,6 +187,7 @@ fn quantile_fit(problem: Problem<'_>, tuning: Tuning<'_>, run: Run) -> PyResult<
             errors: errors.map(|errors| Errors {
                 estimates: Vector(errors.estimates),
                 ties_spread: errors.ties_spread,
+                steps: Table(errors.steps),
                 root: Table(errors.root),
                 by_unit: errors.by_unit,
                 degrees_of_freedom: Vector(errors.degrees_of_freedom),

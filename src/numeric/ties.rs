@@ -1,5 +1,7 @@
 //! When equal responses are many enough to matter to a quantile.
 
+use super::special::normal_quantile;
+
 /// Fewer equal responses are chance in a small table.
 const LEAST_TIES: usize = 5;
 
@@ -15,6 +17,13 @@ pub struct Ties {
 /// Ties matter once they outnumber the rows by which chance moves a quantile, which is two standard errors.
 pub fn many(rows: usize, quantile: f64) -> usize {
     ((2.0 * (rows as f64 * quantile * (1.0 - quantile)).sqrt()) as usize).max(LEAST_TIES)
+}
+
+/// The levels between which chance leaves a fitted quantile 19 times in 20, for rows of this mean `leverage`. Among
+/// ties, a fit at either may lie a whole step away.
+pub fn chance_levels(quantile: f64, leverage: f64) -> [f64; 2] {
+    let shift = normal_quantile(0.975) * (quantile * (1.0 - quantile) * leverage).sqrt();
+    [quantile - shift.min(0.5 * quantile), quantile + shift.min(0.5 * (1.0 - quantile))]
 }
 
 /// Whether many of some `values`, out of so many `rows`, are one and the same.

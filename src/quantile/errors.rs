@@ -6,17 +6,19 @@ use std::sync::Arc;
 use faer::{Mat, MatRef};
 use rayon::prelude::*;
 
+use super::clusters;
 use super::settings::{INTERPOLATED, LEAST_ROWS_BEYOND};
 use super::shares::{DISTANCES, Linearised, Shares, shares};
 use super::solver::{Solver, Subproblem, Target};
 use super::standardised::{Coefficients, Standardised};
 use crate::error::Result;
 use crate::loss::kernel_width;
+use crate::numeric::krylov::side_by_side;
 use crate::numeric::limits::Limits;
 use crate::numeric::linalg::{Cholesky, product};
 use crate::numeric::simd::{dot, sum, vectorized};
 use crate::numeric::special::{FRAC_1_SQRT_TAU, exp};
-use crate::numeric::ties::Ties;
+use crate::numeric::ties::{Ties, chance_levels};
 
 /// Added to the curvature under limits, for each row, so that effects which the rows leave open can be told.
 const RIDGE: f64 = 1e-10;
@@ -26,6 +28,8 @@ pub struct Errors {
     /// The estimates that the errors belong to: the fit's own, or those with the ties spread.
     pub estimates: Vec<f64>,
     pub ties_spread: bool,
+    /// Where ties lie on the fit, a column for each of the exact fits that chance might have given in its place.
+    pub steps: Mat<f64>,
     /// R, such that the covariance is RᵀR. If `by_unit`, each row is how far one cluster or row moves the estimates.
     pub root: Mat<f64>,
     pub by_unit: bool,
@@ -69,8 +73,7 @@ impl Errors {
             let solution = Solver::new(data, target.clone()).solve(0.0, &[])?;
             (fit, fitted) = (data.in_user_units(&solution), solution.fitted);
         }
-        let effect = |column| fit.columns.binary_search(column).map_or(0.0, |at| fit.effects[at]);
-        let estimates = Vec::from_iter([fit.intercept].into_iter().chain(data.unpenalised.iter().map(effect)));
+        let (estimates, steps) = (estimates_of(data, &fit), steps(data, &target, ties_spread && ties.share > 0.0)?);
 
         let mut problem = Subproblem::new(fitted.len(), target.clone());
         for (&column, values) in data.unpenalised.iter().zip(data.values(&data.unpenalised)) {
@@ -110,7 +113,7 @@ impl Errors {
         let curve = |(k, own)| ScoreCurve::new(own, root.col(k).norm_l2(), quantile);
         let curves = shares.iter().enumerate().map(curve).collect();
         let level_scores = level_scores(data, &target, bread, levels, &degrees_of_freedom)?;
-        let errors = Self { estimates, ties_spread, root, by_unit, degrees_of_freedom, curves, level_scores };
+        let errors = Self { estimates, ties_spread, steps, root, by_unit, degrees_of_freedom, curves, level_scores };
         Ok(errors.root.is_all_finite().then_some(errors))
     }
 }
@@ -129,6 +132,21 @@ impl ScoreCurve {
         };
         Self { nearest: own.nearest, scores: [side(&own.passed[0], skewness), side(&own.passed[1], -skewness)] }
     }
+}
+
+fn estimates_of(data: &Standardised, fit: &Coefficients) -> Vec<f64> {
+    let effect = |column| fit.columns.binary_search(column).map_or(0.0, |at| fit.effects[at]);
+    [fit.intercept].into_iter().chain(data.unpenalised.iter().map(effect)).collect()
+}
+
+fn steps(data: &Standardised, target: &Target, has_ties: bool) -> Result<Mat<f64>> {
+    let (count, rows) = (1 + data.unpenalised.len(), target.weights.iter().filter(|&&weight| weight > 0.0).count());
+    let levels = chance_levels(target.quantile, count as f64 / data.clusters.map_or(rows, clusters::count) as f64);
+    let fits = levels.into_par_iter().filter(|_| has_ties).map(|quantile| {
+        let target = Target { quantile, response: data.response.clone(), weights: target.weights.clone() };
+        Ok(estimates_of(data, &data.in_user_units(&Solver::new(data, Arc::new(target)).solve(0.0, &[])?)))
+    });
+    Ok(side_by_side(fits.collect::<Result<Vec<_>>>()?, count))
 }
 
 /// In the units of the estimates, and NaN for those that are not tested. After Gutenbrunner, Jurečková, Koenker and

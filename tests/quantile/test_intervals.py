@@ -91,6 +91,16 @@ def test_an_effect_that_a_row_or_two_carry_is_never_significant():
         assert p_value is None or (rows > 100 and p_value > 0.2)
 
 
+@pytest.mark.parametrize(("shift", "step"), [(-0.03, 0), (0.03, 1)])
+def test_a_ratings_interval_holds_the_step_of_its_exact_median(shift, step):
+    """The second arm's median lies at the very edge of a step, so samples fall on either side."""
+    rng, arm = np.random.default_rng(0), np.arange(600) % 2
+    fits = (plain().fit(arm[:, None], np.round(arm * (0.5 + shift) + rng.standard_normal(600))) for _ in range(60))
+    table = pl.concat(fit.coefficients()[1] for fit in fits)
+    assert (table["estimate"].round() != step).mean() > 0.2
+    assert ((table["lower"] <= step + 1e-9) & (table["upper"] >= step - 1e-9)).mean() >= 0.95
+
+
 def test_no_p_value_is_zero():
     x, noise = np.random.default_rng(0).standard_normal((2, 6000))
     assert plain().fit(x[:, None], 3 * x + noise).coefficients()["p_value"][1] == 1e-300

@@ -53,6 +53,8 @@ class Errors:
     """Whether each row of `root` is how far one row or cluster moves the estimates, and so the same at any quantile."""
     smoothed: Floats | None = None
     """Where responses tie: the estimates with the ties spread out, to which the errors belong."""
+    steps: Floats | None = None
+    """Where they tie on the fit, a row for each other exact fit that chance leaves possible."""
     curves: ScoreCurves | None = None
     """Where they are known, the intervals and the tests of single terms come from them."""
     level_scores: Floats | None = None
@@ -67,6 +69,10 @@ class Errors:
     def centres(self) -> Floats:
         return self.estimates if self.smoothed is None else self.smoothed
 
+    @property
+    def exact(self) -> Floats:
+        return self.estimates if self.steps is None else np.vstack([self.estimates, self.steps])
+
     @cached_property
     def widening(self) -> Floats:
         """For each, how many times wider its 95% interval is than its error says."""
@@ -80,8 +86,7 @@ class Errors:
         return float(np.mean(self.widening[terms] ** 2))
 
     def intervals(self, level: float) -> dict[str, Floats]:
-        errors = self.standard_errors
-        return intervals(self.estimates, self.centres, errors, self.degrees_of_freedom, level, self.curves)
+        return intervals(self.exact, self.centres, self.standard_errors, self.degrees_of_freedom, level, self.curves)
 
 
 @dataclass
@@ -208,20 +213,25 @@ def spaced(quantiles: Sequence[float], most: int = MOST_COMPARED) -> list[int]:
 def intervals(
     estimates: Floats, centres: Floats, errors: Floats, degrees: Floats, level: float, curves: ScoreCurves | None = None
 ) -> dict[str, Floats]:
-    """Student's intervals about `centres`, widened to hold `estimates`, and the p-values that go with them."""
+    """Student's intervals about `centres`, widened to hold each row of `estimates`, and their p-values."""
     from scipy.special import stdtr, stdtrit
 
     degrees = np.where(np.isnan(errors), np.nan, degrees)
     critical = stdtrit(degrees, 0.5 + level / 2)
     down, up = (critical * errors,) * 2 if curves is None else curves.reach(critical)
     scores = abs(centres) / errors if curves is None else abs(curves.after(-centres))
-    agree = (estimates * centres > 0) & ~_is_zero(estimates, errors)
+    exact = np.vstack([estimates, np.where(_is_zero(estimates, errors), 0, estimates)])
     return {
         "std_error": errors,
-        "lower": np.minimum(centres - down, estimates),
-        "upper": np.maximum(centres + up, estimates),
-        "p_value": np.maximum(2 * stdtr(degrees, -scores * agree), SMALLEST_P),
+        "lower": np.minimum(centres - down, exact.min(axis=0)),
+        "upper": np.maximum(centres + up, exact.max(axis=0)),
+        "p_value": np.maximum(2 * stdtr(degrees, -scores * _agree(estimates, centres, errors)), SMALLEST_P),
     }
+
+
+def _agree(estimates: Floats, centres: Floats, errors: Floats) -> Flags:
+    """Whether every row of `estimates` has the sign of `centres`."""
+    return np.asarray(np.atleast_2d((estimates * centres > 0) & ~_is_zero(estimates, errors)).all(axis=0))
 
 
 def _is_zero(estimates: Floats, errors: Floats) -> Flags:
@@ -276,7 +286,8 @@ def of_levels(fit: Errors, schema: Schema, terms: Integers) -> Tests:
                 if fit.curves is None or fit.level_scores is None:
                     distance = wald
                 elif len(tested) == 1:
-                    distance = float(fit.curves.along(tested[0], -fit.centres[tested[0]]) ** 2)
+                    score = fit.curves.along(tested[0], -fit.centres[tested[0]])
+                    distance = float(score**2 * _agree(fit.exact, fit.centres, fit.standard_errors)[tested[0]])
                 else:
                     distance = _distance(fit.level_scores[tested], covariance)
                 distance *= not _is_zero(fit.estimates[tested], fit.standard_errors[tested]).all()

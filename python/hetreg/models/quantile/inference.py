@@ -38,7 +38,7 @@ def errors_of(output: QuantileFits, problem: Problem, quantiles: list[float]) ->
         scores = found["scores"].reshape(len(estimates), 2, -1).swapaxes(0, 1)
         curves = ScoreCurves(found["nearest"], np.insert(scores, 0, 0, axis=2))
         errors = wald.Errors(quantiles[number], estimates, root, degrees, rows, clusters, found["by_unit"], smoothed)
-        return replace(errors, curves=curves, level_scores=found["level_scores"])
+        return replace(errors, steps=found["steps"].T, curves=curves, level_scores=found["level_scores"])
 
     return [errors(number) for number in range(len(quantiles))]
 
@@ -48,7 +48,9 @@ def kept(errors: wald.Errors | None, schema: Schema, terms: Integers) -> Inferen
     if errors is None:
         return None
     levels = wald.of_levels(errors, schema, np.append(-1, terms))
-    return Inference(errors.standard_errors, errors.degrees_of_freedom, errors.smoothed, errors.curves, levels)
+    return Inference(
+        errors.standard_errors, errors.degrees_of_freedom, errors.smoothed, errors.steps, errors.curves, levels
+    )
 
 
 def refit(

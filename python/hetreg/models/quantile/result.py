@@ -33,6 +33,8 @@ class Inference:
     """NaN where a detection limit hides the effect itself."""
     smoothed: Floats | None
     """Where responses tie: the estimates with the ties spread out, to which the errors belong."""
+    steps: Floats | None
+    """Where responses tie on the fit, a row for each other exact fit that chance leaves possible."""
     curves: ScoreCurves | None
     """They give the intervals. Without them, as in a file of version 1, the errors do."""
     levels: wald.Tests
@@ -137,7 +139,8 @@ def free_effects(fit: QuantileFit, number: int, level: float = 0.95) -> dict[str
         estimates = unknown if is_hidden(fit, number) else estimates
         return {"estimate": estimates} | wald.intervals(estimates, estimates, unknown, unknown, level)
     centres, degrees = estimates if inference.smoothed is None else inference.smoothed, inference.degrees_of_freedom
-    bounds = wald.intervals(estimates, centres, inference.standard_errors, degrees, level, inference.curves)
+    exact = estimates if inference.steps is None else np.vstack([estimates, inference.steps])
+    bounds = wald.intervals(exact, centres, inference.standard_errors, degrees, level, inference.curves)
     return {"estimate": np.where(np.isnan(degrees), np.nan, estimates)} | bounds
 
 

@@ -14,6 +14,7 @@ INFERENCE = Layout(
     standard_errors=Floats,
     degrees_of_freedom=Floats,
     smoothed=Floats | None,
+    steps=Floats | None,
     curves=CURVES | None,
     levels=TESTS,
 )
@@ -61,6 +62,7 @@ def upgrade(document: Document) -> None:
                 "standard_errors": errors,
                 "degrees_of_freedom": np.full(len(errors), float(degrees)),
                 "smoothed": None,
+                "steps": None,
                 "curves": None,
                 "levels": {"names": [], "results": np.empty((0, 4))},
             }
