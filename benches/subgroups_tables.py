@@ -142,7 +142,7 @@ def other_designs(replicates: int) -> Iterator[list[str]]:
         yield beside(name, mean_measures(draw(replicates, **design), **options))
 
 
-def main(replicates: int = 30) -> None:
+def main(replicates: int = 20) -> None:
     for correlation in CORRELATIONS:
         title = f"Subgroups, {correlation}, {replicates} replicates (published figures in brackets)"
         print_table(title, ["Method", *COLUMNS], table_2(correlation, replicates))

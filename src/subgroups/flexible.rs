@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::mixture::{Component, Context, LEAST_LOG, Mixture};
 use super::noise::Tails;
-use super::settings::{BRIEF, FLEXIBLE_ROUNDS, HUBER_REACH};
+use super::settings::{BRIEF, FLEXIBLE_ROUNDS, HUBER_REACH, STEP_COST};
 use super::spline::{Input, Spline, Target};
 use super::two_piece::TwoPiece;
 use super::unimodal;
@@ -68,7 +68,7 @@ struct Population<'a> {
 /// A fitted distribution of a population's errors.
 struct Shape {
     densities: Vec<f64>,
-    /// Akaike's for its parameters, and that of the spline terms that it has kept.
+    /// That of its parameters, and that of the spline terms that it has kept.
     cost: f64,
     /// The members' log likelihood, less the cost.
     merit: f64,
@@ -124,7 +124,7 @@ impl<'a> Population<'a> {
         let precisions = self.precisions();
         let (histogram, steps) = unimodal::densities(&self.errors(&precisions), &self.members);
         let shapes = [
-            self.shape(histogram, &precisions, steps as f64),
+            self.shape(histogram, &precisions, STEP_COST * steps as f64),
             self.clone().long_tailed(&precisions, size),
             self.clone().short_tailed(size),
         ];

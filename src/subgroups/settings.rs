@@ -9,6 +9,9 @@ pub const LEAST_MEMBERS: usize = 8;
 /// Columns all but decide a row's component if they leave under this share of a blind guess's errors. For two equal
 /// classes that is one row in eight; a normal column gets there when the classes are 2.3 standard deviations apart.
 pub const DECIDED: f64 = 0.25;
+/// What a step of the null model's histogram costs in log likelihood. By chance it gains about a half over the true
+/// density. Akaike's rule would charge one, and then thousands of overdispersed counts are split in one sample of five.
+pub const STEP_COST: f64 = 0.75;
 
 // ---- The null model. The counts bound its time; more of any makes it more flexible.
 
