@@ -231,6 +231,14 @@ def test_intervals_cover_under_a_detection_limit(rng):
     assert 0.92 <= holding(rows, 0.5) <= 0.99
 
 
+def test_a_fit_that_barely_clears_the_limit_gives_sound_intervals_or_none(rng):
+    draws = [(X, np.minimum(0.5 * X[:, 0] + rng.normal(size=500), 0.25)) for X in rng.normal(size=(100, 500, 1))]
+    models = [fit(X, y, 0.75, unpenalized=["x0"], upper_limit=0.25) for X, y in draws]
+    given = [model.coefficients() for model in models if "barely clears" not in model.finding()]
+    assert 10 < len(given) < 90
+    assert holding([rows.drop_nulls("lower") for rows in given], 0.5) >= 0.9
+
+
 def test_intervals_cover_a_rare_category(rng):
     X = 1.0 * (np.arange(400) < 24)[:, None]
     rows = [fit(X, X[:, 0] + rng.normal(size=400), unpenalized=["x0"]).coefficients() for _ in range(200)]

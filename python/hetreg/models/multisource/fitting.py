@@ -19,6 +19,7 @@ from hetreg.models.multisource import comparisons, odd_sources
 from hetreg.models.multisource.options import Settings, source_codes
 from hetreg.models.multisource.result import (
     ERROR_RATE,
+    MEASURES,
     Alternative,
     Cases,
     QuantileCases,
@@ -28,6 +29,10 @@ from hetreg.models.multisource.result import (
     source_labels,
 )
 from hetreg.serving.scorer import Weights
+
+LEAST_CLEARLY_SEEN = 0.4
+"""The share of a fit's rows that must lie two errors inside the detection limits. With fewer, chance has chosen the
+rows, and by simulation intervals cover 75 to 90%."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,11 @@ def fit(data: Dataset, settings: Settings, several: bool, pool: bool, run: Run) 
             f"At the quantile {', '.join(hidden)} the fit lies beyond the detection limit in every row, so no effect "
             "can be estimated there; fit a quantile further from the limit."
         )
+    if grazing := [f"{at.quantile:g}" for at, answer in seen if _grazes_limit(data, answer)]:
+        data.account.cautions.append(
+            f"At the quantile {', '.join(grazing)} the fit barely clears the detection limit, so its effects are "
+            "rough and have no intervals; fit a quantile further from the limit."
+        )
     if unsized := sorted({effect for _, answer in seen for effect in _hidden(data, answer).tolist()}):
         names = listing(result.effect_names(data.schema, unsized))
         data.account.cautions.append(f"The detection limit hides how large the effect of {names} is; do not quote it.")
@@ -93,12 +103,24 @@ def _vetted(data: Dataset, settings: Settings, answer: _core.CohortFit) -> _core
     """The core's answer, less the tests and intervals that a detection limit makes void."""
     if answer["beyond_limit"]:
         return _without_effects(answer)
+    if _grazes_limit(data, answer):
+        answer["degrees_of_freedom"][:] = answer["source_degrees"][:] = 0
+        answer["p_heterogeneity"][:] = answer["source_influence"][:, MEASURES.index("p_nominal")] = np.nan
     if len(hidden := _hidden(data, answer)):
         if not settings.effects_only:
             columns = np.isin(odd_sources.compared(settings, answer), hidden)
             answer["p_heterogeneity"][columns] = answer["source_estimates"][:, columns] = np.nan
         answer["degrees_of_freedom"][hidden] = 0
     return answer
+
+
+def _grazes_limit(data: Dataset, answer: _core.CohortFit) -> bool:
+    """Whether nearly all the rows that the fit rests on could as well lie beyond a detection limit."""
+    if not np.isin(data.response, data.limits).any():
+        return False
+    depths = np.minimum(answer["fitted"] - data.limits[0], data.limits[1] - answer["fitted"])
+    sds = answer["fitted_sds"]
+    return bool(np.sum(depths > 2 * sds) < LEAST_CLEARLY_SEEN * np.isfinite(sds).sum())
 
 
 def _hidden(data: Dataset, answer: _core.CohortFit) -> Integers:
