@@ -40,7 +40,7 @@ PUBLISHED_COVERAGE = {
 }
 """LR_SSL in Table 5."""
 SLOW_SHARE = 5
-"""The cross-validated lasso and the sixty effects are slow, so they get one replicate in this many."""
+"""The cross-validated lasso is slow, so it gets one replicate in this many."""
 
 
 def fit(study: CohortStudy, quantile: float = 0.5, **options: Any) -> MultiSourceQuantileRegressor:
@@ -172,7 +172,11 @@ def crowds(replicates: int) -> Iterator[list[object]]:
         def measure(seed: int, effects: Any = effects) -> list[float]:
             study = cohort_study(features=2000, effects=effects, seed=seed)
             selected = set(fit(study).selected_)
-            return [selected >= set(study.signals), len(selected - set(study.signals))]
+            return [
+                selected >= set(study.signals),
+                len(selected & set(study.signals)),
+                len(selected - set(study.signals)),
+            ]
 
         yield [name, *mean_over(replicates, measure)]
 
@@ -194,7 +198,7 @@ def cross_validation(path: str) -> Iterator[list[object]]:
 
 
 def main(replicates: int = 200, real_data: str | None = None) -> None:
-    print(f"{replicates} replicates; the slow rows have {max(1, replicates // SLOW_SHARE)}. In brackets: the paper.")
+    print(f"{replicates} replicates; the lasso has {max(1, replicates // SLOW_SHARE)}. In brackets: the paper.")
     headers = ["Noise", "search", "TPR", "FPR", "cavi (VB_SSL)", "cavi, corrected (LR_SSL)", "Lasso", "Oracle"]
     print_table("Table 1: ℓ1 error with constant noise", headers, errors("constant", replicates))
     print_table("Table 2: ℓ1 error with the noise of equation 22", headers, errors("equation22", replicates))
@@ -203,8 +207,8 @@ def main(replicates: int = 200, real_data: str | None = None) -> None:
     print_table("Table 5: coverage of the nonzero effects (LR_SSL)", ["Quantile", *NOISES], coverages(replicates))
     print_table("Coverage in harder cases", ["Effects", "Coverage"], hard_coverages(replicates))
     print_table("Simulation 2: rows flagged", ["Noise", "Planted", "Clean"], outliers(replicates))
-    headers = ["Effects", "Runs that find all", "False picks"]
-    print_table("Sixty effects among 2,000 columns", headers, crowds(max(1, replicates // SLOW_SHARE)))
+    headers = ["Effects", "Runs that find all", "Found", "False picks"]
+    print_table("Sixty effects among 2,000 columns", headers, crowds(replicates))
     if real_data is not None:
         print_table(
             "Five-fold check loss", ["Quantile", "Selected", "Multi-source", "Lasso"], cross_validation(real_data)
