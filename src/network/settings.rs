@@ -192,8 +192,10 @@ pub const COLLINEARITY_RIDGE: f64 = 1e-3;
 pub const TISSUE_WEIGHT: f64 = 100.0;
 /// The share of a residual that is taken for counting noise at most. Beyond it, its estimate is too rough to divide by.
 pub const MOST_NOISE_SHARE: f64 = 0.9;
-/// A chain's ends are weaker than each link by the other link's correlation. Above this one, it is a module.
+/// A chain's ends are weaker than each link by the other link's correlation. Above this one it looks like a module, and
+/// counts only if it explains this share of its ends alone, which one gene of a module does not.
 pub const MOST_CHAIN_CORRELATION: f64 = 0.8;
+pub const SUFFICIENT_LEAK: f64 = 2.0 / 3.0;
 /// A chain within one type leaks more than its links' pooled strengths say, at most as if in a twentieth of the cells.
 pub const MOST_CONCENTRATION: f64 = 20.0;
 /// The share of the error rate that all pairs have equally. So weighting at most doubles a pair's q-value.

@@ -198,12 +198,22 @@ def test_a_table_of_one_programme_is_not_taken_for_a_wrong_total():
     assert len(pairs_in(fit_table(slide, counts, 192, counts.sum(axis=1)).pairs())) >= 0.8 * len(truth)
 
 
-def test_a_modules_abundant_genes_are_not_explained_away_by_its_rare_ones():
+def test_a_modules_pairs_do_not_explain_each_other_away():
     rng = np.random.default_rng(0)
     rates = np.array([3, 3, *[0.4] * 6]) * rng.gamma(2, 0.5, (30_000, 1)) * rng.gamma(8, 1 / 8, (30_000, 8))
     table = field_of(rng.poisson(rates), total=5000)
     model = fit(table, fov=None, values="counts", total="total", genes=pl.selectors.starts_with("g"))
     assert FIRST in pairs_in(model.pairs().head(1))
+    assert model.pairs().height >= 20
+
+
+def test_a_strong_chain_is_no_module():
+    rng = np.random.default_rng(0)
+    logs = rng.normal(size=(12_000, 6))
+    logs[:, [0, 2]] = 0.44 * logs[:, [0, 2]] + 0.9 * logs[:, [1]]
+    table = field_of(rng.poisson(np.array([4, 2, 4, 2, 2, 2]) * np.exp(0.6 * logs)), total=5000)
+    model = fit(table, fov=None, values="counts", total="total", genes=pl.selectors.starts_with("g"))
+    assert pairs_in(model.pairs()) == {FIRST, frozenset(("g1", "g2"))}
 
 
 def test_q_values_are_weighted_by_the_variance_beyond_counting():

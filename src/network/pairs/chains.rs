@@ -1,4 +1,4 @@
-//! What two clearly stronger links through a third gene leave in a pair.
+//! What two stronger links through a third gene leave in a pair.
 //!
 //! A count measures its gene with noise, so regressing on it removes only part of that gene. The chain's ends keep the
 //! product of the two links times the odds that the third gene's residual is noise. Third genes that are linked to
@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::conditioning::TissueRegression;
 use super::{Track, total};
 use crate::network::products::Products;
-use crate::network::settings::{MOST_CHAIN_CORRELATION, MOST_CONCENTRATION};
+use crate::network::settings::{MOST_CHAIN_CORRELATION, MOST_CONCENTRATION, SUFFICIENT_LEAK};
 use crate::numeric::simd::axpy;
 
 /// Takes from the fields' evidence what chains within cell types gave it.
@@ -42,7 +42,8 @@ pub(super) fn discount(
     let without_noise = |(track, square): (&Track, f64)| {
         square * track.genes.iter().map(|&gene| 1.0 + tissue[gene].noise_odds).product::<f64>()
     };
-    let strengths: Vec<f64> = tracks.iter().zip(totals.iter().map(mean_square)).map(without_noise).collect();
+    let squares: Vec<f64> = totals.iter().map(mean_square).collect();
+    let strengths: Vec<f64> = tracks.iter().zip(squares.iter().copied()).map(without_noise).collect();
     let mut partners = vec![BTreeMap::new(); tissue.len()];
     for (number, &Track { genes: [a, b], .. }) in tracks.iter().enumerate() {
         partners[a].insert(b, number);
@@ -51,10 +52,15 @@ pub(super) fn discount(
     tracks.par_iter_mut().enumerate().for_each(|(number, track)| {
         let chain = |(&third, &first): (&usize, &usize)| {
             let second = *partners[track.genes[1]].get(&third)?;
-            let is_stronger =
-                strengths[number] < MOST_CHAIN_CORRELATION.powi(2) * strengths[first].min(strengths[second]);
             let rows = [number, first, second].map(|pair| &by_type[pair * types..][..types]);
-            is_stronger.then(|| (third, [first, second], tissue[third].noise_odds * concentration(rows)))
+            let odds = tissue[third].noise_odds * concentration(rows);
+            let suffices = squares[first] * squares[second] * odds * odds > SUFFICIENT_LEAK.powi(2) * squares[number];
+            let bar = if suffices { 1.0 } else { MOST_CHAIN_CORRELATION.powi(2) };
+            (strengths[number] < bar * strengths[first].min(strengths[second])).then_some((
+                third,
+                [first, second],
+                odds,
+            ))
         };
         let chains: Vec<(usize, [usize; 2], f64)> = partners[track.genes[0]].iter().filter_map(chain).collect();
         for (region, members) in regions.iter().enumerate() {
@@ -71,10 +77,20 @@ pub(super) fn discount(
                 let before = score(&measurement.products);
                 measurement.leak = leak as f32 * measurement.products.weight;
                 measurement.products.artefact += measurement.leak;
-                track.log_bayes_factors[field] -= (0.5 * (before - score(&measurement.products))).max(0.0) as f32;
+                track.log_bayes_factors[field] =
+                    discounted(track.log_bayes_factors[field], before, score(&measurement.products));
             }
         }
     });
+}
+
+/// A field's log Bayes factor, once a leak has lowered its squared score.
+///
+/// The score is on a more cautious scale, so subtracting it leaves some of a strong chain. That keeps only its share.
+fn discounted(evidence: f32, before: f64, after: f64) -> f32 {
+    let after = after.min(before);
+    let left = f64::from(evidence) - 0.5 * (before - after);
+    left.min(left * (1.0 + after) / (1.0 + before)) as f32
 }
 
 fn estimate(sums: &Products) -> f64 {
