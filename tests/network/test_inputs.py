@@ -1,5 +1,7 @@
 """What `fit` takes, what it refuses, and what it accounts for."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import polars.selectors as cs
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import hetreg as hr
+from benches.network_pairs import pairs_in, planted_counts
 from hetreg.io.spatial.slide import Slide
 from tests.network.helpers import assert_same_edges, called, field_of, fit
 
@@ -51,6 +54,15 @@ def test_totals_come_from_the_whole_panel_before_genes_are_chosen(counts):
     assert summed.genes_ == counts.genes
     assert summed.edges().equals(fit(slide, genes=counts.genes, **COUNTS).edges())
     assert not summed.edges().equals(fit(slide, genes=counts.genes, **COUNTS | {"total": "x"}).edges())
+
+
+def test_a_vendors_small_panel_is_its_own_total():
+    slide, truth = planted_counts(0, cells=4000, genes=60, depth=60, pairs=5)
+    with pytest.raises(hr.InputError, match="the sum of 60 genes"):
+        hr.SpatialNetwork(cell_type=None).fit(slide)
+    exported = replace(slide, platform="MERSCOPE")
+    for data in exported, [exported]:
+        assert pairs_in(hr.SpatialNetwork(cell_type=None).fit(data).pairs()) == truth
 
 
 def test_row_order_does_not_matter(study, model):

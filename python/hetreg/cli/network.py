@@ -31,7 +31,7 @@ class CellOptions:
     slide: str | None = None
     """The column of slides or sections, if there are several."""
     total: str | None = None
-    """The column of each cell's count over the whole panel. A panel of under 200 genes needs it."""
+    """The column of each cell's count over the whole panel. Under 200 genes need it, or 50 of a vendor's folder."""
     labels: tuple[Path, ...] = ()
     """Tables whose columns, such as cell types, are added to a slide's cells. Several slides take one each."""
     regions: Path | None = None

@@ -157,7 +157,8 @@ def stack(slides: Sequence[Slide], names: Sequence[str], cells: pl.DataFrame) ->
     parts = [
         slide.matrix.tocsr()[:, [place[gene] for gene in genes]] for slide, place in zip(slides, places, strict=True)
     ]
-    return Slide(cells, genes, sparse.vstack(parts, format="csr"), notes, count_layers=slides[0].count_layers)
+    platform = slides[0].platform if len({slide.platform for slide in slides}) == 1 else ""
+    return Slide(cells, genes, sparse.vstack(parts, format="csr"), notes, "", platform, slides[0].count_layers)
 
 
 def stack_sparse(blocks: Iterable[Any], height: int, width: int) -> Any:

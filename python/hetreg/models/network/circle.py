@@ -27,7 +27,7 @@ SIGNS = {"rise together": colour(1), "oppose each other": colour(0), "sign chang
 def network(
     fit: NetworkFit,
     regions: Sequence[str] | None = None,
-    pairs: int = 30,
+    pairs: int = MOST_GENES,
     genes: Sequence[str] | None = None,
     ax: Any = None,
 ) -> Figure:

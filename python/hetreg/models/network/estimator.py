@@ -40,10 +40,10 @@ class SpatialNetwork(Estimator[Result, Rows]):
         Names, a polars selector, or the number of a slide's genes that are found in most cells. By default, all
         genes of a slide, and all other number columns of a continuous frame. A frame of counts must name them.
     total
-        The column of each cell's count over the whole panel. By default, the sum over 200 genes or more, or for
-        normalised values the number of them that were detected.
+        The column of each cell's count over the whole panel. By default, the sum over 200 genes or more, or over
+        50 or more of a vendor's folder.
     values
-        "counts", or "continuous" for normalised values and intensities.
+        "counts", or "continuous" for normalised values and intensities. Scaled or logged counts are turned back.
     layer
         The layer of AnnData that holds the values, or "raw". By default, `X`.
     borrow

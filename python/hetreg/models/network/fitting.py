@@ -165,14 +165,14 @@ def _of_normalised(
     """Normalising leaves the zeros, which shallow cells have more of, so all genes still follow the depth."""
     from hetreg.models.network.normalised import counts_behind
 
-    is_whole_panel, notes = len(genes.genes) >= panel.WHOLE_PANEL, cells.account.notes
-    if totals is None and not is_whole_panel:
+    notes = cells.account.notes
+    if totals is None and not genes.is_whole:
         raise InputError(
             f"these {len(genes.genes)} genes have many zeros, as normalised counts do, so they all follow the cells' "
             f"depth and would seem linked; name the column of each cell's total count or size with {option('total')}, "
             "or give all the genes that were measured"
         )
-    if (counts := counts_behind(genes.matrix, cells.used, totals, is_whole_panel)) is not None:
+    if (counts := counts_behind(genes.matrix, cells.used, totals, genes.is_whole)) is not None:
         notes.append("The values are counts that were scaled or logged, so the counts themselves were analysed.")
         return replace(genes, matrix=counts), replace(options, values="counts"), totals
     if totals is None:

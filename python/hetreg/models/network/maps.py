@@ -28,6 +28,8 @@ MOST_MODULES = 6
 MOST_CELLS = 100_000
 """More dots than this only paint over each other."""
 MOST_LABELLED_FIELDS = 60
+LEAST_COLOUR_RANGE = 0.3
+"""So that a weak pair is not painted in the deepest colour."""
 
 
 def _by_slide(layout: Fields) -> dict[str, Integers]:
@@ -133,7 +135,7 @@ def edge(fit: NetworkFit, genes: Sequence[str] | None = None, ax: Any = None) ->
             pairs(fit).sort(varies.fill_null(False), descending=True, maintain_order=True).select(tables.PAIR).row(0)
         )
     values = per_cell.edge_field(fit, *genes)["partial_correlation"].to_numpy()
-    limit = max(float(np.nanquantile(abs(values), 0.999)), 0.1)
+    limit = max(float(np.nanquantile(abs(values), 0.999)), LEAST_COLOUR_RANGE)
     scale = ScalarMappable(Normalize(-limit, limit), DIVERGING)
     shown = _titled_slides(layout)
     figure, axes = _tissue_panels(layout, shown, ax)
@@ -169,7 +171,7 @@ def modules(fit: NetworkFit, numbers: Sequence[int] | None = None, slide: Any = 
     scale = ScalarMappable(Normalize(-2, 2), DIVERGING)
     for panel, number in zip(axes, numbers, strict=True):
         _paint(fit, panel, slides[name], scores[f"module_{number}"].to_numpy(), scale, len(axes))
-    figure.colorbar(scale, ax=axes, label=f"score on {literal(name)}" if name else "score", shrink=0.6, extend="both")
+    figure.colorbar(scale, ax=axes, label=f"score ({literal(name)})" if name else "score", shrink=0.6, extend="both")
     return figure
 
 

@@ -24,7 +24,9 @@ from hetreg.serving.labels import label_key
 from hetreg.serving.schema import is_frame
 
 WHOLE_PANEL = 200
-"""With fewer genes, a cell's sum depends so much on each gene that adjusting for it makes false edges."""
+"""Fewer genes may have been chosen for their programmes, and then their sum is no measure of a cell's depth."""
+LEAST_VENDOR_PANEL = 50
+"""A vendor's folder has all the genes that were measured, so fewer will do."""
 LEAST_ZEROS = 0.05
 """If most genes have a smaller share of zeros, continuous values are intensities or deep counts."""
 _ANNOTATIONS = ("fov", "region", "slide", "section", "cell_type", "cluster")
@@ -42,6 +44,11 @@ class Panel:
     genes: list[str]
     chosen: list[str]
     count_layers: Sequence[str] = ()
+    is_from_vendor: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.genes) >= (LEAST_VENDOR_PANEL if self.is_from_vendor else WHOLE_PANEL)
 
     def _columns(self, genes: list[str]) -> Any:
         position = {gene: number for number, gene in enumerate(self.genes)}
@@ -68,7 +75,7 @@ class Panel:
 
     def totals(self) -> Floats:
         """Each cell's sum over the panel."""
-        if len(self.genes) < WHOLE_PANEL:
+        if not self.is_whole:
             raise InputError(
                 f"the sum of {counted(len(self.genes), 'gene')} is a poor measure of a cell's depth, and makes false "
                 f"edges; name the column of each cell's count over the whole panel with {option('total')}, or give "
@@ -204,7 +211,7 @@ def read(data: Any, options: Options) -> tuple[Panel, Account]:
         chosen = [chosen[gene] for gene in np.sort(_by_detection(matrix)[: max(int(genes), 0)])]
     elif genes is not None:
         chosen = _named(genes, pl.DataFrame(schema=dict.fromkeys(data.genes, pl.Float64)), ())
-    panel = Panel(data.cells, matrix, list(data.genes), _enough(chosen), data.count_layers)
+    panel = Panel(data.cells, matrix, list(data.genes), _enough(chosen), data.count_layers, bool(data.platform))
     return panel, Account(len(data), len(data), list(data.notes))
 
 
