@@ -81,10 +81,11 @@ pub struct AmountPrior {
 const AS_IN_THEORY: AmountPrior = AmountPrior { mean: 1.0, sd: 0.4, least: 0.0, most: 2.0 };
 /// Of the order of a share's square. The three patterns of spillover may offset each other.
 const SPILLOVER_PRIOR: AmountPrior = AmountPrior { mean: 0.0, sd: 0.05, least: -0.3, most: 0.3 };
+/// Genes of a module weigh in the depth together, so that may be several times what theory says.
 /// The amounts of depth, of a wrong depth (a variance of its log), of background, of leftovers and of spillover. Past
 /// the bounds lies some other structure that resembles the pattern.
 pub const AMOUNT_PRIORS: [AmountPrior; 7] = [
-    AS_IN_THEORY,
+    AmountPrior { most: 5.0, ..AS_IN_THEORY },
     AmountPrior { mean: 0.0, sd: 0.1, least: 0.0, most: 2.0 },
     AmountPrior { mean: 0.0, sd: 0.02, least: 0.0, most: 0.1 },
     AS_IN_THEORY,
