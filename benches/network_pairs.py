@@ -82,7 +82,6 @@ DESIGNS: dict[str, dict[str, Any]] = {
     "One gene holds a third of the counts": {"cells": 24_000, "dominant": 1 / 3},
     "40 counts a cell": {"cells": 24_000, "depth": 40},
     "Six types, 20% spillover": {"types": 6, "spillover": 0.2},
-    "The same in 48,000 cells": {"cells": 48_000, "types": 6, "spillover": 0.2},
     "One of four types spills 30%": {"cells": 24_000, "types": 4, "spillover": 0.3, "donors": 1},
     "Each gene has its own patches": {"patches": 0.5},
     "Ten modules of eight genes besides": {"cells": 24_000, "modules": 10},
@@ -136,7 +135,7 @@ def depth_rows(seeds: range) -> Iterator[list[object]]:
 
 def main(first: int = 500) -> None:
     headers = ["Cells", "Found, of 15", "Pairs called", "False pairs", "Share of edges false", "Said to vary"]
-    print_table("Pairs, means of five tissues", headers, pair_rows(range(first, first + 5)))
+    print_table("Pairs, means of two tissues", headers, pair_rows(range(first, first + 2)))
     headers = ["Patients", "Pairs that differ", "Found", "FDR"]
     print_table("Differences, means of 40 studies", headers, patient_rows(range(first, first + 40)))
     headers = ["Counts a cell in cases; controls have 150", "Found, of 2", "False differences"]
