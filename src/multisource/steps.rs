@@ -4,10 +4,9 @@ use super::candidates::Candidates;
 use super::newton::Model;
 use super::posterior::Task;
 use super::search::State;
-use super::settings::{MATCHED_LEVEL, MOST_NARROWINGS, NARROWING, ON_FIT, REFIT_BANDWIDTHS};
+use super::settings::{MOST_NARROWINGS, NARROWING, ON_FIT, REFIT_BANDWIDTHS};
 use crate::error::Result;
-use crate::numeric::special::normal_quantile;
-use crate::numeric::ties::{Ties, are_heaped};
+use crate::numeric::ties::{Ties, are_heaped, chance_levels};
 
 #[derive(Default)]
 pub struct Steps {
@@ -43,11 +42,10 @@ impl Steps {
         let on_fit = within(&fits[0], &calibration.loss_at(bandwidth(MOST_NARROWINGS)).bandwidths, ON_FIT);
         let ties = Ties::among(on_fit, cohorts.rows(), quantile);
         if ties.share > 0.0 {
-            // Chance shifts the share of rows below a fitted value by this much, which may take it to the next step.
             let leverage = cohorts.parameters(model.active.len()) as f64 / cohorts.independent as f64;
-            let shift = normal_quantile(0.5 + 0.5 * MATCHED_LEVEL) * (quantile * (1.0 - quantile) * leverage).sqrt();
-            fits.push(exact(quantile - shift.min(0.5 * quantile))?);
-            fits.push(exact(quantile + shift.min(0.5 * (1.0 - quantile)))?);
+            for level in chance_levels(quantile, leverage) {
+                fits.push(exact(level)?);
+            }
         }
         Ok(Self { ties, fits })
     }

@@ -46,9 +46,7 @@ pub fn shifts(task: Task, selection: &Selection, select_specific: bool) -> Resul
         }
         weights.extend(tested.iter().map(|&at| cohorts.weights[at] * calibration.says[data.cohort[cohorts.order[at]]]));
     }
-    // Overfitting falls as the rows grow, and the whole fit has more of them than a fold's.
-    let share = 1.0 - 1.0 / FOLDS as f64;
-    Ok(residuals.map(|residuals| share * held_out::shift(&residuals, &weights, quantile)))
+    Ok(residuals.map(|residuals| held_out::shift(&residuals, &weights, quantile)))
 }
 
 /// Each row's fold. Clusters stay whole; single rows are dealt evenly in each cohort, whatever their order.
