@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::candidates::Candidates;
 use super::cohorts::{Cohort, Cohorts};
 use super::loss::smoothed_check;
-use super::newton::{factor_with_prior, penalty};
+use super::newton::{Hessian, factor_with_prior, penalty};
 use super::posterior::Task;
 use super::search::State;
 use crate::error::Result;
@@ -85,11 +85,14 @@ pub fn of_cohorts(task: Task, state: &State, tied: bool) -> Result<Vec<Measures>
     let precisions = vec![1.0 / calibration.slab; columns.ncols()];
     factor_with_prior(gram, &precisions)?.whiten(columns.as_mut().transpose_mut());
     let prior_score = product(columns.transpose(), column(&posterior.slopes));
-    let row_scores = weighted(columns.as_ref(), &posterior.slopes);
+    // Under uneven noise the quiet rows set a cohort's intercept and own effects, whose error adds to its score's.
+    let curvatures = calibration.loss.at(&posterior.model.residuals).curvatures;
+    let hessian = Hessian::new(&design.cohorts, columns.subcols(0, 0), &curvatures, &[], task.monitor)?;
+    let adjusted = hessian.beyond_dense(&design.cohorts, columns.as_ref(), &curvatures);
+    let row_scores = weighted(adjusted.as_ref(), &posterior.slopes);
     let (unit_scores, _) = design.cohorts.by_unit(0..row_scores.nrows(), row_scores.clone());
     let scatter = product(unit_scores.transpose(), unit_scores.as_ref());
-    let curvatures = calibration.loss.at(&posterior.model.residuals).curvatures;
-    let bread = product(columns.transpose(), weighted(columns.as_ref(), &curvatures).as_ref());
+    let bread = product(adjusted.transpose(), weighted(adjusted.as_ref(), &curvatures).as_ref());
     let of_cohort = |(cohort, weight): (&Cohort, &f64)| {
         task.monitor.check()?;
         let own = columns.subrows(cohort.rows.start, cohort.rows.len());
@@ -101,7 +104,8 @@ pub fn of_cohorts(task: Task, state: &State, tied: bool) -> Result<Vec<Measures>
         let (own_scores, _) = design.cohorts.by_unit(cohort.rows.clone(), own_scores);
         let expected = stats::mean(&calibration.slope_variances[cohort.rows.clone()]) / weight;
         let all_scatter = product(scatter.as_ref(), directions.as_ref());
-        let (all_bread, along) = (product(bread.as_ref(), directions.as_ref()), product(own, directions.as_ref()));
+        let all_bread = product(bread.as_ref(), directions.as_ref());
+        let along = product(adjusted.subrows(cohort.rows.start, cohort.rows.len()), directions.as_ref());
         let (mut gradient, mut variance, mut distance, mut score, mut count) = (0.0, 0.0, 0.0, 0.0, 0.0);
         for (j, share) in shares.into_iter().enumerate().filter(|&(_, share)| share > LEAST_SHARE) {
             // All cohorts pull together against the prior; that is no disagreement.

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
+from hetreg import MultiSourceQuantileRegressor
 from hetreg.simulate.multisource import cohort_study, influence_study
 from tests.reference.multisource import check_loss, sampled_influence
 
@@ -91,6 +92,14 @@ def test_a_deviant_source_is_flagged_and_clean_ones_rarely_are(fit):
         false.append(fit(study).influence("source")["flagged"].any())
     assert np.mean(found) >= 0.9
     assert np.mean(false) <= 0.125
+
+
+def test_a_sources_p_value_holds_when_the_noise_follows_a_column():
+    model, p_values = MultiSourceQuantileRegressor(source="source", unpenalized=["x"]), []
+    for x, noise in np.random.default_rng(0).normal(size=(250, 2, 600)):
+        table = pl.DataFrame({"x": x, "y": x + np.exp(1.2 * x) * noise, "source": np.arange(600) % 3})
+        p_values.extend(model.fit(table, "y").influence("source")["p_nominal"])
+    assert 0.025 < np.mean(np.less(p_values, 0.05)) < 0.075
 
 
 def test_cases_line_up_with_the_input(fit, study):
