@@ -135,7 +135,7 @@ def depth_rows(seeds: range) -> Iterator[list[object]]:
 
 def main(first: int = 500) -> None:
     headers = ["Cells", "Found, of 15", "Pairs called", "False pairs", "Share of edges false", "Said to vary"]
-    print_table("Pairs, means of two tissues", headers, pair_rows(range(first, first + 2)))
+    print_table("Pairs, means of 30 tissues", headers, pair_rows(range(first, first + 30)))
     headers = ["Patients", "Pairs that differ", "Found", "FDR"]
     print_table("Differences, means of 40 studies", headers, patient_rows(range(first, first + 40)))
     headers = ["Counts a cell in cases; controls have 150", "Found, of 2", "False differences"]

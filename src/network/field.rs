@@ -61,7 +61,7 @@ pub struct Field {
     pub spillover_scale: f64,
     /// For each pair, the sum of products that independent genes would have, in slide units.
     pub artefacts: Vec<f32>,
-    autocorrelations: Vec<Autocorrelation>,
+    pub autocorrelations: Vec<Autocorrelation>,
     /// See `patches`.
     pub patch_size: f32,
     basis: Aligned,

@@ -163,6 +163,7 @@ fn pool<'a>(
     if factors.amounts.has_spillover && fields.len() > 1 {
         spillover::scale_fields(fields, &factors, profiles, monitor)?;
     }
+    patches::steady(fields);
     fields.par_iter_mut().try_for_each(|field| {
         field.artefacts = factors.artefacts(&factors.loadings(field, profiles), |_| true);
         field.patch_size = patches::size(field, &sums);

@@ -26,10 +26,10 @@ const LANES: usize = 16;
 
 type Neighbours = [usize; NEIGHBOURS];
 
-/// How much a gene's residuals resemble themselves in neighbouring cells. Negative values count as zero.
+/// How much a gene's residuals resemble themselves in neighbouring cells.
 pub struct Autocorrelation {
     /// In the first and second ring. They are scaled so that two genes' products have, on average, the product of
-    /// theirs. Genes whose patches share their borders have more.
+    /// theirs. Genes whose patches share their borders have more. Negative values count as zero.
     pub rings: [f32; 2],
     /// In the first ring, beyond that of noise, whose residuals the covariates leave negatively correlated.
     pub patchiness: f32,
@@ -200,16 +200,9 @@ impl Neighbourhood {
             (scale, sums)
         });
         let of_noise = self.autocorrelation_of_noise(covariates);
-        let measured = |gene: usize| f64::from(rings[0].1[gene] / squares[gene] - of_noise);
-        // Each is drawn to the genes' mean by the share of their variance that is sampling error.
-        let varying: Vec<f64> = (0..genes).filter(|&gene| squares[gene] > 0.0).map(measured).collect();
-        let count = varying.len().max(1) as f64;
-        let mean = varying.iter().sum::<f64>() / count;
-        let variance = varying.iter().map(|each| (each - mean).powi(2)).sum::<f64>() / count;
-        let reliability = (1.0 - 2.0 / f64::from(pairs) / variance).max(0.0);
         let of_gene = |gene: usize| Autocorrelation {
             rings: rings.each_ref().map(|(scale, sums)| (scale * sums[gene] / squares[gene]).max(0.0)),
-            patchiness: (mean + reliability * (measured(gene) - mean)).max(0.0) as f32,
+            patchiness: if squares[gene] > 0.0 { rings[0].1[gene] / squares[gene] - of_noise } else { 0.0 },
         };
         (0..genes).map(of_gene).collect()
     }

@@ -54,8 +54,6 @@ pub const LEAST_DISTANCE_VARIANCE: f64 = 0.01;
 pub const MOST_SHARED_BORDERS: f32 = 4.0;
 /// The products' autocorrelation is taken to fall by this factor or faster from ring to ring: slower is a trend.
 pub const MOST_RING_DECAY: f32 = 0.8;
-/// A patch holds this share of a field's cells at most, since the trend takes larger ones.
-pub const MOST_PATCH_SHARE: f64 = 0.2;
 /// In the fit of the patches' size a squared score counts up to two standard errors, and χ² then has this mean.
 pub const CLIPPED_SQUARE: f64 = 4.0;
 pub const CLIPPED_SQUARE_MEAN: f64 = 0.9205;

@@ -109,6 +109,15 @@ def test_depth_and_patches_make_no_pairs(design):
     assert len(called - truth) <= 2
 
 
+def test_p_values_hold_for_the_most_patchy_genes():
+    p_values = []
+    for seed in range(4):
+        slide = planted_counts(seed, pairs=0, patches=1.0)[0]
+        abundant = [slide.genes[gene] for gene in np.argsort(slide.matrix.sum(axis=0))[-70:]]
+        p_values.extend(fit_counts(slide).pairs(genes=abundant)["p_value"])
+    assert 0.005 < np.mean(np.less(p_values, 0.01)) < 0.013
+
+
 def test_spillover_makes_neither_pairs_nor_edges(spilled):
     slide, truth, model = spilled
     logs = np.log1p(slide.matrix[:, :2].toarray())[slide.cells["cell_type"] != 0]
