@@ -179,8 +179,7 @@ class Estimator(Routing, Findings, Generic[Result, Rows]):
         """The report's content, for a page of several analyses."""
         from hetreg.report.page import Section, drawn
 
-        plots = self._module("plots").PLOTS if figures else {}
-        images = drawn(self._fit, [plots[kind] for kind in self.plot_kinds() if figures])
+        images = drawn(self._fit, [self._module("plots").PLOTS[kind] for kind in self.plot_kinds()]) if figures else {}
         account = self.account_.lines()
         return Section(self.title, self.finding(), self.details(), images, self.highlights(), account, self.settings_)
 
