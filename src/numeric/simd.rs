@@ -130,6 +130,27 @@ pub fn largest_magnitude(values: &[f64]) -> f64 {
     ))
 }
 
+/// The least and greatest number in each of so many `columns`, whose `values` come row by row.
+pub fn ranges(values: &[f64], columns: usize) -> impl Iterator<Item = [f64; 2]> + use<> {
+    // Short rows are laid end to end, so that they fill the vectors.
+    let width = columns * 32usize.div_ceil(columns);
+    let (mut lows, mut highs) = (vec![f64::INFINITY; width], vec![f64::NEG_INFINITY; width]);
+    vectorized(
+        #[inline(always)]
+        || {
+            for values in values.chunks(width) {
+                for ((low, high), &value) in lows.iter_mut().zip(&mut highs).zip(values) {
+                    (*low, *high) = (if value < *low { value } else { *low }, larger(value, *high));
+                }
+            }
+        },
+    );
+    (0..columns).map(move |column| {
+        let places = (column..width).step_by(columns);
+        places.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], at| [low.min(lows[at]), high.max(highs[at])])
+    })
+}
+
 /// `target += factor · values`.
 #[inline]
 pub fn axpy(target: &mut [f64], factor: f64, values: &[f64]) {

@@ -22,8 +22,13 @@ impl Ties {
         // Few rows lie on a fit that tilts from one value to the next, yet it is as far from smooth.
         let (centre, squares) = mean_and_squares(fitted);
         let reach = (squares / fitted.len() as f64).sqrt();
-        let below = response.iter().copied().filter(|&value| value <= centre).fold(f64::NEG_INFINITY, f64::max);
-        let above = response.iter().copied().filter(|&value| value > centre).fold(f64::INFINITY, f64::min);
+        let (mut below, mut above) = (f64::NEG_INFINITY, f64::INFINITY);
+        for &value in response {
+            (below, above) = if value <= centre { (below.max(value), above) } else { (below, above.min(value)) };
+            if above - below <= reach {
+                break;
+            }
+        }
         let neighbours = response.iter().filter(|&&value| limits.contain(value) && (value == below || value == above));
         let is_coarse = above - below > reach && neighbours.count() > many;
         if !is_coarse && (self.share == 0.0 || self.value.is_some_and(|value| !limits.contain(data.scaled(value)))) {

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hetreg import _core
 from hetreg._util.arrays import Flags, Floats
 from hetreg.data.missing_codes import FAR
 from hetreg.errors import counted, option
@@ -45,7 +46,7 @@ def far_rows(data: Dataset) -> Flags:
 
 def _far_values(values: Floats) -> Iterator[tuple[Any, ...]]:
     """The column, row and value, and the least and greatest of the column's other values."""
-    low, high = _extreme(values, np.min), _extreme(values, np.max)
+    low, high = _core.column_ranges(values)
     reach, sample = (high - low) / (1 + FAR), values[:: max(1, len(values) // SAMPLED_ROWS)]
     for edge, is_beyond in ((low + reach, np.greater), (high - reach, np.less)):
         for column in np.flatnonzero((is_beyond(sample, edge).sum(axis=0) < 2) & (reach > 0)):
@@ -53,15 +54,6 @@ def _far_values(values: Floats) -> Iterator[tuple[Any, ...]]:
                 others = np.delete(values[:, column], rows)
                 if others.min() < others.max():  # else it marks a rare category
                     yield column, rows[0], values[rows[0], column], others.min(), others.max()
-
-
-def _extreme(values: Floats, pick: Callable[..., Any]) -> Any:
-    """Each column's least or greatest value. NumPy is slow down short rows, so those are first laid end to end."""
-    if values.flags.c_contiguous and (joined := 1024 // max(values.shape[1], 1)) > 1 and len(values) > 4 * joined:
-        whole = len(values) // joined * joined
-        folded = pick(values[:whole].reshape(whole // joined, -1), axis=0).reshape(joined, values.shape[1])
-        values = np.vstack([folded, values[whole:]])
-    return pick(values, axis=0)
 
 
 def note_ties(data: Dataset, ties: Mapping[float, tuple[float, float | None]]) -> None:

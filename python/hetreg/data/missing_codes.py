@@ -48,8 +48,7 @@ def refuse_in_features(X: Matrix, names: Sequence[str]) -> None:
     """`refuse` for each dense term."""
     terms, start = np.arange(X.shape[1]) if X.order is None else np.argsort(X.order), 0
     for part in X.parts:
-        if isinstance(part, np.ndarray) and not _core.largest_magnitude(part.ravel("K")) < abs(CODES).min():
-            ends = np.array([np.fmin.reduce(part), np.fmax.reduce(part)])
-            for column in np.flatnonzero(np.isin(ends, CODES).any(axis=0)):
+        if isinstance(part, np.ndarray):
+            for column in np.flatnonzero(np.isin(_core.column_ranges(part), CODES).any(axis=0)):
                 refuse(part[:, column], names[terms[start + column]])
         start += part.shape[1]
