@@ -77,7 +77,7 @@ impl Errors {
 
         let mut problem = Subproblem::new(fitted.len(), target.clone());
         for (&column, values) in data.unpenalised.iter().zip(data.values(&data.unpenalised)) {
-            problem.add(column, values, 0.0, 0.0);
+            problem.add(column, values, 0.0);
         }
         let residuals = Vec::from_iter(target.response.iter().zip(&fitted).map(|(y, fit)| y - fit));
         let Some(densities) = densities(&target, &residuals, limits) else { return Ok(None) };

@@ -68,7 +68,7 @@ pub fn fit_freely(
     monitor: &Monitor,
 ) -> Result<Vec<f64>> {
     let (mut problem, mut simplex) = (Subproblem::new(target.response.len(), target.clone()), Simplex::new());
-    columns.enumerate().for_each(|(index, values)| problem.add(index, values, 0.0, 0.0));
+    columns.enumerate().for_each(|(index, values)| problem.add(index, values, 0.0));
     simplex.solve(&mut problem, monitor)?;
     Ok(simplex.finish(&problem).fitted)
 }
@@ -327,12 +327,12 @@ impl<'a> Solver<'a> {
         if columns.is_empty() {
             return;
         }
-        let duals = self.problem.folded_duals();
+        let first = self.problem.columns.len();
         for (&column, values) in columns.iter().zip(self.data.values(columns)) {
-            let gradient = values.dot(&duals);
-            self.problem.add(column, values, penalties.of(column), gradient);
+            self.problem.add(column, values, penalties.of(column));
             self.is_working[column] = true;
         }
+        self.problem.update_gradients_from(first);
     }
 
     /// Lets go of the idle columns that are far from entering.

@@ -61,12 +61,12 @@ pub struct Certified {
 impl Subproblem {
     pub fn new(rows: usize, target: Arc<Target>) -> Self {
         let mut problem = Self { rows, duals: vec![0.0; target.response.len()], target, columns: Vec::new() };
-        problem.add(INTERCEPT, Arc::new(Values::dense(vec![1.0; rows])), 0.0, 0.0);
+        problem.add(INTERCEPT, Arc::new(Values::dense(vec![1.0; rows])), 0.0);
         problem
     }
 
-    pub fn add(&mut self, index: usize, values: Arc<Values>, penalty: f64, gradient: f64) {
-        self.columns.push(Column { index, values, penalty, coefficient: 0.0, gradient });
+    pub fn add(&mut self, index: usize, values: Arc<Values>, penalty: f64) {
+        self.columns.push(Column { index, values, penalty, coefficient: 0.0, gradient: 0.0 });
     }
 
     pub fn coefficients(&self) -> Vec<f64> {
@@ -137,8 +137,12 @@ impl Subproblem {
     }
 
     pub fn update_gradients(&mut self) {
+        self.update_gradients_from(0);
+    }
+
+    pub fn update_gradients_from(&mut self, slot: usize) {
         let folded = self.folded_duals();
-        let columns = self.columns.par_iter_mut().with_min_len(TASK_ENTRIES.div_ceil(self.rows));
+        let columns = self.columns[slot..].par_iter_mut().with_min_len(TASK_ENTRIES.div_ceil(self.rows));
         columns.for_each(|column| column.gradient = column.values.dot(&folded));
     }
 
