@@ -111,6 +111,15 @@ def test_coordinate_descent_is_near_the_optimum_and_its_gap_is_a_bound(shape, we
     assert np.count_nonzero(model.coef_) < shape[1]
 
 
+def test_coordinate_descent_keeps_its_bound_where_the_fit_interpolates():
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((80, 160))
+    y = X[:, :5].sum(axis=1) + rng.standard_normal(80)
+    model = lasso(0.5, 0.002, solver="cd").fit(X, y)
+    reached = reference.objective(X, y, 0.5, 0.002, model.intercept_, model.coef_)
+    assert 1 - reference.optimum(X, y, 0.5, 0.002) / reached - 1e-9 <= model.duality_gap_ <= 0.1
+
+
 @settings(max_examples=8)
 @given(SEEDS, QUANTILES, st.sampled_from([0, 0.002]))
 def test_indicators_of_many_levels_reach_the_optimum(seed, quantile, alpha):

@@ -16,20 +16,20 @@ use crate::numeric::stats::quantile;
 use crate::quantile::settings::*;
 use crate::runtime::Monitor;
 
-/// Improves the coefficients, duals and gradients in `problem` until the duality gap is small.
-pub fn solve(problem: &mut Subproblem, monitor: &Monitor) -> Result<()> {
+/// Improves the coefficients, duals and gradients in `problem` until the duality gap is small. Returns whether it got so.
+pub fn solve(problem: &mut Subproblem, monitor: &Monitor) -> Result<bool> {
     let mut descent = Descent::new(problem);
     for _ in (0..MOST_PASSES).step_by(PASSES_PER_CHECK) {
         let state = problem.certify(problem.coefficients());
         if state.gap <= descent_gap(problem.size() as f64 / problem.rows as f64) {
-            break;
+            return Ok(true);
         }
         descent.restart_exactly(problem, state.fitted);
         descent.run(problem, PASSES_PER_CHECK, 1.0, monitor)?;
         descent.write_duals(problem);
         problem.update_gradients();
     }
-    Ok(())
+    Ok(false)
 }
 
 /// Takes `problem` so near the optimum that what is left is small beside the fit's own noise. Returns whether it did.

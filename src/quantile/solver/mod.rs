@@ -27,7 +27,7 @@ use crate::runtime::Monitor;
 pub enum Algorithm {
     /// The simplex method, which coordinate descent gives a start if there are many columns.
     Exact,
-    /// Huber coordinate descent.
+    /// Huber coordinate descent. If it stalls, as it does on fits that nearly interpolate, the simplex takes over.
     Descent,
     /// The simplex while columns are few, and then the descent. It serves fits that are only compared.
     Quickest,
@@ -152,7 +152,9 @@ impl<'a> Solver<'a> {
             let stalled = match &mut self.simplex {
                 Some(simplex) => simplex.solve(&mut self.problem, self.data.monitor).map(|()| false)?,
                 None if self.algorithm == Algorithm::Descent => {
-                    descent::solve(&mut self.problem, self.data.monitor).map(|()| false)?
+                    let stalled = !descent::solve(&mut self.problem, self.data.monitor)?;
+                    self.algorithm = if stalled { Algorithm::Exact } else { Algorithm::Descent };
+                    stalled
                 }
                 None => !descent::approach(&mut self.problem, self.data.monitor)?,
             };
